@@ -1,0 +1,19 @@
+"""Golem: rank, explain, compare and query EVM transactions. Start with `Grimoire`."""
+
+from typing import TYPE_CHECKING
+
+from pipeline.core.errors import GolemError
+
+if TYPE_CHECKING:
+    from pipeline.grimoire import Grimoire
+
+__all__ = ["GolemError", "Grimoire"]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `golem --help` imports no Arrow.
+    if name == "Grimoire":
+        from pipeline.grimoire import Grimoire
+
+        return Grimoire
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Configuration, errors, shared state, events, extensions and taint."""

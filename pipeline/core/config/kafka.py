@@ -1,0 +1,7 @@
+"""The `[kafka]` section."""
+
+from pipeline.core.config.section import Section
+
+
+class KafkaConfig(Section):
+    """The broker and the workers."""

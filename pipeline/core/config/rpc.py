@@ -1,0 +1,7 @@
+"""The `[rpc]` section."""
+
+from pipeline.core.config.section import Section
+
+
+class RpcConfig(Section):
+    """Following a node."""

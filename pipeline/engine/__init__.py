@@ -1,0 +1,1 @@
+"""The engine that the embedded runner and the Kafka workers both drive."""

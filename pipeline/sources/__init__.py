@@ -1,0 +1,1 @@
+"""Readers of files and nodes. All yield the same batch."""

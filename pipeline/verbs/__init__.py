@@ -1,0 +1,1 @@
+"""The verbs of `pipeline.Grimoire`, one area a module."""

@@ -1,0 +1,7 @@
+"""Verbs of `pipeline.Grimoire`."""
+
+from pipeline.verbs.access import Access
+
+
+class MemoryVerbs(Access):
+    pass

@@ -1,0 +1,1 @@
+"""Tiers, index, commit and recovery, SQL."""

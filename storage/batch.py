@@ -1,0 +1,172 @@
+"""The columnar batch that every source yields and every stage reads.
+
+Three Arrow tables nest by counts: a record owns the next `tx_count` transactions, and a
+transaction the next `log_count` logs. Hashes, addresses and bytes are lower-case 0x text,
+256-bit amounts are decimal text, and null means unknown. Stages may append columns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+class RecordKind(IntEnum):
+    BLOCK = 0  # a whole block
+    LOOSE = 1  # transactions of one height, without the rest of their block
+    RETRACT = 2  # drop every block above `block_number`
+    SIGNALS = 3  # regime signals from a producer
+    REJECT = 4  # input that could not be read
+
+
+RECORD_SCHEMA = pa.schema(
+    [
+        ("kind", pa.uint8()),
+        ("chain_id", pa.int64()),
+        ("block_number", pa.int64()),
+        ("block_hash", pa.string()),
+        ("parent_hash", pa.string()),
+        ("timestamp", pa.int64()),  # Unix seconds
+        ("tx_count", pa.int32()),  # never null
+        ("miner", pa.string()),
+        ("gas_used", pa.uint64()),
+        ("gas_limit", pa.uint64()),
+        ("base_fee_per_gas", pa.string()),
+        ("signals", pa.string()),  # a JSON object
+        ("source", pa.string()),  # a file, a node, or a topic and partition
+        ("line", pa.int64()),  # counted from 1, or a Kafka offset
+        ("cause", pa.string()),
+        ("excerpt", pa.string()),
+    ]
+)
+
+TRANSACTION_SCHEMA = pa.schema(
+    [
+        ("chain_id", pa.int64()),
+        ("block_number", pa.int64()),
+        ("block_hash", pa.string()),
+        ("block_time", pa.timestamp("ms")),  # UTC
+        ("tx_index", pa.int64()),
+        ("hash", pa.string()),
+        ("from_address", pa.string()),
+        ("to_address", pa.string()),
+        ("nonce", pa.uint64()),
+        ("value", pa.string()),
+        ("input", pa.string()),
+        ("gas", pa.uint64()),
+        ("gas_price", pa.string()),  # the price paid, where the source tells it
+        ("tx_type", pa.int64()),
+        ("gas_used", pa.uint64()),
+        ("status", pa.int8()),
+        ("contract_address", pa.string()),
+        ("log_count", pa.int32()),  # null when the logs are unknown
+    ]
+)
+
+LOG_SCHEMA = pa.schema(
+    [
+        ("log_index", pa.int64()),
+        ("address", pa.string()),
+        ("topic0", pa.string()),
+        ("topic1", pa.string()),
+        ("topic2", pa.string()),
+        ("topic3", pa.string()),
+        ("data", pa.string()),
+    ]
+)
+
+Indices = NDArray[np.int64]
+
+
+def offsets_of(counts: Indices) -> Indices:
+    """Turn n counts into the n + 1 boundaries of a ragged array."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def children_of(offsets: Indices, parents: Indices) -> Indices:
+    """List the positions that the given parents own in a ragged array, in their order.
+
+    >>> children_of(np.array([0, 2, 2, 5]), np.array([2, 0])).tolist()
+    [2, 3, 4, 0, 1]
+    """
+    counts = offsets[parents + 1] - offsets[parents]
+    packed = offsets_of(counts)
+    return np.repeat(offsets[parents] - packed[:-1], counts) + np.arange(packed[-1])
+
+
+def _count_offsets(counts: pa.ChunkedArray) -> Indices:
+    return offsets_of((counts.fill_null(0) if counts.null_count else counts).to_numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Records in arrival order, with their transactions and logs."""
+
+    records: pa.Table
+    transactions: pa.Table
+    logs: pa.Table
+
+    @classmethod
+    def empty(cls) -> "Batch":
+        schemas = (RECORD_SCHEMA, TRANSACTION_SCHEMA, LOG_SCHEMA)
+        return cls(*(schema.empty_table() for schema in schemas))
+
+    @classmethod
+    def reject(cls, *, source: str, line: int | None, cause: str, excerpt: str = "") -> "Batch":
+        """Make a batch of one record that could not be read."""
+        texts = {"source": source, "cause": cause, "excerpt": excerpt[:200]}
+        # A file name or a cut-off line may hold lone surrogates, which Arrow refuses.
+        row = {key: text.encode(errors="replace").decode() for key, text in texts.items()}
+        record = {"kind": RecordKind.REJECT, "tx_count": 0, "line": line, **row}
+        records = pa.Table.from_pylist([record], RECORD_SCHEMA)
+        return cls(records, TRANSACTION_SCHEMA.empty_table(), LOG_SCHEMA.empty_table())
+
+    @classmethod
+    def concat(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) <= 1:
+            return batches[0] if batches else cls.empty()
+        parts = zip(*((b.records, b.transactions, b.logs) for b in batches), strict=True)
+        return cls(*(pa.concat_tables(tables, promote_options="default") for tables in parts))
+
+    @cached_property
+    def tx_offsets(self) -> Indices:
+        """Record i owns transactions `tx_offsets[i]:tx_offsets[i + 1]`."""
+        return _count_offsets(self.records["tx_count"])
+
+    @cached_property
+    def log_offsets(self) -> Indices:
+        """Transaction i owns logs `log_offsets[i]:log_offsets[i + 1]`."""
+        return _count_offsets(self.transactions["log_count"])
+
+    def slice(self, start: int, stop: int) -> "Batch":
+        """Keep records `start:stop`, without copying."""
+        if start == 0 and stop >= self.records.num_rows:
+            return self
+        first, last = self.tx_offsets[[start, min(stop, self.records.num_rows)]].tolist()
+        first_log, last_log = self.log_offsets[[first, last]].tolist()
+        return Batch(
+            self.records[start:stop], self.transactions[first:last], self.logs[first_log:last_log]
+        )
+
+    def take(self, records: Indices) -> "Batch":
+        """Keep the given records, in the given order."""
+        rows = children_of(self.tx_offsets, records)
+        logs = children_of(self.log_offsets, rows)
+        return Batch(self.records.take(records), self.transactions.take(rows), self.logs.take(logs))
+
+    def filter_transactions(self, keep: NDArray[np.bool_]) -> "Batch":
+        """Keep every record, but only the marked transactions."""
+        if keep.all():
+            return self
+        counts = np.diff(offsets_of(keep.astype(np.int64))[self.tx_offsets])
+        position = self.records.schema.get_field_index("tx_count")
+        records = self.records.set_column(position, "tx_count", pa.array(counts, pa.int32()))
+        rows = np.flatnonzero(keep)
+        logs = children_of(self.log_offsets, rows)
+        return Batch(records, self.transactions.take(rows), self.logs.take(logs))
