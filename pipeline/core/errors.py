@@ -27,3 +27,11 @@ class UnavailableError(GolemError):
 
 class StoreError(GolemError):
     """The store is damaged, foreign or cannot be written: see `golem verify`."""
+
+
+class ExtensionError(GolemError):
+    """An extension raised, hung or refused a call: mend it or switch it off."""
+
+    def __init__(self, extension: str, problem: str) -> None:
+        super().__init__(f"extension {extension}: {problem}")
+        self.extension = extension
