@@ -1,0 +1,18 @@
+"""Bounds on what a reader takes, all far above real use."""
+
+MAX_RECORD_BYTES = 128 << 20
+MAX_NESTING = 64
+# Past this many rejects with no good record between them, a file is not what it seemed to be.
+MAX_REJECTS_IN_A_ROW = 10_000
+BATCH_TRANSACTIONS = 8_000
+
+TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
+TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_NESTING} levels"
+
+
+class UnreadableError(Exception):
+    """The rest of a file cannot be read. What came before it is good."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.line = line

@@ -1,0 +1,101 @@
+"""Text cut into numbered lines, none longer than a record may be."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pipeline.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableError
+from pipeline.sources.streams import Chunks
+
+# Looking for the end of an oversized line stops here, or a small archive could take hours.
+_GIVE_UP_BYTES = 3 * MAX_RECORD_BYTES
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Consecutive lines without their line feeds. No lines means that a pipe has paused."""
+
+    first: int
+    texts: list[bytes]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something in a file that cannot be read."""
+
+    line: int | None
+    cause: str
+    excerpt: str = ""
+
+
+def excerpt_of(text: bytes) -> str:
+    return text[:200].decode(errors="replace")
+
+
+class _OpenLine:
+    """The line that the last chunk left unfinished."""
+
+    def __init__(self) -> None:
+        self.parts: list[bytes] = []
+        self.size = 0
+
+    def extend(self, part: bytes) -> None:
+        self.size += len(part)
+        self.parts.append(part)
+        if self.size > MAX_RECORD_BYTES:
+            del self.parts[1:]
+
+    def close(self, number: int) -> bytes | Problem:
+        parts, size = self.parts, self.size
+        self.parts, self.size = [], 0
+        if size > MAX_RECORD_BYTES:
+            return Problem(number, TOO_LARGE, excerpt_of(parts[0]))
+        return b"".join(parts)
+
+
+def split_lines(chunks: Chunks) -> Iterator[Lines | Problem]:
+    """Cut a stream into lines. Where the stream breaks, the unfinished line is dropped."""
+    number, unfinished = 1, _OpenLine()
+    try:
+        for chunk in chunks:
+            if not chunk:
+                yield Lines(number, [])
+                continue
+            if not unfinished.size and chunk.isspace():
+                number += chunk.count(b"\n")
+                continue
+            start, *texts = _cut(chunk)
+            unfinished.extend(start)
+            if unfinished.size > _GIVE_UP_BYTES:
+                raise UnreadableError(f"{TOO_LARGE}; the rest of the file was not read")
+            if texts:
+                yield from _numbered(number, unfinished.close(number), texts[:-1])
+                unfinished.extend(texts[-1])
+                number += len(texts)
+    except UnreadableError as error:
+        raise UnreadableError(str(error), number) from error
+    if unfinished.size:
+        yield from _numbered(number, unfinished.close(number), [])
+
+
+def _cut(chunk: bytes) -> list[bytes]:
+    # `split` looks at one byte at a time; `find` is several times faster on long lines.
+    if chunk.count(b"\n", 0, 4096) > 16:
+        return chunk.split(b"\n")
+    texts, start = [], 0
+    while (end := chunk.find(b"\n", start)) >= 0:
+        texts.append(chunk[start:end])
+        start = end + 1
+    texts.append(chunk[start:])
+    return texts
+
+
+def _numbered(number: int, first: bytes | Problem, rest: list[bytes]) -> Iterator[Lines | Problem]:
+    if isinstance(first, Problem):
+        yield first
+        number += 1
+    else:
+        rest.insert(0, first)
+    if rest:
+        # Files joined by `cat` keep their byte-order marks.
+        yield Lines(number, [text.removeprefix(codecs.BOM_UTF8) for text in rest])
