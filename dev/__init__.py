@@ -1,0 +1,1 @@
+"""Tools for working on Golem; not part of the distribution."""
