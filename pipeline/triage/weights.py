@@ -1,0 +1,66 @@
+"""What each signal is worth, and how points become a score.
+
+A signal is a strength in [0, 1]. A transaction's evidence is the weighted sum of its signals, in
+points; one point multiplies the odds of an incident by about e.
+"""
+
+from typing import Final, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Printed by `python -m benchmarks.fit_triage`.
+FITTED: Final = {
+    "heuristic": 2.0,
+    "surprise": 0.5,
+    "prediction": 0.5,
+    "novelty": 0.5,
+    "size": 2.0,
+    "gain": 3.0,
+    "drain": 2.0,
+    "mint": 1.0,
+    "loan": 2.0,
+    "cycles": 3.0,
+    "newcomer": 2.0,
+    "fresh": 2.5,
+    "own_contract": 4.0,
+    "admin": 1.0,
+    "burst": 0.5,
+}
+
+WATCH_POINTS: Final = 12.0
+EXTENSION_POINTS: Final = 3.0
+
+# Episodes and watches come from the reader, so no public data can fit them.
+WEIGHTS: Final = {**FITTED, "episode": 3.0, "watch": WATCH_POINTS}
+
+CONSEQUENCE: Final = ("size", "gain", "drain", "mint", "loan")
+"""The signals that measure value moved."""
+
+SIGNAL_PREFIX: Final = "signal_"
+DETAIL_PREFIX: Final = "detail_"
+EXTENSION_PREFIX: Final = "ext_"
+WEIGHT_PREFIX: Final = "detail_weight_"
+"""A row carries such a column for each signal whose weight was not the shipped one."""
+
+_HALF_SCORE_POINTS: Final = 10.0
+
+_Number = TypeVar("_Number", float, NDArray[np.float64])
+
+
+def shipped_weight(signal: str) -> float:
+    return WEIGHTS.get(signal, EXTENSION_POINTS)
+
+
+def score_of(evidence: _Number) -> _Number:
+    """Map points to [0, 1). Unlike a logistic curve, this never rounds two large sums to one score.
+
+    >>> score_of(10.0), score_of(30.0)
+    (0.5, 0.75)
+    """
+    return evidence / (evidence + _HALF_SCORE_POINTS)
+
+
+def evidence_of(score: _Number) -> _Number:
+    """The inverse of `score_of`."""
+    return _HALF_SCORE_POINTS * score / (1 - score)
