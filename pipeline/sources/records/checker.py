@@ -1,0 +1,103 @@
+"""Turn lists of JSON values into typed columns, noting which records are at fault."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline.facts.text import buffers
+from pipeline.sources.records import kernels
+
+ADDRESS_BYTES = 20
+HASH_BYTES = 32
+
+
+@dataclass(frozen=True)
+class Checker:
+    """Checks the columns of one table."""
+
+    causes: dict[int, str]  # the first fault of each record, by its position
+    locate: Callable[[int], tuple[int, str]]  # a row's record, and the row's name in it
+
+    def fault(self, rows: NDArray[np.bool_], problem: Callable[[int], str]) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            record, place = self.locate(row)
+            if record not in self.causes:
+                self.causes[record] = f"{place}{problem(row)}"
+
+    def require(self, name: str, column: pa.Array, rows: NDArray[np.bool_] | bool = True) -> Any:
+        if column.null_count:
+            self.fault(np.asarray(column.is_null()) & rows, lambda _: f"{name} is missing")
+        return column
+
+    def hex(self, name: str, values: Sequence[str | None], size: int = kernels.ANY_SIZE) -> Any:
+        """Check 0x text of `size` bytes, and put it in lower case."""
+        column = pa.array(values, pa.string())
+        offsets, characters = buffers(column)
+        verdicts = kernels.check_hex(offsets, characters, size)
+        empty = offsets[1:] == offsets[:-1]
+        if verdicts.any():
+            wanted = "whole bytes" if size == kernels.ANY_SIZE else f"{size} bytes long"
+            for verdict, problem in ((kernels.NOT_HEX, "0x hex"), (kernels.WRONG_SIZE, wanted)):
+                self._refuse(verdicts == verdict, f"{name} is not {problem}", values)
+            column = pc.ascii_lower(column)
+        if np.count_nonzero(empty) > column.null_count:
+            blank = "0x" if size == kernels.ANY_SIZE else None
+            column = pc.if_else(pc.equal(column, ""), pa.scalar(blank, pa.string()), column)
+        return column
+
+    def integer(
+        self,
+        name: str,
+        values: Sequence[Any],
+        kind: pa.DataType,
+        *,
+        most: int | None = None,
+        drop_larger: bool = False,
+    ) -> Any:
+        """Read quantities into an integer column; `most` defaults to the largest it holds."""
+        if most is None:
+            most = int(np.iinfo(kind.to_pandas_dtype()).max)
+        limbs, known = self._quantities(name, values)
+        words = limbs.view(np.uint64)
+        larger = (words[:, 0] > most) | (words[:, 1] | words[:, 2] | words[:, 3] != 0)
+        if not drop_larger:
+            self._refuse(larger, f"{name} is above {most:,}", values)
+        numbers = words[:, 0].astype(kind.to_pandas_dtype())
+        absent = ~known | larger
+        return pa.array(numbers, kind, mask=absent if absent.any() else None)
+
+    def amount(self, name: str, values: Sequence[Any]) -> Any:
+        """Read quantities of up to 256 bits into decimal text."""
+        limbs, known = self._quantities(name, values)
+        offsets, characters = kernels.decimal_text(limbs, known)
+        validity = None if known.all() else pa.py_buffer(np.packbits(known, bitorder="little"))
+        parts = [validity, pa.py_buffer(offsets), pa.py_buffer(characters.copy())]
+        return pa.Array.from_buffers(pa.string(), len(known), parts)
+
+    def _quantities(
+        self, name: str, values: Sequence[Any]
+    ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+        try:
+            column = pa.array(values, pa.string())
+        except pa.ArrowTypeError:
+            column = pa.array([hex(v) if isinstance(v, int) else v for v in values], pa.string())
+        offsets, characters = buffers(column)
+        limbs, verdicts = kernels.parse_quantities(offsets, characters)
+        if verdicts.any():
+            problem = "is not a whole number of 0 or more, in 0x hex or decimal"
+            self._refuse(verdicts == kernels.NOT_A_NUMBER, f"{name} {problem}", values)
+            self._refuse(verdicts == kernels.TOO_LARGE, f"{name} is wider than 256 bits", values)
+        return limbs, offsets[1:] > offsets[:-1]
+
+    def _refuse(self, rows: NDArray[np.bool_], problem: str, values: Sequence[Any]) -> None:
+        self.fault(rows, lambda row: f"{problem}: {_shortened(values[row])}")
+
+
+def _shortened(value: object) -> str:
+    text = hex(value) if isinstance(value, int) and abs(value) >> 256 else repr(value)
+    return text if len(text) <= 80 else f"{text[:79]}…"
