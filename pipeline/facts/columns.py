@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+import hdc
+from pipeline.core.arena import TickArena
 from pipeline.facts import behaviour, text
 from pipeline.facts.moves import token_moves
-from storage.batch import Batch
+from storage.batch import Batch, children_of, offsets_of
 
 Keys = NDArray[np.uint64]
 Integers = NDArray[np.int64]
@@ -52,6 +54,7 @@ class Facts:
     status: NDArray[np.int8]
     log_count: Integers
     behaviour_id: Keys
+    vector_row: Integers  # where the row's fingerprint is in `vectors`
 
     log_offsets: Integers
     log_address: Keys
@@ -73,22 +76,33 @@ class Facts:
     contract_offsets: Integers
     contracts: Keys  # the callee and the log emitters
 
-    transactions: pa.Table  # the same rows, for their text
+    # Each distinct fingerprint of the whole batch. The next batch may overwrite them.
+    vectors: Keys
+    batch: Batch  # whole, even in a slice
+    first_row: int  # of this slice, in `batch`
 
     def __len__(self) -> int:
         return len(self.sender)
 
+    @property
+    def transactions(self) -> pa.Table:
+        """The same rows, for their text."""
+        return self.batch.transactions.slice(self.first_row, len(self))
+
     @classmethod
-    def of(cls, batch: Batch) -> "Facts":
+    def of(cls, batch: Batch, arena: TickArena | None = None) -> "Facts":
         columns = _row_columns(batch.transactions) | _log_columns(batch)
         columns |= _move_columns(columns)
-        return cls(**columns, **_fingerprint_columns(columns), transactions=batch.transactions)
+        columns |= _fingerprint_columns(columns)
+        return cls(**columns, **_vector_columns(columns, arena), batch=batch, first_row=0)
 
     def slice(self, start: int, stop: int) -> "Facts":
         """Keep rows `start:stop`; only the offsets are copied."""
         if start == 0 and stop == len(self):
             return self
-        whole, part = vars(self), {}
+        whole = vars(self)
+        part = {name: whole[name] for name in ("vectors", "batch")}
+        part["first_row"] = self.first_row + start
         for name, children in _RAGGED.items():
             offsets = whole[name][start : stop + 1]
             first, last = int(offsets[0]), int(offsets[-1])
@@ -199,3 +213,14 @@ def _fingerprint_columns(known: dict[str, Any]) -> dict[str, Any]:
         "contracts": contracts,
         "contract_offsets": contract_offsets,
     }
+
+
+def _vector_columns(known: dict[str, Any], arena: TickArena | None) -> dict[str, Any]:
+    _, examples, rows = np.unique(known["behaviour_id"], return_index=True, return_inverse=True)
+    offsets = known["feature_offsets"]
+    vectors = hdc.encode(
+        known["features"][children_of(offsets, examples)],
+        offsets_of(np.diff(offsets)[examples]),
+        out=arena.alloc((len(examples), hdc.WORDS), np.uint64) if arena else None,
+    )
+    return {"vectors": vectors, "vector_row": rows}
