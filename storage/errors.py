@@ -1,0 +1,48 @@
+"""What can go wrong in a store, grouped by what the caller should do about it."""
+
+from pathlib import Path
+
+
+class StorageError(Exception):
+    """Any failure of the store. The message names the cause and the remedy."""
+
+
+class IncompatibleStoreError(StorageError):
+    """The store has another format, encoder or shard layout. Nothing was changed."""
+
+
+class ShardBusyError(StorageError):
+    """Another writer holds the shard: try again later."""
+
+
+class DiskError(StorageError):
+    """The disk is full or refuses access. Every earlier commit stands."""
+
+
+class QueryError(StorageError):
+    """The SQL is wrong, is not allowed, or went over a limit."""
+
+
+class DamageError(StorageError):
+    """A file is missing or is not what was written."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path = path
+        self.problem = problem
+
+    @property
+    def remedy(self) -> str:
+        if self.path.suffix == ".keys":
+            return "Run `golem reindex` to rebuild it from the rows."
+        return "Restore the store from a backup, or ingest its sources into an empty directory."
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged: {self.problem}. {self.remedy}"
+
+
+class MissingFileError(DamageError):
+    """A listed file is gone. It is damage only if the newest manifest still lists it."""
+
+    def __init__(self, path: Path, problem: str = "the file is missing") -> None:
+        super().__init__(path, problem)
