@@ -1,0 +1,116 @@
+"""The broker's topics and offsets, through its admin interface."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
+from kafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+
+from pipeline.core.config.kafka import KafkaConfig
+from pipeline.core.errors import UnavailableError
+from pipeline.stream.connection import broker_errors, client_options
+
+Partition = tuple[str, int]
+_SIZE_LIMIT = "max.message.bytes"
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    partitions: int
+    # A topic that is deleted and made again keeps its name, but not its id or its offsets.
+    id: str
+
+
+class Cluster:
+    def __init__(self, config: KafkaConfig) -> None:
+        self._config = config
+        self._timeout_ms = int(config.connect_seconds * 1000)
+        with broker_errors(config, "reach"):
+            self._admin = KafkaAdminClient(
+                **client_options(config), request_timeout_ms=max(self._timeout_ms, 10_000)
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._admin.close()
+
+    def find(self, name: str) -> Topic | None:
+        with broker_errors(self._config, f"look up {name} in"):
+            (found,) = self._admin.describe_topics([name])
+            if found["error_code"] == UnknownTopicOrPartitionError.errno:
+                return None
+            if found["error_code"]:
+                raise for_code(found["error_code"])()
+        return Topic(name, len(found["partitions"]), str(found.get("topic_id") or ""))
+
+    def ensure(self, name: str, *, partitions: int, max_bytes: int | None = None) -> Topic:
+        """Make a topic if it is missing, and see that it takes messages of `max_bytes`."""
+        if topic := self.find(name):
+            if max_bytes:
+                self._raise_limit(name, max_bytes)
+            return topic
+        settings = {
+            "num_partitions": partitions,
+            "replication_factor": self._config.replication or -1,
+            "configs": {_SIZE_LIMIT: str(max_bytes)} if max_bytes else {},
+        }
+        with broker_errors(self._config, f"make the topic {name} in"):
+            (made,) = self._admin.create_topics({name: settings}, raise_errors=False)["topics"]
+            if made["error_code"] not in (0, TopicAlreadyExistsError.errno):
+                raise for_code(made["error_code"])(made["error_message"])
+            self._admin.wait_for_topics([name], timeout_ms=60_000)
+        if topic := self.find(name):
+            return topic
+        raise UnavailableError(f"the topic {name} was made, but the broker does not list it yet")
+
+    def _raise_limit(self, name: str, max_bytes: int) -> None:
+        with broker_errors(self._config, f"set {_SIZE_LIMIT} of {name} in"):
+            asked = [ConfigResource("TOPIC", name, [_SIZE_LIMIT])]
+            found = self._admin.describe_configs(asked, config_filter="all")["topic"][name]
+            # Nothing is listed to a client that may not read settings; its operator sets them.
+            if _SIZE_LIMIT not in found or int(found[_SIZE_LIMIT]["value"]) >= max_bytes:
+                return
+            change = [ConfigResource("TOPIC", name, {_SIZE_LIMIT: str(max_bytes)})]
+            outcome = self._admin.alter_configs(change)["topic"][name]
+        if outcome != "OK":
+            raise UnavailableError(f"{name} needs {_SIZE_LIMIT}={max_bytes}: {outcome}")
+
+    def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.EARLIEST)
+
+    def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.LATEST)
+
+    def _offsets(self, partitions: Iterable[Partition], which: int) -> dict[Partition, int]:
+        asked = {TopicPartition(*partition): which for partition in partitions}
+        if not asked:
+            return {}
+        with broker_errors(self._config, "read offsets from"):
+            found = self._admin.list_partition_offsets(asked, timeout_ms=self._timeout_ms)
+        return {(key.topic, key.partition): value.offset for key, value in found.items()}
+
+    def last_headers(self, topic: Topic) -> dict[str, bytes]:
+        """Give the headers of the last message in the first partition that holds any."""
+        partitions = [(topic.name, number) for number in range(topic.partitions)]
+        starts, ends = self.starts(partitions), self.ends(partitions)
+        filled = [partition for partition in partitions if ends[partition] > starts[partition]]
+        if not filled:
+            return {}
+        with broker_errors(self._config, f"read {topic.name} from"):
+            consumer = KafkaConsumer(**client_options(self._config), fetch_max_wait_ms=10)
+            try:
+                partition = TopicPartition(*filled[0])
+                consumer.assign([partition])
+                consumer.seek(partition, ends[filled[0]] - 1)
+                found = consumer.poll(timeout_ms=self._timeout_ms, max_records=1)
+            finally:
+                consumer.close()
+        return dict(found[partition][0].headers) if found else {}

@@ -1,0 +1,37 @@
+"""The lag that workers last measured, kept in the data directory for `golem status`."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+
+class Lag(msgspec.Struct, frozen=True, kw_only=True):
+    """How many messages of a partition were waiting, at a time in Unix seconds."""
+
+    topic: str
+    partition: int
+    messages: int
+    measured_at: int
+
+
+def write_lag(data_dir: Path, lag: Lag) -> None:
+    folder = data_dir / "lag"
+    folder.mkdir(exist_ok=True)
+    draft = folder / f"{os.getpid()}-{os.urandom(4).hex()}.tmp"
+    try:
+        draft.write_bytes(msgspec.json.encode(lag))
+        draft.replace(folder / f"{lag.topic}-{lag.partition}.json")
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_lag(data_dir: Path) -> list[Lag]:
+    """Give the lag of every partition that a worker on this directory has read."""
+    found = []
+    for path in (data_dir / "lag").glob("*.json"):
+        try:
+            found.append(msgspec.json.decode(path.read_bytes(), type=Lag))
+        except (OSError, msgspec.DecodeError, UnicodeError):
+            continue  # never synced, so a power cut may leave junk until the next measurement
+    return sorted(found, key=lambda lag: (lag.topic, lag.partition))
