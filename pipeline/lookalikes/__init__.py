@@ -1,0 +1,1 @@
+"""Look-alike search: the index proposes, and rarity-weighted features decide."""

@@ -1,0 +1,22 @@
+"""What a look-alike search returns."""
+
+import msgspec
+
+CLOSE = 0.3
+"""From this similarity on, a match is worth calling a look-alike."""
+
+
+class Lookalike(msgspec.Struct, frozen=True, kw_only=True):
+    """A stored transaction that resembles the one asked about."""
+
+    query: str
+    hash: str
+    similarity: float  # 1 for the same behaviour on the same contracts, 0 for nothing in common
+    close: bool
+    shared: list[str]  # what the two have in common, in words, the most telling first
+    chain_id: int
+    block_number: int
+    from_address: str
+    to_address: str | None
+    protocol: str | None
+    score: float
