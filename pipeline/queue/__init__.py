@@ -1,0 +1,1 @@
+"""What the analyst reads: the queue, and the account of one transaction."""

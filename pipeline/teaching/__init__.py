@@ -1,0 +1,1 @@
+"""What the analyst teaches: labels, mutes, categories and watches."""

@@ -1,0 +1,49 @@
+"""What the teaching verbs return."""
+
+import msgspec
+
+
+class Label(msgspec.Struct, frozen=True, kw_only=True):
+    hash: str
+    chain_id: int
+    label: str
+    note: str | None
+    mute: bool
+    author: str | None
+    time: int  # when it was given, Unix seconds
+    quarantined: bool = False  # it contradicts its category, so `classify` does not learn from it
+
+
+class LabelImport(msgspec.Struct, frozen=True, kw_only=True):
+    """What became of a file of labels."""
+
+    added: int
+    unchanged: int
+    missing: list[str]  # hashes that the store does not hold
+
+
+class Classification(msgspec.Struct, frozen=True, kw_only=True):
+    hash: str
+    chain_id: int
+    label: str | None  # None is unknown
+    similarity: float  # cosine with the nearest category
+    candidates: dict[str, float]  # the nearest categories, best first
+
+
+class Watch(msgspec.Struct, frozen=True, kw_only=True):
+    address: str
+    chain_id: int | None  # None is every chain
+    note: str | None
+    time: int  # when it was set, Unix seconds
+
+
+class Family(msgspec.Struct, frozen=True, kw_only=True):
+    """Protocols and contracts whose transactions look alike."""
+
+    name: str
+    chain_id: int
+    members: list[str]  # those with a prototype of their own, the most typical first
+    provisional: int  # unknown contracts that one transaction placed here
+    transactions: int  # stored under the family's name since it formed
+    cohesion: float  # the members' mean cosine with the family
+    nearest: str | None  # the family most like this one
