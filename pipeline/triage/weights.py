@@ -18,6 +18,7 @@ FITTED: Final = {
     "size": 2.0,
     "gain": 3.0,
     "drain": 2.0,
+    "reserves": 1.0,
     "mint": 1.0,
     "loan": 2.0,
     "cycles": 3.0,
@@ -30,11 +31,12 @@ FITTED: Final = {
 
 WATCH_POINTS: Final = 12.0
 EXTENSION_POINTS: Final = 3.0
+MAX_WATCHES: Final = 16_384
 
 # Episodes and watches come from the reader, so no public data can fit them.
 WEIGHTS: Final = {**FITTED, "episode": 3.0, "watch": WATCH_POINTS}
 
-CONSEQUENCE: Final = ("size", "gain", "drain", "mint", "loan")
+CONSEQUENCE: Final = ("size", "gain", "drain", "reserves", "mint", "loan")
 """The signals that measure value moved."""
 
 SIGNAL_PREFIX: Final = "signal_"

@@ -1,0 +1,194 @@
+"""One chain's triage: runs the signals, fuses them into a score, and chooses alerts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from hdc import Vector
+from hdc.memory.hedge import Hedge
+from pipeline.core.config import GolemConfig
+from pipeline.core.errors import StoreError
+from pipeline.engine.learner import Tick
+from pipeline.facts.columns import Facts
+from pipeline.triage.budget import Budget
+from pipeline.triage.ragged import Flags, Floats, Keys, ramp
+from pipeline.triage.rarity import Rarity
+from pipeline.triage.scene import Arrays, History
+from pipeline.triage.signals import SIGNALS
+from pipeline.triage.signals.episode import Episode
+from pipeline.triage.weights import (
+    DETAIL_PREFIX,
+    SIGNAL_PREFIX,
+    WEIGHT_PREFIX,
+    WEIGHTS,
+    evidence_of,
+    score_of,
+    shipped_weight,
+)
+
+if TYPE_CHECKING:
+    from storage import Control
+
+Column = NDArray[np.float32]
+
+_STATE_VERSION = 1
+# Strengths and details are rounded to these steps, which makes them cheap to store.
+_STRENGTH_STEPS = 64
+_DETAIL_STEPS = 16
+# Equal evidence is ordered by transaction hash, with far less than one step of any signal.
+_TIE_POINTS = 1e-4
+# However much feedback comes, no signal is silenced or left to decide alone.
+_LEAST_MULTIPLIER, _MOST_MULTIPLIER = 0.25, 4.0
+_EXPLORING = ("novelty", "surprise")
+
+
+@dataclass(frozen=True)
+class Scores:
+    score: Floats
+    rarity: Column  # N in "1 in N"
+    trace: dict[str, Column]  # `signal_*` and `detail_*` columns
+
+
+class _Settings(msgspec.Struct):
+    version: int
+    multipliers: dict[str, float]
+    exploration: float
+
+
+class Triage:
+    """Scores rows by what came before them. Results do not depend on how the rows are cut."""
+
+    def __init__(self, config: GolemConfig, chain_id: int, spread: int = 1) -> None:
+        self._config, self._chain_id = config.triage, chain_id
+        self._history, self._rarity = History(), Rarity()
+        self._signals = [kind() for kind in SIGNALS]
+        self._budget = Budget(
+            per_day=self._config.alerts_per_day / spread,
+            warm_up_rows=self._config.warm_up_rows,
+            repeat_seconds=self._config.repeat_seconds,
+        )
+        self._hedge = Hedge(name for name in WEIGHTS if name != "watch")
+        self.exploration = 1.0
+        """Multiplies the weights of novelty and surprise."""
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """What feedback has made of each signal's weight, as a multiplier with a mean of 1."""
+        return self._hedge.weights
+
+    @weights.setter
+    def weights(self, multipliers: Mapping[str, float]) -> None:
+        self._hedge.weights = multipliers
+
+    def remember(self, vectors: Vector) -> None:
+        """Raise, a little, whatever resembles these episodes; shaped (n, 160)."""
+        for signal in self._signals:
+            if isinstance(signal, Episode):
+                signal.remember(vectors)
+
+    def score(
+        self, facts: Facts, protocols: Keys, extra: Mapping[str, Column] | None = None
+    ) -> Scores:
+        """Score each row, then learn it. `extra` holds extensions' strengths, by signal name."""
+        strengths, trace = self._measure(facts, protocols)
+        for name in sorted(extra or ()):
+            strengths[name] = _rounded(ramp((extra or {})[name], 0, 1), _STRENGTH_STEPS)
+        evidence = facts.hash_prefix * (_TIE_POINTS / 2**64)
+        multipliers = self._hedge.weights
+        for name, strength in strengths.items():
+            weight = self._weight(name, multipliers.get(name, 1.0))
+            evidence += np.float64(weight) * strength
+            trace[SIGNAL_PREFIX + name] = strength
+            if weight != shipped_weight(name):
+                trace[WEIGHT_PREFIX + name] = np.full(len(facts), weight, np.float32)
+        return Scores(score_of(evidence), _coarse(self._rarity.observe(evidence)), trace)
+
+    def alerts(self, facts: Facts, scores: Scores, hidden: Flags) -> Flags:
+        """Mark the rows that the budget lets through. Call it once after each `score`."""
+        watched = scores.trace[SIGNAL_PREFIX + "watch"] > 0
+        return self._budget.choose(facts, evidence_of(scores.score), hidden, watched)
+
+    def tick(self, tick: Tick) -> None:
+        """Nothing waits for a tick: all state moves row by row."""
+
+    def apply(self, control: "Control") -> None:
+        if control.body.get("chain_id") not in (None, self._chain_id):
+            return
+        if control.kind == "feedback":
+            self._take_feedback(control.body)
+        for signal in self._signals:
+            signal.apply(control)
+
+    def snapshot(self) -> dict[str, bytes]:
+        compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        state = {key: compressor.compress(array.data) for key, array in self._arrays().items()}
+        settings = _Settings(_STATE_VERSION, self._hedge.weights, float(self.exploration))
+        return {**state, "settings": msgspec.json.encode(settings)}
+
+    def restore(self, state: Mapping[str, bytes]) -> None:
+        if not state:
+            return
+        try:
+            settings = msgspec.json.decode(state["settings"], type=_Settings)
+            if settings.version != _STATE_VERSION:
+                raise ValueError(f"it has version {settings.version}, not {_STATE_VERSION}")
+            for key, array in self._arrays().items():
+                stored = np.frombuffer(zstandard.decompress(state[key]), array.dtype)
+                array[...] = stored.reshape(array.shape)
+        except (KeyError, ValueError, msgspec.DecodeError, zstandard.ZstdError) as error:
+            raise StoreError(
+                f"cannot read the triage checkpoint of chain {self._chain_id}: {error}"
+            ) from error
+        self._hedge.weights, self.exploration = settings.multipliers, settings.exploration
+        for signal in self._signals:
+            signal.restored()
+
+    def _measure(
+        self, facts: Facts, protocols: Keys
+    ) -> tuple[dict[str, Column], dict[str, Column]]:
+        scene = self._history.observe(facts, protocols)
+        strengths, details = {}, {}
+        for signal in self._signals:
+            reading = signal.measure(scene)
+            strength = strengths[signal.name] = _rounded(reading.strength, _STRENGTH_STEPS)
+            for key, values in reading.details.items():
+                column = f"{DETAIL_PREFIX}{signal.name}_{key}"
+                details[column] = _rounded(np.where(strength, values, 0.0), _DETAIL_STEPS)
+        return strengths, details
+
+    def _weight(self, name: str, multiplier: float) -> float:
+        weight = self._config.weights.get(name, shipped_weight(name))
+        weight *= min(max(multiplier, _LEAST_MULTIPLIER), _MOST_MULTIPLIER)
+        return weight * self.exploration if name in _EXPLORING else weight
+
+    def _take_feedback(self, body: Mapping[str, Any]) -> None:
+        truth = float(bool(body["important"]))
+        self._hedge.update(
+            {
+                column.removeprefix(SIGNAL_PREFIX): min(1.0, abs(strength - truth))
+                for column, strength in sorted(body["signals"].items())
+                if strength is not None and column != SIGNAL_PREFIX + "watch"
+            }
+        )
+
+    def _arrays(self) -> Arrays:
+        parts = {"history": self._history, "rarity": self._rarity, "budget": self._budget}
+        owned = {name: part.arrays() for name, part in parts.items()}
+        owned |= {signal.name: signal.arrays() for signal in self._signals}
+        return {f"{name}.{key}": array for name in owned for key, array in owned[name].items()}
+
+
+def _rounded(values: NDArray[Any], steps: int) -> Column:
+    column: Column = np.rint(values * steps, dtype=np.float32)
+    column /= steps
+    return column
+
+
+def _coarse(values: Floats) -> Column:
+    """Keep eight significant bits, rounding down; the rest is noise that does not compress."""
+    return (values.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)

@@ -1,0 +1,54 @@
+"""Control of an existing contract changes hands, or its code changes."""
+
+import numpy as np
+
+from pipeline.facts.keys import ZERO_ADDRESS
+from pipeline.triage.admin_events import ADMIN_EVENTS, OWNERSHIP_TRANSFERRED, SET_UP_EVENTS
+from pipeline.triage.baselines import Baselines
+from pipeline.triage.ragged import Floats, Integers, marked, owners, paired, picked, ramp, strongest
+from pipeline.triage.scene import Arrays, Scene
+from pipeline.triage.signals.base import Reading, Signal
+
+_EVENTS = np.array(sorted({*ADMIN_EVENTS, *SET_UP_EVENTS}), np.uint64)
+_SETS_UP = np.isin(_EVENTS, np.array(SET_UP_EVENTS, np.uint64))
+
+
+class Admin(Signal):
+    name = "admin"
+
+    def __init__(self) -> None:
+        self._contracts = Baselines(bits=16)
+
+    def arrays(self) -> Arrays:
+        return {"contracts": self._contracts.cells}
+
+    def measure(self, scene: Scene) -> Reading:
+        facts = scene.facts
+        contract_row = owners(facts.contract_offsets)
+        uses = self._contracts.count(facts.contracts, contract_row)
+        kinds = np.searchsorted(_EVENTS[:-1], facts.log_event)
+        logs = np.flatnonzero(_EVENTS[kinds] == facts.log_event)
+        if not len(logs):
+            return Reading(np.zeros(len(scene)), {"log": np.zeros(len(scene))})
+        rows, sets_up = scene.log_row[logs], _SETS_UP[kinds[logs]]
+        ownership = facts.log_event[logs] == OWNERSHIP_TRANSFERRED
+        first_owner = ownership & (facts.log_topics[logs, 0] == ZERO_ADDRESS)
+        renounced = ownership & (facts.log_topics[logs, 1] == ZERO_ADDRESS)
+        being_set_up = marked(rows[sets_up | first_owner], len(scene)) | facts.created
+        # The more the contract is used, the more rests on who controls it.
+        earlier = _uses_of_emitters(scene, contract_row, uses, logs)
+        stakes = np.where(being_set_up[rows], 0.0, 0.5) * (earlier == 0)
+        stakes += (earlier > 0) * (0.5 + 0.5 * ramp(np.log1p(earlier), 0, 4))
+        strength, change = strongest(stakes * ~(sets_up | renounced), rows, len(scene))
+        return Reading(strength, {"log": picked(logs - facts.log_offsets[rows], change)})
+
+
+def _uses_of_emitters(scene: Scene, contract_row: Integers, uses: Floats, logs: Integers) -> Floats:
+    """Pick, from the uses of each row's contracts, those of the given logs' emitters."""
+    facts = scene.facts
+    near = np.flatnonzero(marked(scene.log_row[logs], len(scene))[contract_row])
+    keys = paired(facts.contracts[near], contract_row[near].view(np.uint64))
+    wanted = paired(facts.log_address[logs], scene.log_row[logs].view(np.uint64))
+    order = np.argsort(keys)
+    places = order[np.searchsorted(keys[order][:-1], wanted)]
+    return np.where(keys[places] == wanted, uses[near[places]], 0.0)

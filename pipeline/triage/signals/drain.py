@@ -1,0 +1,46 @@
+"""Someone other than the sender loses tokens and gets nothing back.
+
+The loss is set against the token's history, and against that holder's own earlier outflows: a
+small vault can be emptied by an amount that is ordinary for the token.
+"""
+
+import numpy as np
+
+from pipeline.facts.keys import MoveKind
+from pipeline.triage.baselines import Baselines
+from pipeline.triage.ragged import paired, picked, ramp, strongest
+from pipeline.triage.scene import AMOUNT_SPREAD, Arrays, Scene
+from pipeline.triage.signals.base import Reading, Signal
+
+_ANY_LOSS = 0.15
+
+
+class Drain(Signal):
+    name = "drain"
+
+    def __init__(self) -> None:
+        self._outflows = Baselines(bits=16)
+
+    def arrays(self) -> Arrays:
+        return {"outflows": self._outflows.cells}
+
+    def measure(self, scene: Scene) -> Reading:
+        facts, flows = scene.facts, scene.flows
+        lost = np.flatnonzero((flows.net < 0) & flows.fungible & ~flows.by_sender)
+        rows, moves, amounts = flows.row[lost], flows.move[lost], np.log1p(-flows.net[lost])
+        holding = paired(flows.party[lost], facts.move_token[moves])
+        usual = self._outflows.observe(holding, amounts, rows, np.ones(len(lost), np.bool_))
+        for_holder = ramp(usual.excess(amounts, AMOUNT_SPREAD), 1.5, 5)
+        # A holder that often pays out this much, such as a bridge, is doing its job.
+        routine = ramp(usual.seen, 0, 20) * (for_holder == 0)
+        size = np.maximum(scene.flow_size[lost] * (1 - routine / 2), for_holder)
+        sizes = flows.one_way[lost] * (_ANY_LOSS + (1 - _ANY_LOSS) * size)
+        strength, loss = strongest(sizes, rows, len(scene))
+        # Only a transfer's receiver is in topic 2; a wrap names its one party in topic 1.
+        receiving = facts.move_from[moves] != flows.party[lost]
+        receiving &= facts.move_kind[moves] == MoveKind.TOKEN
+        details = {
+            "topic": picked(4 * facts.move_log[moves] + 1 + receiving, loss),
+            "bits": picked(amounts, loss) / np.log(2),
+        }
+        return Reading(strength, details)

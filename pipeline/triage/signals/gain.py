@@ -1,0 +1,27 @@
+"""The sender, with the contract that acts for it, ends up richer and has paid nothing."""
+
+import numpy as np
+
+from pipeline.triage.ragged import picked, strongest
+from pipeline.triage.scene import Scene
+from pipeline.triage.signals.base import Reading, Signal
+
+_DUST_WEI = 1e15
+# A gain in a token with no history still counts a little.
+_ANY_GAIN = 0.15
+
+
+class Gain(Signal):
+    name = "gain"
+
+    def measure(self, scene: Scene) -> Reading:
+        facts, flows = scene.facts, scene.flows
+        free = flows.by_sender & flows.one_way & flows.fungible & (flows.net > 0)
+        free &= ~(facts.value[flows.row] >= _DUST_WEI)
+        sizes = free * (_ANY_GAIN + (1 - _ANY_GAIN) * scene.flow_size)
+        strength, flow = strongest(sizes, flows.row, len(scene))
+        details = {
+            "log": picked(facts.move_log[flows.move], flow),
+            "bits": np.log2(1 + picked(flows.net, flow)),
+        }
+        return Reading(strength, details)

@@ -1,0 +1,31 @@
+"""A flash loan, from any lender: tokens go out, are put to work, and come back with a small fee."""
+
+import numpy as np
+
+from pipeline.facts.keys import MoveKind
+from pipeline.triage.ragged import picked, strongest
+from pipeline.triage.scene import Scene
+from pipeline.triage.signals.base import Reading, Signal
+
+_HIGHEST_FEE = 0.011
+_LEAST_MOVES_BETWEEN = 2
+_ANY_LOAN = 0.5
+
+
+class Loan(Signal):
+    name = "loan"
+
+    def measure(self, scene: Scene) -> Reading:
+        facts, amount = scene.facts, scene.facts.move_amount
+        _, back = scene.routes
+        repaid = np.flatnonzero((back >= 0) & (np.arange(len(back)) - back > _LEAST_MOVES_BETWEEN))
+        lent = back[repaid]
+        loan = (amount[lent] <= amount[repaid]) & (amount[lent] > 0)
+        loan &= amount[repaid] <= amount[lent] * (1 + _HIGHEST_FEE)
+        loan &= (facts.move_kind[lent] == MoveKind.TOKEN) & (
+            facts.move_kind[repaid] == MoveKind.TOKEN
+        )
+        loan &= facts.move_from[lent] != facts.move_to[lent]
+        sizes = loan * (_ANY_LOAN + (1 - _ANY_LOAN) * scene.move_size[lent])
+        strength, best = strongest(sizes, scene.move_row[lent], len(scene))
+        return Reading(strength, {"log": picked(facts.move_log[lent], best)})
