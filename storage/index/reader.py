@@ -1,0 +1,96 @@
+"""One shard's index as any process sees it, complete whatever state its files are in.
+
+Rows that no sound file covers, new ones as well as those of a damaged file, are read from the
+store and indexed in memory. Behaviours that main does not hold yet are staged.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from storage.batch import Indices
+from storage.index.postings import Keys
+from storage.index.runs import ROW_COLUMNS, Run, profiles_of
+from storage.index.shelf import Shelf
+from storage.index.spaces import Hamming
+from storage.index.tiers import VectorIndex
+
+if TYPE_CHECKING:
+    from storage.store import Store
+
+_SCAN_ROWS = 262_144
+_STAGED_BLOCK = 4096  # vectors encoded at a time: 5 MB
+
+
+def run_shelf(store: "Store", shard: int) -> Shelf:
+    return Shelf(store.shard_path(shard) / "index" / "postings", _tag(store))
+
+
+def open_vectors(store: "Store", shard: int, *, thorough: bool = False) -> VectorIndex:
+    """Main holds every behaviour of the rows whose arrival number is below its `mark`."""
+    folder = store.shard_path(shard) / "index" / "vectors"
+    return VectorIndex(folder, Hamming(), tag=_tag(store), thorough=thorough)
+
+
+def _tag(store: "Store") -> str:
+    return f"encoder {store.encoder_version}"
+
+
+def read_runs(store: "Store", shard: int, first: int, stop: int) -> Iterator[tuple[int, int, Run]]:
+    """Index the rows numbered `first` up to `stop`, a bounded stretch at a time."""
+    for start in range(first, stop, _SCAN_ROWS):
+        end = min(start + _SCAN_ROWS, stop)
+        pages = list(store.scan(shard, ROW_COLUMNS, from_seq=start, to_seq=end, hidden=True))
+        if pages:
+            yield start, end, Run.of(profiles_of(pa.concat_tables(pages)))
+
+
+def unmerged(runs: list[Run], mark: int) -> list[tuple[Run, Indices]]:
+    """The behaviours that main need not hold, each once, as slots in order of their arrival."""
+    found = []
+    seen: Keys = np.empty(0, np.uint64)
+    for run in runs:
+        if len(run) and int(run.seqs[-1]) >= mark:
+            debuts, keys = run.debuts(), run.behaviours.keys
+            slots = np.flatnonzero((debuts >= mark) & ~np.isin(keys, seen, assume_unique=True))
+            found.append((run, slots[np.argsort(debuts[slots])]))
+            seen = np.concatenate([seen, keys[slots]])
+    return found
+
+
+def stage(vectors: VectorIndex, run: Run, slots: Indices) -> None:
+    for start in range(0, len(slots), _STAGED_BLOCK):
+        block = slots[start : start + _STAGED_BLOCK]
+        vectors.add_computed(run.behaviours.keys[block], partial(run.vectors, block))
+
+
+class IndexReader:
+    """A snapshot that takes no lock and writes nothing. Runs may list rows that have died since."""
+
+    def __init__(self, store: "Store", shard: int) -> None:
+        self._store = store
+        self.shard = shard
+        self.runs: list[Run] = []
+        covered = 0
+        files = run_shelf(store, shard).survey(Run.load).files
+        stop = store.next_seq(shard)
+        for entry, run in files:
+            if run is not None and entry.stop <= stop:
+                self._read(covered, entry.first)
+                self.runs.append(run)
+                covered = entry.stop
+        self._read(covered, stop)
+
+    @cached_property
+    def vectors(self) -> VectorIndex:
+        """The fingerprint of every behaviour in `runs`, keyed by behaviour id."""
+        vectors = open_vectors(self._store, self.shard)
+        for run, slots in unmerged(self.runs, vectors.mark):
+            stage(vectors, run, slots)
+        return vectors
+
+    def _read(self, first: int, stop: int) -> None:
+        self.runs += [run for _, _, run in read_runs(self._store, self.shard, first, stop)]

@@ -1,0 +1,96 @@
+"""The two kinds of vector that an index can hold, each with its exact scan.
+
+numba and usearch take a second to import and most runs need neither, so both are imported late.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from usearch.index import Index
+
+Vectors = NDArray[Any]
+
+_CONNECTIVITY = 16
+_EXPANSION_ADD = 128
+
+
+@dataclass(frozen=True)
+class Hamming:
+    """Packed hypervectors, compared by their number of differing bits."""
+
+    dimensions: ClassVar[int] = 10_240
+
+    def checked(self, vectors: Vectors) -> Vectors:
+        return _stack(vectors, np.uint64, self.dimensions // 64)
+
+    def scan(self, queries: Vectors, vectors: Vectors, k: int) -> tuple[Vectors, Vectors]:
+        import hdc
+
+        return hdc.top_k(queries, vectors, k)
+
+    def graph(self, *, key_lookups: bool) -> "Index":
+        return _graph(self.dimensions, "hamming", "b1", key_lookups)
+
+    def native(self, vectors: Vectors) -> Vectors:
+        return vectors.view(np.uint8)
+
+
+@dataclass(frozen=True)
+class Cosine:
+    """float32 vectors, compared by one minus their cosine."""
+
+    dimensions: int
+
+    def __post_init__(self) -> None:
+        if self.dimensions < 1:
+            raise ValueError(f"dimensions must be 1 or more, got {self.dimensions}")
+
+    def checked(self, vectors: Vectors) -> Vectors:
+        """Also scale to unit length, so that a dot product is the cosine."""
+        wide = _stack(vectors, np.float32, self.dimensions).astype(np.float64)
+        lengths = np.linalg.norm(wide, axis=1, keepdims=True)
+        if not (np.isfinite(lengths) & (lengths > 0)).all():
+            raise ValueError("a vector that is all zeros or not finite has no cosine")
+        units: Vectors = (wide / lengths).astype(np.float32)
+        return units
+
+    def scan(self, queries: Vectors, vectors: Vectors, k: int) -> tuple[Vectors, Vectors]:
+        distances = 1 - queries @ vectors.T
+        k = min(k, len(vectors))
+        rows = np.argpartition(distances, k - 1, axis=1)[:, :k]
+        return rows, np.take_along_axis(distances, rows, axis=1)
+
+    def graph(self, *, key_lookups: bool) -> "Index":
+        return _graph(self.dimensions, "cos", "f32", key_lookups)
+
+    def native(self, vectors: Vectors) -> Vectors:
+        return vectors
+
+
+def _stack(vectors: Vectors, dtype: type[np.generic], width: int) -> Vectors:
+    # usearch would take another dtype without a word, and answer with nonsense.
+    if not isinstance(vectors, np.ndarray) or vectors.dtype != dtype:
+        got = getattr(vectors, "dtype", type(vectors).__name__)
+        raise TypeError(f"vectors must be a {dtype.__name__} array, got {got}")
+    if vectors.ndim != 2 or vectors.shape[1] != width:
+        raise ValueError(f"vectors must have shape (n, {width}), got {vectors.shape}")
+    return np.ascontiguousarray(vectors)
+
+
+def _graph(dimensions: int, metric: str, dtype: str, key_lookups: bool) -> "Index":
+    from usearch.index import Index
+
+    return Index(
+        ndim=dimensions,
+        metric=metric,
+        dtype=dtype,
+        connectivity=_CONNECTIVITY,
+        expansion_add=_EXPANSION_ADD,
+        # A search asks for as many results as it wants explored, so threads share no setting.
+        expansion_search=1,
+        enable_key_lookups=key_lookups,
+    )
