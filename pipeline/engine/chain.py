@@ -1,0 +1,106 @@
+"""Everything that one shard has learned about one chain, driven span by span."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline.core.config import GolemConfig
+from pipeline.engine.clock import ChainClock
+from pipeline.engine.learner import Emit, Learner, Notice, Tick
+from pipeline.facts import Facts
+from pipeline.memories.model import Memories
+from pipeline.protocols import Protocols
+from pipeline.teaching.mutes import Mutes
+from pipeline.triage.model import Scores, Triage
+from storage import Control
+
+Extra = Mapping[str, NDArray[np.float32]]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoredSpan:
+    protocols: pa.Array
+    scores: Scores
+    alert: NDArray[np.bool_]
+
+
+class ChainModel:
+    def __init__(self, config: GolemConfig, chain_id: int, spread: int, emit: Emit) -> None:
+        self._emit = emit
+        self._clock = ChainClock(config.clock)
+        self._protocols = Protocols(config, chain_id)
+        self._triage = Triage(config, chain_id, spread)
+        self._mutes = Mutes(config, chain_id)
+        self.memories = Memories(config, chain_id, self._triage, emit)
+        self._learners: dict[str, Learner] = {
+            "protocols": self._protocols,
+            "triage": self._triage,
+            "mutes": self._mutes,
+            "memories": self.memories,
+        }
+
+    def score(self, facts: Facts, extra: Extra) -> list[ScoredSpan]:
+        """Score rows by what came before them, and learn from them."""
+        times = np.maximum.accumulate(np.maximum(facts.timestamp, self._clock.time))
+        facts = dataclasses.replace(facts, chain_time=times)
+        spans = []
+        for start, stop, tick in self._clock.spans(times, facts.block_number):
+            if stop > start:
+                part = {name: values[start:stop] for name, values in extra.items()}
+                spans.append(self._score_span(facts.slice(start, stop), part))
+            if tick:
+                self._tick(tick)
+        return spans
+
+    def _score_span(self, facts: Facts, extra: Extra) -> ScoredSpan:
+        assigned = self._protocols.assign(facts)
+        scores = self._triage.score(facts, assigned.keys, extra)
+        alert = self._triage.alerts(facts, scores, self._mutes.hidden(facts, scores))
+        self.memories.observe(facts, assigned, scores, alert)
+        return ScoredSpan(assigned.names, scores, alert)
+
+    def _tick(self, tick: Tick) -> None:
+        for learner in self._learners.values():
+            learner.tick(tick)
+        self._emit(Notice("tick", dict(vars(tick))))
+
+    def apply(self, control: Control) -> None:
+        for name, learner in self._learners.items():
+            try:
+                learner.apply(control)
+            except (KeyError, TypeError, ValueError) as error:
+                # The journal is never edited, so a malformed entry must not stop the shard.
+                _log.warning("%s skipped journal entry %d: %r", name, control.number, error)
+
+    def snapshot(self) -> dict[str, bytes]:
+        states = {name: learner.snapshot() for name, learner in self._learners.items()}
+        states["clock"] = self._clock.snapshot()
+        return {
+            f"{name}/{k}": value for name, state in states.items() for k, value in state.items()
+        }
+
+    def restore(self, states: Mapping[str, Mapping[str, bytes]]) -> None:
+        self._clock.restore(states["clock"])
+        for name, learner in self._learners.items():
+            if name in states:
+                learner.restore(states[name])
+
+
+def score_table(spans: list[ScoredSpan]) -> pa.Table:
+    """Join spans into the columns that are stored with their rows."""
+    columns = {
+        "protocol": pa.concat_arrays([span.protocols.cast(pa.string()) for span in spans]),
+        "score": np.concatenate([span.scores.score for span in spans]),
+        "rarity": np.concatenate([span.scores.rarity for span in spans], dtype=np.float32),
+        "alert": np.concatenate([span.alert for span in spans]),
+    }
+    for name in spans[0].scores.trace:
+        columns[name] = np.concatenate([span.scores.trace[name] for span in spans])
+    return pa.table(columns)

@@ -1,0 +1,37 @@
+"""How far a shard has read the control journal. It is kept in the shard's checkpoint."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+KEY = "journal"
+_KEPT_PLACES = 10_000
+
+
+class JournalProgress(msgspec.Struct):
+    applied: int = 0  # the last control's number
+    # For replay: controls up to a number were applied just before the row with this seq.
+    places: list[tuple[int, int]] = []
+
+    @classmethod
+    def of(cls, checkpoint: Mapping[str, bytes]) -> "JournalProgress":
+        return msgspec.json.decode(checkpoint[KEY], type=cls) if KEY in checkpoint else cls()
+
+    def advance(self, number: int, seq: int) -> None:
+        if self.places and self.places[-1][1] == seq:
+            self.places.pop()
+        self.applied = number
+        self.places = [*self.places[1 - _KEPT_PLACES :], (number, seq)]
+
+    def snapshot(self) -> dict[str, bytes]:
+        return {KEY: msgspec.json.encode(self)}
+
+
+def by_chain(checkpoint: Mapping[str, bytes]) -> dict[int, dict[str, dict[str, bytes]]]:
+    """Unfold the keys `<chain>/<learner>/<key>`."""
+    chains: dict[int, dict[str, dict[str, bytes]]] = {}
+    for name, value in checkpoint.items():
+        if name != KEY:
+            chain_id, learner, key = name.split("/", 2)
+            chains.setdefault(int(chain_id), {}).setdefault(learner, {})[key] = value
+    return chains

@@ -1,0 +1,57 @@
+"""Ageing and indexing, on a thread beside the writer's."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from storage import ShardWriter
+from storage.index import ShardIndex
+
+
+class Upkeep:
+    """Runs after each `wake`. A failure is raised on the writer's thread, by `merges`."""
+
+    def __init__(self, writer: ShardWriter, index: ShardIndex) -> None:
+        self._writer = writer
+        self._index = index
+        self._working = threading.Lock()
+        self._wanted = threading.Event()
+        self._stopping = False
+        self._failure: Exception | None = None
+        self._merged = self._told = 0
+        self._thread = threading.Thread(target=self._run, name="golem-upkeep", daemon=True)
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    def merges(self) -> int:
+        """Count the index merges since the last call."""
+        if self._failure is not None:
+            raise self._failure
+        told, self._told = self._told, self._merged
+        return self._told - told
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._working:
+            yield
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wanted.set()
+        self._index.interrupt()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while self._wanted.wait() and not self._stopping:
+            self._wanted.clear()
+            try:
+                with self._working:
+                    self._writer.maintain()
+                    self._merged += self._index.maintain()
+            except Exception as error:
+                self._failure = error
+                return
+            if self._stopping:
+                return

@@ -1,0 +1,64 @@
+"""Fixtures for every test folder."""
+
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from tests.support import real_data_folder
+
+settings.register_profile(
+    "golem", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("golem")
+
+
+def pytest_configure():
+    for name in [name for name in os.environ if name.startswith(("GOLEM_", "BARDO_"))]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real blocks and labels."""
+    return real_data_folder()
+
+
+@pytest.fixture
+def grimoire(tmp_path):
+    """An empty store with default settings."""
+    from pipeline import Grimoire
+    from pipeline.core.config import GolemConfig
+
+    return Grimoire(tmp_path / "store", config=GolemConfig())
+
+
+@pytest.fixture(scope="session")
+def real_grimoire(real_data, tmp_path_factory):
+    """The real mainnet blocks, then the exploits. Shared: copy the folder before changing it."""
+    from pipeline import Grimoire
+    from pipeline.core.config import GolemConfig
+
+    shared = Grimoire(tmp_path_factory.mktemp("real") / "store", config=GolemConfig())
+    shared.ingest(real_data / "blocks/mainnet.jsonl.gz", real_data / "labelled/exploits.jsonl.gz")
+    return shared
+
+
+@pytest.fixture
+def golem(tmp_path):
+    """Run the command in this process, on the `grimoire` fixture's store unless told another.
+
+    The result has `exit_code`, `stdout`, `stderr`, and `rows` when `--json` was given.
+    """
+    from pipeline.cli.main import main
+
+    def run(*args, data_dir=tmp_path / "store", **options):
+        words = ["--data-dir", str(data_dir), *map(str, args)]
+        result = CliRunner().invoke(main, words, catch_exceptions=False, **options)
+        if "--json" in args:
+            result.rows = [json.loads(line) for line in result.stdout.splitlines()]
+        return result
+
+    return run
