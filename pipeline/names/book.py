@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from pipeline.core.config import GolemConfig
+from pipeline.facts.features import describe
 from pipeline.names.chains import Chain
 from pipeline.names.lists import Place, Token, read_abis, read_protocols, read_tokens
 from pipeline.names.signatures import Signature
@@ -41,12 +42,23 @@ class Names:
         return found[0].name if found else None
 
     def event(self, topic0: str | None) -> str | None:
-        found = self.layouts(topic0)
+        """Name an event by its first topic, or by the start of it that a feature keeps."""
+        if not topic0:
+            return None
+        found = self.layouts(topic0) or [
+            layouts[0]
+            for key, layouts in self._signatures.items()
+            if len(topic0) < len(key) == 66 and key.startswith(topic0)
+        ]
         return found[0].name if found else None
 
     def layouts(self, topic0: str | None) -> list[Signature]:
         """List the events with this topic, the user's first. They differ in what is indexed."""
         return self._signatures.get(topic0 or "", [])
+
+    def feature(self, packed: int) -> str:
+        """Say a behaviour's feature in words."""
+        return describe(packed, selector_name=self.function, event_name=self.event)
 
     def token(self, chain_id: int, address: str | None) -> Token | None:
         """Look a token up. An address of None is the chain's native unit."""
