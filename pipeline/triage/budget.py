@@ -3,7 +3,7 @@
 A row is an alert if fewer recent rows scored as high as the budget allowed in the same time. Both
 sides decay alike. Alerts spent ahead of the budget raise the bar and unspent ones lower it, which
 holds the rate while traffic changes faster than the counts forget. A row that outscores all
-recent ones always passes: no flood of earlier alerts can silence it.
+recent ones, or stands far above the usual bar, passes however much has been spent.
 """
 
 import math
@@ -23,14 +23,14 @@ _STEP_SECONDS: Final = 60.0
 # A hole in the data earns no more than this; else a sparse file would be all alerts.
 _LONGEST_GAP_SECONDS: Final = 600.0
 # The budget starts as if this much time had passed.
-_HEAD_START_SECONDS: Final = 3 * 3600.0
+_HEAD_START_SECONDS: Final = 1800.0
 # Being this part of a day's budget ahead or behind moves the allowance by a factor of e.
 _SLACK_DAYS: Final = 0.15
-_MOST_SLACKS: Final = 4.0
+_MOST_UNSPENT_DAYS, _MOST_OWED_DAYS = 0.6, 1.2
 
 _REMEMBERED_ALERTS: Final = 512
-# A repeat must beat its earlier alert by this much to be news.
-_ESCALATION_LEVELS: Final = 3 * LEVELS_A_POINT
+# "Far above" the bar, or above the earlier alert that a row repeats.
+_FAR_LEVELS: Final = 3 * LEVELS_A_POINT
 
 _ROWS, _TIME, _ELAPSED, _OWED, _PASSED = range(5)
 _SENDER, _ACT, _WHEN, _LEVEL = range(4)
@@ -79,7 +79,8 @@ def _choose(
         level = levels[row]
         if level < 0 or per_day == 0:
             continue
-        if at_least[level] < allowed:
+        outstanding = level > _FAR_LEVELS and at_least[level - _FAR_LEVELS] < per_day / 3
+        if outstanding or at_least[level] < allowed:
             now = int(totals[_TIME])
             if _repeats(recent, senders[row], acts[row], now - repeat_seconds, level):
                 continue
@@ -90,7 +91,7 @@ def _choose(
             totals[_PASSED] += 1
             if totals[_ROWS] > warm_up_rows or watched[row]:
                 alerts[row] = True
-                totals[_OWED] = min(totals[_OWED] + 1 / per_day, _MOST_SLACKS * _SLACK_DAYS * 2)
+                totals[_OWED] = min(totals[_OWED] + 1 / per_day, _MOST_OWED_DAYS)
                 allowed = _allowance(totals, per_day)
         for lower in range(level + 1):
             at_least[lower] += 1
@@ -112,7 +113,7 @@ def _advance(at_least: Floats, totals: Floats, per_day: float, time: int) -> Non
         at_least[level] = at_least[level] * decay if at_least[level] > 1e-6 else 0.0
     totals[_TIME] = time
     totals[_ELAPSED] = totals[_ELAPSED] * decay + gap
-    totals[_OWED] = max(totals[_OWED] - gap / _DAY, -_MOST_SLACKS * _SLACK_DAYS)
+    totals[_OWED] = max(totals[_OWED] - gap / _DAY, -_MOST_UNSPENT_DAYS)
 
 
 @njit(inline="always")
@@ -122,5 +123,5 @@ def _repeats(recent: Integers, sender: int, act: int, since: float, level: int) 
     for entry in range(_REMEMBERED_ALERTS):
         same = (recent[entry, _SENDER] == sender) | (recent[entry, _ACT] == act)
         lately = recent[entry, _WHEN] > since
-        found |= same & lately & (level < recent[entry, _LEVEL] + _ESCALATION_LEVELS)
+        found |= same & lately & (level < recent[entry, _LEVEL] + _FAR_LEVELS)
     return found

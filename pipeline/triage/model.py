@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hdc import Vector
 from hdc.memory.hedge import Hedge
 from pipeline.core.config import GolemConfig
-from pipeline.core.errors import StoreError
+from pipeline.core.errors import ConfigError, StoreError
 from pipeline.engine.learner import Tick
 from pipeline.facts.columns import Facts
 from pipeline.triage.budget import Budget
@@ -23,6 +23,7 @@ from pipeline.triage.signals import SIGNALS
 from pipeline.triage.signals.episode import Episode
 from pipeline.triage.weights import (
     DETAIL_PREFIX,
+    EXTENSION_PREFIX,
     SIGNAL_PREFIX,
     WEIGHT_PREFIX,
     WEIGHTS,
@@ -65,6 +66,7 @@ class Triage:
 
     def __init__(self, config: GolemConfig, chain_id: int, spread: int = 1) -> None:
         self._config, self._chain_id = config.triage, chain_id
+        _require_known_signals(self._config.weights)
         self._history, self._rarity = History(), Rarity()
         self._signals = [kind() for kind in SIGNALS]
         self._budget = Budget(
@@ -96,8 +98,8 @@ class Triage:
     ) -> Scores:
         """Score each row, then learn it. `extra` holds extensions' strengths, by signal name."""
         strengths, trace = self._measure(facts, protocols)
-        for name in sorted(extra or ()):
-            strengths[name] = _rounded(ramp((extra or {})[name], 0, 1), _STRENGTH_STEPS)
+        for name, values in sorted((extra or {}).items()):
+            strengths[name] = _rounded(ramp(values, 0, 1), _STRENGTH_STEPS)
         evidence = facts.hash_prefix * (_TIE_POINTS / 2**64)
         multipliers = self._hedge.weights
         for name, strength in strengths.items():
@@ -181,6 +183,15 @@ class Triage:
         owned = {name: part.arrays() for name, part in parts.items()}
         owned |= {signal.name: signal.arrays() for signal in self._signals}
         return {f"{name}.{key}": array for name in owned for key, array in owned[name].items()}
+
+
+def _require_known_signals(weights: Mapping[str, float]) -> None:
+    for name in weights:
+        if name not in WEIGHTS and not name.startswith(EXTENSION_PREFIX):
+            raise ConfigError(
+                f"triage.weights names no signal called {name!r}; there are "
+                f"{', '.join(WEIGHTS)}, and {EXTENSION_PREFIX}NAME for an extension's"
+            )
 
 
 def _rounded(values: NDArray[Any], steps: int) -> Column:

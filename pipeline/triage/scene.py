@@ -34,6 +34,7 @@ _MATURE_ROWS = 1000
 # Past this many calls a contract is established, whoever deployed it.
 _ESTABLISHED_CALLS = 16
 _BUSY_GAS = 300_000
+_DUST_WEI = 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +59,26 @@ class Scene:
         return len(self.rows)
 
     @cached_property
-    def flows(self) -> Flows:
+    def agent(self) -> Keys:
+        """The callee, if it is the sender's own or is new and silent; else the sender."""
         unknown = self.is_call & (self.earlier_calls == 0) & ~self.callee_logs
-        agent = np.where((self.deployed_ago >= 0) | unknown, self.callee, self.facts.sender)
-        return net_flows(self.facts, self.move_row, agent)
+        return np.where((self.deployed_ago >= 0) | unknown, self.callee, self.facts.sender)
+
+    @cached_property
+    def flows(self) -> Flows:
+        return net_flows(self.facts, self.move_row, self.agent)
+
+    @cached_property
+    def sender_paid(self) -> Flags:
+        """Whether the sender's side sent ether, or ended with less of some token."""
+        flows = self.flows
+        lost = marked(flows.row[flows.by_sender & (flows.net < 0)], len(self))
+        return lost | (self.facts.value >= _DUST_WEI)
+
+    @cached_property
+    def unpaid(self) -> Floats:
+        """What value moved counts for: half if the sender paid, as in a trade or a withdrawal."""
+        return np.where(self.sender_paid, 0.5, 1.0)
 
     @cached_property
     def log_gas(self) -> Floats:

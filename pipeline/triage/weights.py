@@ -9,32 +9,32 @@ from typing import Final, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-# Printed by `python -m benchmarks.fit_triage`.
+# Printed by `python -m benchmarks triage`.
 FITTED: Final = {
-    "heuristic": 2.0,
-    "surprise": 0.5,
-    "prediction": 0.5,
-    "novelty": 0.5,
-    "size": 2.0,
-    "gain": 3.0,
-    "drain": 2.0,
-    "reserves": 1.0,
-    "mint": 1.0,
-    "loan": 2.0,
-    "cycles": 3.0,
-    "newcomer": 2.0,
-    "fresh": 2.5,
-    "own_contract": 4.0,
-    "admin": 1.0,
-    "burst": 0.5,
+    "heuristic": 1.7,
+    "surprise": 0.8,
+    "prediction": 1.0,
+    "novelty": 1.0,
+    "size": 2.9,
+    "gain": 2.9,
+    "drain": 2.5,
+    "reserves": 3.5,
+    "mint": 0.7,
+    "loan": 1.8,
+    "cycles": 2.7,
+    "newcomer": 2.6,
+    "fresh": 3.9,
+    "own_contract": 5.0,
+    "admin": 1.8,
+    "burst": 0.7,
 }
 
-WATCH_POINTS: Final = 12.0
-EXTENSION_POINTS: Final = 3.0
+WATCH_POINTS: Final = 16.0
+EXTENSION_POINTS: Final = 5.0
 MAX_WATCHES: Final = 16_384
 
 # Episodes and watches come from the reader, so no public data can fit them.
-WEIGHTS: Final = {**FITTED, "episode": 3.0, "watch": WATCH_POINTS}
+WEIGHTS: Final = {**FITTED, "episode": 4.0, "watch": WATCH_POINTS}
 
 CONSEQUENCE: Final = ("size", "gain", "drain", "reserves", "mint", "loan")
 """The signals that measure value moved."""

@@ -1,14 +1,19 @@
 """The `[triage]` section."""
 
-import msgspec
+from typing import Annotated
 
-from pipeline.core.config.section import Amount, Count, Section
+import msgspec
+from msgspec import Meta
+
+from pipeline.core.config.section import Count, Section
+
+Points = Annotated[float, Meta(ge=0, le=100)]
 
 
 class TriageConfig(Section):
     """Scoring and the alert budget."""
 
-    alerts_per_day: Amount = 50
+    alerts_per_day: Annotated[float, Meta(ge=0, le=1e9)] = 50
     warm_up_rows: Count = 1000
     repeat_seconds: Count = 86_400
-    weights: dict[str, Amount] = msgspec.field(default_factory=dict)
+    weights: dict[str, Points] = msgspec.field(default_factory=dict)

@@ -13,6 +13,7 @@ from pipeline.triage.scene import AMOUNT_SPREAD, Arrays, Scene
 from pipeline.triage.signals.base import Reading, Signal
 
 _ANY_LOSS = 0.15
+_MANY_LOSSES = 0.25
 
 
 class Drain(Signal):
@@ -36,6 +37,9 @@ class Drain(Signal):
         size = np.maximum(scene.flow_size[lost] * (1 - routine / 2), for_holder)
         sizes = flows.one_way[lost] * (_ANY_LOSS + (1 - _ANY_LOSS) * size)
         strength, loss = strongest(sizes, rows, len(scene))
+        # One holder may be paying out; several at once have usually had their approvals abused.
+        victims = np.bincount(rows[flows.one_way[lost]], minlength=len(scene))
+        strength = np.minimum(strength + _MANY_LOSSES * ramp(victims, 1, 6), 1)
         # Only a transfer's receiver is in topic 2; a wrap names its one party in topic 1.
         receiving = facts.move_from[moves] != flows.party[lost]
         receiving &= facts.move_kind[moves] == MoveKind.TOKEN
@@ -43,4 +47,4 @@ class Drain(Signal):
             "topic": picked(4 * facts.move_log[moves] + 1 + receiving, loss),
             "bits": picked(amounts, loss) / np.log(2),
         }
-        return Reading(strength, details)
+        return Reading(strength * scene.unpaid, details)

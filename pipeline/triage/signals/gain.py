@@ -6,7 +6,6 @@ from pipeline.triage.ragged import picked, strongest
 from pipeline.triage.scene import Scene
 from pipeline.triage.signals.base import Reading, Signal
 
-_DUST_WEI = 1e15
 # A gain in a token with no history still counts a little.
 _ANY_GAIN = 0.15
 
@@ -16,8 +15,7 @@ class Gain(Signal):
 
     def measure(self, scene: Scene) -> Reading:
         facts, flows = scene.facts, scene.flows
-        free = flows.by_sender & flows.one_way & flows.fungible & (flows.net > 0)
-        free &= ~(facts.value[flows.row] >= _DUST_WEI)
+        free = flows.by_sender & flows.fungible & (flows.net > 0) & ~scene.sender_paid[flows.row]
         sizes = free * (_ANY_GAIN + (1 - _ANY_GAIN) * scene.flow_size)
         strength, flow = strongest(sizes, flows.row, len(scene))
         details = {

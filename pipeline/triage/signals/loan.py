@@ -25,7 +25,8 @@ class Loan(Signal):
         loan &= (facts.move_kind[lent] == MoveKind.TOKEN) & (
             facts.move_kind[repaid] == MoveKind.TOKEN
         )
-        loan &= facts.move_from[lent] != facts.move_to[lent]
+        lender, rows = facts.move_from[lent], scene.move_row[lent]
+        loan &= (lender != facts.move_to[lent]) & (lender != scene.agent[rows])
         sizes = loan * (_ANY_LOAN + (1 - _ANY_LOAN) * scene.move_size[lent])
-        strength, best = strongest(sizes, scene.move_row[lent], len(scene))
+        strength, best = strongest(sizes, rows, len(scene))
         return Reading(strength, {"log": picked(facts.move_log[lent], best)})

@@ -32,4 +32,4 @@ class Reserves(Signal):
             "log": picked(sync - facts.log_offsets[rows], pool),
             "percent": np.floor(100 * taken),
         }
-        return Reading(ramp(taken, 0.2, 0.9), details)
+        return Reading(ramp(taken, 0.2, 0.9) * scene.unpaid, details)

@@ -15,4 +15,4 @@ class Size(Signal):
         facts = scene.facts
         doublings = (np.log1p(facts.move_amount) - scene.token.mean) / np.log(2)
         details = {"log": picked(facts.move_log, move), "doublings": picked(doublings, move)}
-        return Reading(strength, details)
+        return Reading(strength * scene.unpaid, details)

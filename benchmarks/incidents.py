@@ -1,0 +1,90 @@
+"""Real incidents among ordinary mainnet traffic, scored in one pass in chain order."""
+
+import gzip
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline.core.config import GolemConfig
+from pipeline.engine.chain import ChainModel, score_table
+from pipeline.facts import Facts
+from pipeline.sources.records import decode_objects
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+TOPS = (1e-4, 1e-3, 1e-2)
+
+Record = dict[str, Any]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    facts: Facts
+    scored: pa.Table
+    incident: NDArray[np.int64]  # a number for each incident; -1 for an ordinary row
+    sampled: Flags  # ordinary, and without the rest of its block, as the incidents are
+    foreign: Flags  # an incident of another chain; these come last, and no fit sees them
+
+    def incidents(self, *, foreign: bool = False) -> NDArray[np.int64]:
+        return np.unique(self.incident[(self.incident >= 0) & (self.foreign == foreign)])
+
+    def found(self, scores: Floats, incidents: NDArray[np.int64]) -> Flags:
+        """Whether each incident has a row in each of `TOPS`, shaped (incidents, tops).
+
+        It must be so among all ordinary rows and among the sampled ones, so that being alone in
+        a block earns nothing.
+        """
+        crowds = [np.sort(scores[crowd])[::-1] for crowd in (self.incident < 0, self.sampled)]
+        bars = [max(crowd[int(len(crowd) * top)] for crowd in crowds) for top in TOPS]
+        best = np.array([scores[self.incident == incident].max() for incident in incidents])
+        return best[:, None] > np.array(bars)
+
+
+def load_corpus() -> Corpus:
+    if not DATA.is_dir():
+        sys.exit("the real chain data is not in ../shared/data")
+    exploits = list(_loose("labelled/exploits.jsonl.gz"))
+    sampled = {_hash(record): record for record in _loose("labelled/sampled.jsonl.gz")}
+    mainnet = {_hash(record): record for record in _loose("blocks/mainnet.jsonl.gz")} | sampled
+    mainnet |= {_hash(record): record for record in exploits if record["chain_id"] == 1}
+    foreign = [record for record in exploits if record["chain_id"] != 1]
+    records = sorted(mainnet.values(), key=_place) + foreign
+
+    facts = Facts.of(decode_objects(records, source="corpus"))
+    if len(facts) != len(records):
+        sys.exit(f"only {len(facts)} of {len(records)} transactions could be read")
+    scored = score_table(ChainModel(GolemConfig(), 1, 1, lambda _: None).score(facts, {}))
+    cases = [(r["chain_id"] != 1, r["incident"]) if "incident" in r else None for r in records]
+    numbers = {case: number for number, case in enumerate(sorted(set(cases) - {None}))}
+    incident = np.array([numbers.get(case, -1) for case in cases])
+    drawn = np.array([_hash(record) in sampled for record in records])
+    return Corpus(facts, scored, incident, drawn & (incident < 0), facts.chain_id != 1)
+
+
+def _loose(name: str) -> Iterator[Record]:
+    with gzip.open(DATA / name) as lines:
+        for record in map(json.loads, lines):
+            if "block" not in record:
+                yield record
+                continue
+            block = record["block"]
+            shared = {"chain_id": record["chain_id"], "timestamp": int(block["timestamp"], 16)}
+            for transaction, receipt in zip(block["transactions"], record["receipts"], strict=True):
+                yield {**shared, "transaction": transaction, "receipt": receipt}
+
+
+def _hash(record: Record) -> str:
+    return str(record["transaction"]["hash"])
+
+
+def _place(record: Record) -> list[int]:
+    keys = ("blockNumber", "transactionIndex")
+    return [int(record["receipt"].get(key) or record["transaction"][key], 16) for key in keys]
