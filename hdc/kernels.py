@@ -6,10 +6,10 @@ Nothing here checks a shape or a bound. Python callers use the wrappers in `hdc`
 from typing import Any, Final
 
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 
+from hdc.lanes import LANES, ctpop, load, spread, store
 from hdc.vectors import WORDS, Vector
 
 # Typed constants: a bare literal is signed, and uint64 with int64 gives float64.
@@ -21,9 +21,35 @@ _FIRST: Final = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND: Final = np.uint64(0x94D049BB133111EB)
 _STEPS: Final = np.arange(1, WORDS + 1, dtype=np.uint64) * GOLDEN
 
-SCRATCH_ROWS: Final = 66
-"""`encode_row` needs a uint64 scratch array of shape (SCRATCH_ROWS, WORDS)."""
-_CARRY: Final = SCRATCH_ROWS - 1
+SCRATCH_ROWS: Final = 64
+"""`encode_row` needs a contiguous uint64 scratch array of shape (SCRATCH_ROWS, WORDS)."""
+
+
+@njit`` kernels.
+
+Nothing here checks a shape or a bound. Python callers use the wrappers in `hdc`.
+"""
+
+from typing import Any, Final
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from hdc.lanes import LANES, ctpop, load, spread, store
+from hdc.vectors import WORDS, Vector
+
+# Typed constants: a bare literal is signed, and uint64 with int64 gives float64.
+ZERO: Final = np.uint64(0)
+ONE: Final = np.uint64(1)
+ALL: Final = np.uint64(2**64 - 1)
+GOLDEN: Final = np.uint64(0x9E3779B97F4A7C15)
+_FIRST: Final = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND: Final = np.uint64(0x94D049BB133111EB)
+_STEPS: Final = np.arange(1, WORDS + 1, dtype=np.uint64) * GOLDEN
+
+SCRATCH_ROWS: Final = 64
+"""`encode_row` needs a contiguous uint64 scratch array of shape (SCRATCH_ROWS, WORDS)."""
 
 
 @intrinsic
@@ -37,7 +63,7 @@ def _ctpop(typing_context: Any, word: Any) -> Any:
 @njit(cache=True, nogil=True)
 def popcount(word: np.uint64) -> int:
     """The number of set bits of a uint64, as an int64."""
-    count: int = _ctpop(word)  # type: ignore[call-arg]
+    count: int = ctpop(word)
     return count
 
 
@@ -82,65 +108,69 @@ def break_ties(above: Vector, tied: Vector) -> None:
 def encode_row(features: NDArray[np.uint64], out: Vector, scratch: Vector) -> None:
     """Write into `out` the bitwise majority of the item vectors of `features`.
 
-    Row p of `scratch` holds bit p of 10,240 counters. They start at such a value that the top
-    row turns on exactly where more than half of the items have a one.
+    Each bit has a counter, sliced into planes: four in registers, any higher ones in `scratch`.
+    It starts at such a value that it overflows exactly where most of the items have a one.
     """
     count = features.size
-    top = 2
-    while (1 << top) <= count // 2:
-        top += 1
-    start = (1 << top) - (count // 2 + 1)
-    for plane in range(top + 1):
-        fill = ALL if (start >> plane) & 1 else ZERO
-        for word in range(WORDS):
-            scratch[plane, word] = fill
-    for first in range(0, count, 4):
-        if first + 1 == count:
-            _count_one(mix(features[first]), scratch)
-        else:
-            _count_four(features, first, scratch)
-        for plane in range(2, top + 1):
-            for word in range(WORDS):
-                held, carry = scratch[plane, word], scratch[_CARRY, word]
-                scratch[plane, word] = held ^ carry
-                scratch[_CARRY, word] = held & carry
-    for word in range(WORDS):
-        out[word] = scratch[top, word]
+    planes = 4
+    while (1 << planes) <= count // 2:
+        planes += 1
+    start = (1 << planes) - (count // 2 + 1)
+    for word in range(0, WORDS, LANES):
+        steps, majority = load(_STEPS, word), spread(ZERO)
+        ones, twos = _plane(start, 0), _plane(start, 1)
+        fours, eights = _plane(start, 2), _plane(start, 3)
+        for plane in range(4, planes):
+            store(scratch, plane * WORDS, _plane(start, plane))
+        done = 0
+        while done < count:
+            if done + 4 <= count:
+                a, b = _item(features[done], steps), _item(features[done + 1], steps)
+                c, d = _item(features[done + 2], steps), _item(features[done + 3], steps)
+                ones, first = _add_three(ones, a, b)
+                ones, second = _add_three(ones, c, d)
+                twos, carry = _add_three(twos, first, second)
+                done += 4
+            else:
+                carry = _item(features[done], steps)
+                ones, carry = ones ^ carry, ones & carry
+                twos, carry = twos ^ carry, twos & carry
+                done += 1
+            fours, carry = fours ^ carry, fours & carry
+            eights, carry = eights ^ carry, eights & carry
+            for plane in range(4, planes):
+                held = load(scratch, plane * WORDS)
+                store(scratch, plane * WORDS, held ^ carry)
+                carry = held & carry
+            majority = majority | carry
+        # A tie is one short of overflowing: every plane is on.
+        tied = ones & twos & fours & eights
+        for plane in range(4, planes):
+            tied = tied & load(scratch, plane * WORDS)
+        store(out, word, majority)
+        store(scratch, word, tied)
     if count % 2 == 0:
-        # A tie is one short of the top row: every lower row is on.
-        for plane in range(1, top):
-            for word in range(WORDS):
-                scratch[0, word] &= scratch[plane, word]
         break_ties(out, scratch[0])
 
 
-@njit(cache=True, nogil=True)
-def _count_one(state: np.uint64, scratch: Vector) -> None:
-    for word in range(WORDS):
-        item, ones, twos = item_word(state, word), scratch[0, word], scratch[1, word]
-        scratch[0, word] = ones ^ item
-        scratch[1, word] = twos ^ (ones & item)
-        scratch[_CARRY, word] = twos & ones & item
+@njit(nogil=True, forceinline=True)
+def _plane(number: int, plane: int) -> Any:
+    return spread(ALL if (number >> plane) & 1 else ZERO)
 
 
-@njit(cache=True, nogil=True)
-def _count_four(features: NDArray[np.uint64], first: int, scratch: Vector) -> None:
-    """Add two to four items to the two low rows by carry-save adders; leave the carry of four."""
-    last = features.size - 1
-    state_a, state_b = mix(features[first]), mix(features[first + 1])
-    state_c, state_d = mix(features[min(first + 2, last)]), mix(features[min(first + 3, last)])
-    keep_c = ALL if first + 2 <= last else ZERO
-    keep_d = ALL if first + 3 <= last else ZERO
-    for word in range(WORDS):
-        a, b = item_word(state_a, word), item_word(state_b, word)
-        c, d = item_word(state_c, word) & keep_c, item_word(state_d, word) & keep_d
-        ones, twos = scratch[0, word], scratch[1, word]
-        carry_ab = (a & b) | (ones & (a ^ b))
-        ones ^= a ^ b
-        carry_cd = (c & d) | (ones & (c ^ d))
-        scratch[0, word] = ones ^ c ^ d
-        scratch[1, word] = twos ^ carry_ab ^ carry_cd
-        scratch[_CARRY, word] = (carry_ab & carry_cd) | (twos & (carry_ab ^ carry_cd))
+@njit(nogil=True, forceinline=True)
+def _item(key: np.uint64, steps: Any) -> Any:
+    """`item_word` for a whole set of lanes."""
+    words = spread(mix(key)) + steps
+    words = (words ^ (words >> spread(30))) * spread(_FIRST)
+    words = (words ^ (words >> spread(27))) * spread(_SECOND)
+    return words ^ (words >> spread(31))
+
+
+@njit(nogil=True, forceinline=True)
+def _add_three(a: Any, b: Any, c: Any) -> Any:
+    """A carry-save adder: the sum and the carry of three bits."""
+    return a ^ b ^ c, (a & b) | (c & (a ^ b))
 
 
 @njit(cache=True, nogil=True)
