@@ -25,41 +25,6 @@ SCRATCH_ROWS: Final = 64
 """`encode_row` needs a contiguous uint64 scratch array of shape (SCRATCH_ROWS, WORDS)."""
 
 
-@njit`` kernels.
-
-Nothing here checks a shape or a bound. Python callers use the wrappers in `hdc`.
-"""
-
-from typing import Any, Final
-
-import numpy as np
-from numba import njit
-from numpy.typing import NDArray
-
-from hdc.lanes import LANES, ctpop, load, spread, store
-from hdc.vectors import WORDS, Vector
-
-# Typed constants: a bare literal is signed, and uint64 with int64 gives float64.
-ZERO: Final = np.uint64(0)
-ONE: Final = np.uint64(1)
-ALL: Final = np.uint64(2**64 - 1)
-GOLDEN: Final = np.uint64(0x9E3779B97F4A7C15)
-_FIRST: Final = np.uint64(0xBF58476D1CE4E5B9)
-_SECOND: Final = np.uint64(0x94D049BB133111EB)
-_STEPS: Final = np.arange(1, WORDS + 1, dtype=np.uint64) * GOLDEN
-
-SCRATCH_ROWS: Final = 64
-"""`encode_row` needs a contiguous uint64 scratch array of shape (SCRATCH_ROWS, WORDS)."""
-
-
-@intrinsic
-def _ctpop(typing_context: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.uint64), generate
-
-
 @njit(cache=True, nogil=True)
 def popcount(word: np.uint64) -> int:
     """The number of set bits of a uint64, as an int64."""

@@ -90,3 +90,13 @@ def store(typing_context: Any, array: Any, start: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, typed, arguments), align=8)
 
     return (types.void(array, types.intp, _lanes), generate) if _is_words(array) else None
+
+
+@_intrinsic
+def ctpop(typing_context: Any, word: Any) -> Any:
+    """The popcount instruction, which LLVM vectorises where the CPU can."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
