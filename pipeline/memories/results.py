@@ -1,0 +1,146 @@
+"""What the memory verbs return. Times are chain time in Unix seconds."""
+
+from typing import Literal
+
+import msgspec
+
+
+class _Result(msgspec.Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Found(_Result, frozen=True):
+    """A transaction that fits a description."""
+
+    hash: str
+    chain_id: int
+    block_number: int
+    time: int | None
+    protocol: str | None
+    score: float
+    concepts: list[str]  # every word that describes it, asked for or not
+    match: float  # cosine with the description: 1 when it holds nothing else
+
+
+class FeatureShift(_Result, frozen=True):
+    """The share of transactions with a feature, before and after."""
+
+    feature: str
+    before: float
+    after: float
+
+    def __str__(self) -> str:
+        return f"{self.feature} {self.before:.0%} → {self.after:.0%}"
+
+
+class Drift(_Result, frozen=True):
+    """One window of traffic, compared with those before it."""
+
+    chain_id: int
+    protocol: str | None  # None for the whole chain
+    time: int  # when the window closed
+    from_block: int
+    to_block: int
+    severity: Literal["healthy", "warning", "critical"]
+    distance: float  # beyond what sampling explains
+    p_value: float
+    trend: float | None  # the change in distance since the last window
+    transactions: int  # those sampled from the window
+    moved: list[FeatureShift]  # largest first; empty when healthy
+
+
+class Period(_Result, frozen=True):
+    """A stretch of one chain: a regime, or a time when the terms of `when` held."""
+
+    chain_id: int
+    from_time: int
+    to_time: int
+    from_block: int
+    to_block: int
+    signals: dict[str, str | None]  # the level held longest; None is unknown
+    name: str  # the nearest named regime, else the signals that stand out
+    similarity: float | None  # cosine with the named regime, None if there is none near
+
+
+class Attention(_Result, frozen=True):
+    """The signal weights that come back with a regime."""
+
+    chain_id: int
+    regime: str
+    weights: dict[str, float]
+
+
+class Recollection(_Result, frozen=True):
+    """An episode: an alert or a labelled case."""
+
+    hash: str
+    chain_id: int
+    block_number: int | None
+    time: int | None
+    stage: Literal["staging", "long_term"]
+    label: str | None
+    note: str | None
+    protocol: str | None
+    concepts: list[str]
+    strength: float
+    similarity: float | None  # cosine with the cue, if there was one
+    confidence: float | None  # similarity × strength
+    completed: bool  # staging filled a gap in long-term memory
+
+
+class Advice(_Result, frozen=True):
+    """How a strategy has done in a regime."""
+
+    strategy: str
+    regime: str
+    fit: float  # -1 to 1, shrunk towards 0 when outcomes are few
+    mean_outcome: float
+    outcomes: int
+
+
+class Verdict(_Result, frozen=True):
+    voter: str
+    position: str
+    confidence: float
+    trust: float
+
+
+class Consensus(_Result, frozen=True):
+    """The merged verdicts on one case."""
+
+    case: str
+    position: str | None  # None on a tie
+    share: float
+    disagreement: float  # 0 when unanimous, 1 on a tie
+    shares: dict[str, float]
+    verdicts: list[Verdict]
+    outcome: str | None  # what the case turned out to be, once settled
+
+
+class Legacy(_Result, frozen=True):
+    """What a legacy file holds."""
+
+    path: str
+    size_bytes: int
+    generations: int
+    lessons: int
+    regimes: int
+    strategies: int
+    new_generations: int  # those that an import added to this store
+
+
+class AncestorSighting(_Result, frozen=True):
+    lesson: str
+    generations_back: int
+    likeness: float  # estimated cosine with the ancestor's case
+
+
+class Familiarity(_Result, frozen=True):
+    """What the memories say of one transaction, for `explain`."""
+
+    verdict: Literal["familiar", "new mix", "unknown"]
+    novelty: float  # 0 is a repeat, 1 is made of unknown parts
+    unknown_parts: list[str]
+    concepts: list[str]
+    ancestors: list[AncestorSighting]
+    lines: list[str]  # the same in plain words
