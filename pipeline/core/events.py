@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from pipeline.core.errors import UsageError
+from pipeline.core.messages import Alert
 from pipeline.core.taint import TaintedString
 from pipeline.core.tiers import CognitiveTier
 
@@ -77,11 +78,7 @@ class HeartbeatComplete(Payload, frozen=True):
 
 class TriageAlert(Payload, frozen=True):
     kind = "triage_alert"
-    chain_id: int
-    hash: str
-    block_number: int
-    score: float
-    reasons: tuple[TaintedString, ...]
+    alert: Alert
 
 
 class MemoryNotice(Payload, frozen=True):
@@ -104,7 +101,6 @@ class EpisodesConsolidated(MemoryNotice, frozen=True):
 class IndexMerged(Payload, frozen=True):
     kind = "index_merged"
     shard: int
-    details: Mapping[str, Any]
 
 
 class InferenceStart(Payload, frozen=True):

@@ -1,0 +1,1 @@
+"""Golem's tools for an LLM agent, over the Model Context Protocol."""
