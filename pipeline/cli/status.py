@@ -43,7 +43,7 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
     yield "  warm", f"{size(tiers.warm_bytes)}, {tiers.warm_rows:,} rows"
     yield (
         "  cold",
-        f"{size(tiers.cold_bytes)}, {tiers.cold_rows:,} rows, files {tiers.cold_files:,}",
+        f"{size(tiers.cold_bytes)}, {tiers.cold_rows:,} rows, files {tiers.cold_files}",
     )
     yield "  index", f"{size(tiers.index_bytes)}, {tiers.index_behaviours:,} behaviours merged"
     for number, gap in enumerate(reversed(status.gaps[-_SHOWN_GAPS:])):

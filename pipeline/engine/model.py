@@ -124,7 +124,7 @@ def _logged_signals(facts: Facts) -> Extra:
     """Give the extensions' signals as they were logged: the extensions may answer otherwise now."""
     rows = facts.transactions
     return {
-        name.removeprefix(_EXTENSION_PREFIX): np.array(rows[name].fill_null(np.nan), np.float32)
+        name.removeprefix("signal_"): np.array(rows[name].fill_null(np.nan), np.float32)
         for name in rows.column_names
         if name.startswith(_EXTENSION_PREFIX)
     }

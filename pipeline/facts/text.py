@@ -36,7 +36,7 @@ def buffers(column: pa.Array | pa.ChunkedArray) -> tuple[Offsets, Characters]:
 
 
 @numba.njit(cache=True, nogil=True)
-def _eight_characters(characters: Characters, start: int) -> Any:
+def eight_characters(characters: Characters, start: int) -> Any:
     at = np.uint64(start)
     word = np.uint64(0)
     for place in range(8):
@@ -64,7 +64,7 @@ def address_keys(offsets: Offsets, characters: Characters) -> Keys:
             continue
         key = nonzero = np.uint64(0)
         for part in range(5):
-            word = _eight_characters(characters, end - 40 + 8 * part)
+            word = eight_characters(characters, end - 40 + 8 * part)
             nonzero |= word ^ np.uint64(_ZEROS)
             key = (key ^ word) * np.uint64(KEY_MULTIPLIER)
             key ^= key >> np.uint64(29)
@@ -95,7 +95,7 @@ def leading_words(offsets: Offsets, characters: Characters, count: int) -> NDArr
                 continue
             negative = characters[at] >= ord("8")
             padding = np.uint64(_EFFS) if negative else np.uint64(_ZEROS)
-            while at < end and _eight_characters(characters, at) == padding:
+            while at < end and eight_characters(characters, at) == padding:
                 at += 8
             size = 0.0
             while at < end:

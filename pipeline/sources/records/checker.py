@@ -1,6 +1,6 @@
-"""Turn lists of JSON values into typed columns, noting which records are at fault."""
+"""Turn columns of text into typed columns, noting which records are at fault."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,16 +34,15 @@ class Checker:
             self.fault(np.asarray(column.is_null()) & rows, lambda _: f"{name} is missing")
         return column
 
-    def hex(self, name: str, values: Sequence[str | None], size: int = kernels.ANY_SIZE) -> Any:
+    def hex(self, name: str, column: pa.Array, size: int = kernels.ANY_SIZE) -> Any:
         """Check 0x text of `size` bytes, and put it in lower case."""
-        column = pa.array(values, pa.string())
         offsets, characters = buffers(column)
         verdicts = kernels.check_hex(offsets, characters, size)
         empty = offsets[1:] == offsets[:-1]
         if verdicts.any():
             wanted = "whole bytes" if size == kernels.ANY_SIZE else f"{size} bytes long"
             for verdict, problem in ((kernels.NOT_HEX, "0x hex"), (kernels.WRONG_SIZE, wanted)):
-                self._refuse(verdicts == verdict, f"{name} is not {problem}", values)
+                self._refuse(verdicts == verdict, f"{name} is not {problem}", column)
             column = pc.ascii_lower(column)
         if np.count_nonzero(empty) > column.null_count:
             blank = "0x" if size == kernels.ANY_SIZE else None
@@ -53,7 +52,7 @@ class Checker:
     def integer(
         self,
         name: str,
-        values: Sequence[Any],
+        values: pa.Array,
         kind: pa.DataType,
         *,
         most: int | None = None,
@@ -71,7 +70,7 @@ class Checker:
         absent = ~known | larger
         return pa.array(numbers, kind, mask=absent if absent.any() else None)
 
-    def amount(self, name: str, values: Sequence[Any]) -> Any:
+    def amount(self, name: str, values: pa.Array) -> Any:
         """Read quantities of up to 256 bits into decimal text."""
         limbs, known = self._quantities(name, values)
         offsets, characters = kernels.decimal_text(limbs, known)
@@ -80,13 +79,9 @@ class Checker:
         return pa.Array.from_buffers(pa.string(), len(known), parts)
 
     def _quantities(
-        self, name: str, values: Sequence[Any]
+        self, name: str, values: pa.Array
     ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
-        try:
-            column = pa.array(values, pa.string())
-        except pa.ArrowTypeError:
-            column = pa.array([hex(v) if isinstance(v, int) else v for v in values], pa.string())
-        offsets, characters = buffers(column)
+        offsets, characters = buffers(values)
         limbs, verdicts = kernels.parse_quantities(offsets, characters)
         if verdicts.any():
             problem = "is not a whole number of 0 or more, in 0x hex or decimal"
@@ -94,10 +89,9 @@ class Checker:
             self._refuse(verdicts == kernels.TOO_LARGE, f"{name} is wider than 256 bits", values)
         return limbs, offsets[1:] > offsets[:-1]
 
-    def _refuse(self, rows: NDArray[np.bool_], problem: str, values: Sequence[Any]) -> None:
-        self.fault(rows, lambda row: f"{problem}: {_shortened(values[row])}")
+    def _refuse(self, rows: NDArray[np.bool_], problem: str, values: pa.Array) -> None:
+        self.fault(rows, lambda row: f"{problem}: {_shortened(values[row].as_py())}")
 
 
-def _shortened(value: object) -> str:
-    text = hex(value) if isinstance(value, int) and abs(value) >> 256 else repr(value)
-    return text if len(text) <= 80 else f"{text[:79]}…"
+def _shortened(text: str) -> str:
+    return repr(text if len(text) <= 80 else f"{text[:79]}…")

@@ -4,13 +4,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
-from pipeline.sources.records.entries import Entry, MalformedError, entry_of
+from pipeline.sources.limits import MAX_NESTING, TOO_DEEP
+from pipeline.sources.records.entries import REJECTED, Entry, MalformedError, entry_of
+from pipeline.sources.records.kernels import deepest_nesting
+from pipeline.sources.records.regular import Line, spelled_if_regular
 from pipeline.sources.records.shapes import Record
+from pipeline.sources.records.spelled import spelled_of
 from pipeline.sources.records.tables import tabulate
-from storage.batch import Batch, RecordKind
-
-Line = bytes | bytearray | memoryview
+from storage.batch import Batch
 
 _EXCERPT_BYTES = 200
 _CAUSE_CHARACTERS = 400
@@ -34,8 +38,12 @@ def decode_lines(
         if line_numbers is None
         else zip(line_numbers, lines, strict=True)
     )
-    numbered = [(n, line) for n, line in places if _excerpt(line) or bytes(line).strip()]
-    return _decode(numbered, _decode_json, _excerpt, source, chain_id)
+    numbered = [(n, line) for n, line in places if line[:1] == b"{" or bytes(line).strip()]
+    if spelled := spelled_if_regular([line for _, line in numbered]):
+        batch, causes = tabulate(spelled, _origins(source, numbered, {}), chain_id)
+        if not causes:
+            return batch
+    return _decode(numbered, _parse_line, _excerpt, source, chain_id)
 
 
 def decode_objects(
@@ -57,34 +65,57 @@ def _decode(
     source: str,
     chain_id: int | None,
 ) -> Batch:
-    entries = []
-    for _, item in numbered:
+    entries: list[Entry] = []
+    rejects: dict[int, tuple[str, str]] = {}
+    for position, (_, item) in enumerate(numbered):
         try:
-            entries.append(entry_of(parse(item), chain_id))
-        except (msgspec.DecodeError, MalformedError, UnicodeError, RecursionError) as error:
-            entries.append(_reject(_cause(error), excerpt(item)))
-    lines = [line for line, _ in numbered]
-    batch, causes = tabulate(entries, source, lines)
-    if causes:
+            entries.append(entry_of(parse(item)))
+        except (msgspec.DecodeError, MalformedError, UnicodeError) as error:
+            entries.append(REJECTED)
+            rejects[position] = _cause(error), excerpt(item)
+    while True:
+        origins = _origins(source, numbered, rejects)
+        batch, causes = tabulate(spelled_of(entries), origins, chain_id)
+        if not causes:
+            return batch
         for position, cause in causes.items():
-            entries[position] = _reject(cause, excerpt(numbered[position][1]))
-        batch, _ = tabulate(entries, source, lines)
-    return batch
+            entries[position] = REJECTED
+            rejects[position] = cause, excerpt(numbered[position][1])
+
+
+def _origins(
+    source: str, numbered: Sequence[tuple[int, Any]], rejects: Mapping[int, tuple[str, str]]
+) -> dict[str, pa.Array]:
+    """Give the columns that say where each record came from, and why it was rejected."""
+    causes: list[str | None] = [None] * len(numbered)
+    excerpts = causes.copy()
+    for position, (cause, excerpt) in rejects.items():
+        causes[position] = _storable(cause[:_CAUSE_CHARACTERS])
+        excerpts[position] = _storable(excerpt[:_EXCERPT_BYTES])
+    return {
+        "source": pa.repeat(_storable(source), len(numbered)),
+        "line": pa.array([line for line, _ in numbered], pa.int64()),
+        "cause": pa.array(causes, pa.string()),
+        "excerpt": pa.array(excerpts, pa.string()),
+    }
+
+
+def _parse_line(line: Line) -> Record:
+    if deepest_nesting(np.frombuffer(bytes(line), np.uint8)) > MAX_NESTING:
+        raise MalformedError(TOO_DEEP)
+    return _decode_json(line)
 
 
 def _excerpt(line: Line) -> str:
     return str(line[:_EXCERPT_BYTES], "utf-8", "replace").strip()
 
 
-def _reject(cause: str, excerpt: str) -> Entry:
-    cause = cause[:_CAUSE_CHARACTERS].encode(errors="replace").decode()
-    return Entry(RecordKind.REJECT, cause=cause, excerpt=excerpt[:_EXCERPT_BYTES])
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _cause(error: Exception) -> str:
     text = str(error)
-    if isinstance(error, RecursionError):
-        return "the JSON is nested too deeply"
     if isinstance(error, UnicodeError):
         return "the line is not UTF-8 text"
     if "truncated" in text and isinstance(error, msgspec.DecodeError):

@@ -15,45 +15,31 @@ class MalformedError(ValueError):
 
 
 class Entry(msgspec.Struct, gc=False):
-    """One row of the batch's record table, before its values are checked."""
+    """A record whose parts belong together, before its values are checked."""
 
     kind: RecordKind
-    chain_id: Quantity = None
-    block_number: Quantity = None
-    block_hash: str | None = None
-    timestamp: Quantity = None
+    record: Record
     transactions: Sequence[Transaction] = ()
     receipts: Sequence[Receipt] = ()
-    block: Block | None = None
-    signals: str | None = None
-    cause: str | None = None
-    excerpt: str | None = None
 
 
-def entry_of(record: Record, default_chain_id: int | None) -> Entry:
+REJECTED = Entry(RecordKind.REJECT, Record())
+
+
+def entry_of(record: Record) -> Entry:
     parts = (record.block, record.transaction, record.retract_above, record.signals)
     if parts.count(None) != len(parts) - 1:
         raise MalformedError(
             "a record needs exactly one of the keys block, transaction, retract_above and signals"
         )
-    chain_id = first_known(record.chain_id, default_chain_id)
-    if chain_id is None:
-        raise MalformedError("chain_id is missing; add it to the record, or pass --chain")
     if record.block is not None:
-        return _block_entry(chain_id, record.block, record)
+        return _block_entry(record.block, record)
     if record.transaction is not None:
-        return _loose_entry(chain_id, record.transaction, record)
-    if record.signals is not None:
-        signals = msgspec.json.encode(record.signals).decode()
-        return Entry(RecordKind.SIGNALS, chain_id, timestamp=record.timestamp, signals=signals)
-    return Entry(RecordKind.RETRACT, chain_id, record.retract_above)
+        return _loose_entry(record.transaction, record)
+    return Entry(RecordKind.RETRACT if record.signals is None else RecordKind.SIGNALS, record)
 
 
-def first_known(first: Quantity, second: Quantity) -> Quantity:
-    return second if first is None else first
-
-
-def _loose_entry(chain_id: Quantity, transaction: Transaction, record: Record) -> Entry:
+def _loose_entry(transaction: Transaction, record: Record) -> Entry:
     receipt = record.receipt or _NO_RECEIPT
     for name, own, told in (
         ("hash", transaction.hash, receipt.transaction_hash),
@@ -65,39 +51,20 @@ def _loose_entry(chain_id: Quantity, transaction: Transaction, record: Record) -
                 f"the receipt does not match its transaction: {name} is {told!r:.80}, "
                 f"not {own!r:.80}"
             )
-    return Entry(
-        RecordKind.LOOSE,
-        chain_id,
-        first_known(transaction.block_number, receipt.block_number),
-        transaction.block_hash or receipt.block_hash,
-        first_known(record.timestamp, transaction.block_timestamp),
-        (transaction,),
-        (receipt,),
-    )
+    return Entry(RecordKind.LOOSE, record, (transaction,), (receipt,))
 
 
-def _block_entry(chain_id: Quantity, block: Block, record: Record) -> Entry:
+def _block_entry(block: Block, record: Record) -> Entry:
     transactions = block.transactions
     hashes = [transaction.hash for transaction in transactions]
-    if len(set(hashes)) < len(hashes) and None not in hashes:
+    known = [tx_hash.lower() for tx_hash in hashes if tx_hash]
+    if len(set(known)) < len(known):
         raise MalformedError("the block lists a transaction twice")
     _require_place("a transaction", transactions, block)
     if record.receipts is None:
-        receipts = [_NO_RECEIPT] * len(transactions)
-    else:
-        _require_place("a receipt", record.receipts, block)
-        receipts = _in_order(record.receipts, hashes)
-    timestamp = first_known(block.timestamp, record.timestamp)
-    return Entry(
-        RecordKind.BLOCK,
-        chain_id,
-        block.number,
-        block.hash,
-        timestamp,
-        transactions,
-        receipts,
-        block,
-    )
+        return Entry(RecordKind.BLOCK, record, transactions, [_NO_RECEIPT] * len(transactions))
+    _require_place("a receipt", record.receipts, block)
+    return Entry(RecordKind.BLOCK, record, transactions, _in_order(record.receipts, hashes))
 
 
 def _require_place(what: str, parts: Sequence[Transaction | Receipt], block: Block) -> None:

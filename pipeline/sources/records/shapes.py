@@ -1,4 +1,9 @@
-"""The JSON that a record may hold, spelled as a node spells it. Other keys are skipped."""
+"""The JSON that a record may hold, spelled as a node spells it. Other keys are skipped.
+
+The scanner reads its keys from these structs too. A nested field is named as its `Node`.
+"""
+
+from typing import Annotated
 
 import msgspec
 
@@ -12,7 +17,7 @@ class Shape(msgspec.Struct, rename="camel", gc=False):
 
 class Log(Shape, gc=False):
     address: str
-    topics: tuple[str, ...] = ()
+    topics: Annotated[tuple[str, ...], msgspec.Meta(max_length=4)] = ()
     data: str | None = None
     log_index: Quantity = None
 

@@ -1,7 +1,6 @@
-"""Lay entries out as the batch's three tables, a column at a time."""
+"""Check spelled records a column at a time, and lay them out as the batch's three tables."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.sources.records.checker import ADDRESS_BYTES, HASH_BYTES, Checker
-from pipeline.sources.records.entries import Entry
-from pipeline.sources.records.shapes import Block, Log, Receipt, Transaction
+from pipeline.sources.records.spelled import Columns, Spelled
 from storage.batch import (
     LOG_SCHEMA,
     RECORD_SCHEMA,
@@ -23,44 +21,34 @@ from storage.batch import (
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999; a time in milliseconds is above it
 _MAX_HEIGHT = 2**62  # leaves room to add to it
-_MAX_TOPICS = 4
-_NO_BLOCK = Block(0, "", [])
+_NO_TEXT = pa.scalar(None, pa.string())
 
 
 def tabulate(
-    entries: Sequence[Entry], source: str, lines: Sequence[int]
+    spelled: Spelled, origins: Mapping[str, pa.Array], chain_id: int | None
 ) -> tuple[Batch, dict[int, str]]:
-    """Return the batch and each faulty entry's cause. With any fault, the batch is unfit."""
+    """Return the batch and each faulty record's cause. With any fault, the batch is unfit."""
     causes: dict[int, str] = {}
-    transactions = list(chain.from_iterable([entry.transactions for entry in entries]))
-    receipts = list(chain.from_iterable([entry.receipts for entry in entries]))
-    log_lists = [receipt.logs for receipt in receipts]
-    log_counts = pa.array([None if logs is None else len(logs) for logs in log_lists], pa.int32())
-    tx_offsets = offsets_of(np.array([len(entry.transactions) for entry in entries], np.int64))
+    tx_offsets = offsets_of(spelled.tx_counts)
 
     def locate_transaction(row: int) -> tuple[int, str]:
         record, place = _owner(tx_offsets, row)
-        return record, f"transaction {place}: " if entries[record].block else ""
+        return record, f"transaction {place}: " if spelled.kinds[record] == RecordKind.BLOCK else ""
 
     def locate_log(row: int) -> tuple[int, str]:
         transaction, place = _owner(log_offsets, row)
         record, name = locate_transaction(transaction)
         return record, f"{name}log {place}: "
 
-    log_offsets = offsets_of(log_counts.fill_null(0).to_numpy())
-    records = _record_columns(entries, Checker(causes, lambda row: (row, "")))
-    records["tx_count"] = pa.array(np.diff(tx_offsets), pa.int32())
-    records["source"] = pa.repeat(source.encode(errors="replace").decode(), len(entries))
-    records["line"] = pa.array(lines, pa.int64())
+    log_offsets = offsets_of(spelled.log_counts.fill_null(0).to_numpy())
+    records = _record_columns(spelled, chain_id, Checker(causes, lambda row: (row, "")))
     check = Checker(causes, locate_transaction)
-    rows = _transaction_columns(transactions, receipts, check)
+    rows = _transaction_columns(spelled.transactions, spelled.receipts, check)
     rows |= _inherited_columns(records, rows["tx_index"], tx_offsets, check)
-    rows["log_count"] = log_counts
-    logs = list(chain.from_iterable(filter(None, log_lists)))
     batch = Batch(
-        pa.table(records, RECORD_SCHEMA),
-        pa.table(rows, TRANSACTION_SCHEMA),
-        pa.table(_log_columns(logs, Checker(causes, locate_log)), LOG_SCHEMA),
+        pa.table({**records, **origins}, RECORD_SCHEMA),
+        pa.table({**rows, "log_count": spelled.log_counts}, TRANSACTION_SCHEMA),
+        pa.table(_log_columns(spelled.logs, Checker(causes, locate_log)), LOG_SCHEMA),
     )
     return batch, causes
 
@@ -70,69 +58,73 @@ def _owner(offsets: Indices, row: int) -> tuple[int, int]:
     return parent, row - int(offsets[parent])
 
 
-def _record_columns(entries: Sequence[Entry], check: Checker) -> dict[str, Any]:
-    kinds = np.array([entry.kind for entry in entries], np.uint8)
-    blocks = [entry.block or _NO_BLOCK for entry in entries]
-    heights = [entry.block_number for entry in entries]
-    times = [entry.timestamp for entry in entries]
+def _either(first: pa.Array, columns: Columns, field: str) -> pa.Array:
+    return pc.coalesce(first, columns(field)) if first.null_count else first
+
+
+def _record_columns(spelled: Spelled, chain_id: int | None, check: Checker) -> dict[str, Any]:
+    kinds, record, block = spelled.kinds, spelled.records, spelled.blocks
+    transaction, receipt = spelled.transactions, spelled.receipts
+    heights = pc.coalesce(block("number"), record("retract_above"))
+    hashes, times = block("hash"), pc.coalesce(block("timestamp"), record("timestamp"))
+    if (loose := kinds == RecordKind.LOOSE).any():
+        own = pa.array(offsets_of(spelled.tx_counts)[:-1], mask=~loose)
+        heights, hashes = (
+            pc.coalesce(told, _either(transaction(field), receipt, field).take(own))
+            for told, field in ((heights, "block_number"), (hashes, "block_hash"))
+        )
+        times = pc.coalesce(times, transaction("block_timestamp").take(own))
+    chain_ids = record("chain_id")
+    if chain_id is not None:
+        chain_ids = pc.if_else(
+            kinds == RecordKind.REJECT, _NO_TEXT, chain_ids.fill_null(f"{chain_id}")
+        )
     columns = {
         "kind": pa.array(kinds),
-        "chain_id": check.integer("chain_id", [e.chain_id for e in entries], pa.int64()),
+        "tx_count": pa.array(spelled.tx_counts, pa.int32()),
+        "chain_id": check.integer("chain_id", chain_ids, pa.int64()),
         "block_number": check.integer("the block number", heights, pa.int64(), most=_MAX_HEIGHT),
-        "block_hash": check.hex("the block hash", [e.block_hash for e in entries], HASH_BYTES),
-        "parent_hash": check.hex("parentHash", [b.parent_hash for b in blocks], HASH_BYTES),
+        "block_hash": check.hex("the block hash", hashes, HASH_BYTES),
+        "parent_hash": check.hex("parentHash", block("parent_hash"), HASH_BYTES),
         "timestamp": check.integer("timestamp (seconds)", times, pa.int64(), most=_LAST_SECOND),
-        "miner": check.hex("miner", [b.miner for b in blocks], ADDRESS_BYTES),
-        "gas_used": check.integer("gasUsed", [b.gas_used for b in blocks], pa.uint64()),
-        "gas_limit": check.integer("gasLimit", [b.gas_limit for b in blocks], pa.uint64()),
-        "base_fee_per_gas": check.amount("baseFeePerGas", [b.base_fee_per_gas for b in blocks]),
-        "signals": pa.array([entry.signals for entry in entries], pa.string()),
-        "cause": pa.array([entry.cause for entry in entries], pa.string()),
-        "excerpt": pa.array([entry.excerpt for entry in entries], pa.string()),
+        "miner": check.hex("miner", block("miner"), ADDRESS_BYTES),
+        "gas_used": check.integer("gasUsed", block("gas_used"), pa.uint64()),
+        "gas_limit": check.integer("gasLimit", block("gas_limit"), pa.uint64()),
+        "base_fee_per_gas": check.amount("baseFeePerGas", block("base_fee_per_gas")),
+        "signals": record("signals"),
     }
-    for name, needed in (
-        ("chain_id", kinds != RecordKind.REJECT),
-        ("block_number", kinds <= RecordKind.RETRACT),
-        ("block_hash", kinds == RecordKind.BLOCK),
-    ):
-        check.require(name.replace("block_", "the block "), columns[name], needed)
+    check.require("chain_id (or --chain)", columns["chain_id"], kinds != RecordKind.REJECT)
+    check.require("the block number", columns["block_number"], kinds <= RecordKind.RETRACT)
+    check.require("the block hash", columns["block_hash"], kinds == RecordKind.BLOCK)
     return columns
 
 
-def _transaction_columns(
-    transactions: list[Transaction], receipts: list[Receipt], check: Checker
-) -> dict[str, Any]:
-    def either(own: list[Any], field: str) -> list[Any]:
-        if None not in own:
-            return own
-        pairs = zip(own, receipts, strict=True)
-        return [getattr(receipt, field) if value is None else value for value, receipt in pairs]
-
-    hashes = either([t.hash for t in transactions], "transaction_hash")
-    senders = either([t.sender for t in transactions], "sender")
-    indices = either([t.transaction_index for t in transactions], "transaction_index")
-    prices = [
-        r.effective_gas_price or t.gas_price for r, t in zip(receipts, transactions, strict=True)
-    ]
+def _transaction_columns(transaction: Columns, receipt: Columns, check: Checker) -> dict[str, Any]:
+    hashes = _either(transaction("hash"), receipt, "transaction_hash")
+    senders = _either(transaction("sender"), receipt, "sender")
+    indices = _either(transaction("transaction_index"), receipt, "transaction_index")
+    prices = _either(receipt("effective_gas_price"), transaction, "gas_price")
+    callees = transaction("to")
     # Some nodes spell a creation's missing callee "0x".
-    callees = [None if t.to == "0x" else t.to for t in transactions]
-    created = [r.contract_address for r in receipts]
-    nonces = [t.nonce for t in transactions]
+    if pc.any(creations := pc.equal(callees, "0x")).as_py():
+        callees = pc.if_else(creations, _NO_TEXT, callees)
     return {
         "hash": check.require("hash", check.hex("hash", hashes, HASH_BYTES)),
         "from_address": check.require("from", check.hex("from", senders, ADDRESS_BYTES)),
         "to_address": check.hex("to", callees, ADDRESS_BYTES),
         "tx_index": check.integer("transactionIndex", indices, pa.int64()),
         # A few chains put a key above the 64-bit count; the transaction is still worth keeping.
-        "nonce": check.integer("nonce", nonces, pa.uint64(), drop_larger=True),
-        "value": check.amount("value", [t.value for t in transactions]),
-        "input": check.hex("input", [t.input for t in transactions]),
-        "gas": check.integer("gas", [t.gas for t in transactions], pa.uint64()),
+        "nonce": check.integer("nonce", transaction("nonce"), pa.uint64(), drop_larger=True),
+        "value": check.amount("value", transaction("value")),
+        "input": check.hex("input", transaction("input")),
+        "gas": check.integer("gas", transaction("gas"), pa.uint64()),
         "gas_price": check.amount("the gas price", prices),
-        "tx_type": check.integer("type", [t.type for t in transactions], pa.int64()),
-        "gas_used": check.integer("gasUsed", [r.gas_used for r in receipts], pa.uint64()),
-        "status": check.integer("status", [r.status for r in receipts], pa.int8(), most=1),
-        "contract_address": check.hex("contractAddress", created, ADDRESS_BYTES),
+        "tx_type": check.integer("type", transaction("type"), pa.int64()),
+        "gas_used": check.integer("gasUsed", receipt("gas_used"), pa.uint64()),
+        "status": check.integer("status", receipt("status"), pa.int8(), most=1),
+        "contract_address": check.hex(
+            "contractAddress", receipt("contract_address"), ADDRESS_BYTES
+        ),
     }
 
 
@@ -152,21 +144,14 @@ def _inherited_columns(
     }
 
 
-def _log_columns(logs: list[Log], check: Checker) -> dict[str, Any]:
-    topics = [log.topics for log in logs]
-    counts = np.fromiter(map(len, topics), np.int64, len(topics))
-    check.fault(counts > _MAX_TOPICS, lambda row: f"{counts[row]} topics; a log has at most 4")
-    offsets = offsets_of(counts)
-    check_topics = Checker(check.causes, lambda row: check.locate(_owner(offsets, row)[0]))
-    flat = check_topics.hex("a topic", list(chain.from_iterable(topics)), HASH_BYTES)
-    check_topics.require("a topic", flat)
-    addresses = check.hex("address", [log.address for log in logs], ADDRESS_BYTES)
-    return {
-        "log_index": check.integer("logIndex", [log.log_index for log in logs], pa.int64()),
-        "address": check.require("address", addresses),
-        **{
-            f"topic{place}": flat.take(pa.array(offsets[:-1] + place, mask=counts <= place))
-            for place in range(_MAX_TOPICS)
-        },
-        "data": check.hex("data", [log.data for log in logs]),
+def _log_columns(log: Columns, check: Checker) -> dict[str, Any]:
+    columns = {
+        "log_index": check.integer("logIndex", log("log_index"), pa.int64()),
+        "address": check.require("address", check.hex("address", log("address"), ADDRESS_BYTES)),
+        "data": check.hex("data", log("data")),
     }
+    for name in ("topic0", "topic1", "topic2", "topic3"):
+        columns[name] = check.hex(name, log(name), HASH_BYTES)
+        if columns[name].null_count > log(name).null_count:
+            check.require(name, columns[name], np.asarray(log(name).is_valid()))
+    return columns

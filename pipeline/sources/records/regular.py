@@ -1,0 +1,124 @@
+"""The fast route from lines to columns, for blocks and loose transactions as nodes write them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline.facts.text import Characters, address_keys, buffers
+from pipeline.sources.limits import MAX_NESTING
+from pipeline.sources.records import scanner
+from pipeline.sources.records.scanner import Node
+from pipeline.sources.records.spelled import Columns, Spelled
+from storage.batch import Indices, RecordKind
+
+Line = bytes | bytearray | memoryview
+
+_BYTES_AN_OBJECT = 64  # no real transaction, receipt or log is shorter
+_MAX_BYTES = 2**30  # spans are 32-bit
+
+_key_table = cache(scanner.key_table)
+
+
+@dataclass(frozen=True)
+class _Objects:
+    text: Characters
+    nodes: NDArray[np.uint8]
+    spans: NDArray[np.int32]
+
+    def rows(self, node: Node) -> Indices:
+        return np.flatnonzero(self.nodes == node)
+
+    def has(self, node: Node, rows: Indices, field: str) -> NDArray[np.bool_]:
+        lengths = self.spans[rows, _slot(node, field), 1]
+        return np.asarray((lengths >= 0) | (lengths == scanner.OPENED))
+
+    def columns(self, node: Node, rows: Indices) -> Columns:
+        @cache
+        def column(field: str) -> pa.Array:
+            offsets, characters, validity = scanner.gather(
+                self.text, self.spans, rows, _slot(node, field)
+            )
+            parts = [pa.py_buffer(part) for part in (validity, offsets, characters)]
+            return pa.Array.from_buffers(pa.string(), len(rows), parts)
+
+        return column
+
+
+def _slot(node: Node, field: str) -> int:
+    if field.startswith("topic"):
+        return scanner.FIRST_TOPIC_SLOT + int(field[-1])
+    return scanner.SHAPES[node].__struct_fields__.index(field)
+
+
+def spelled_if_regular(lines: Sequence[Line]) -> Spelled | None:
+    """Give None unless every line is a block or a transaction with its own receipts, in order."""
+    objects = _scan(lines)
+    if objects is None:
+        return None
+    records, blocks = objects.rows(Node.RECORD), objects.rows(Node.BLOCK)
+    transactions, receipts = objects.rows(Node.TRANSACTION), objects.rows(Node.RECEIPT)
+    whole = objects.has(Node.RECORD, records, "block")
+    tx_counts = _counts(records, transactions)
+    expected = {"receipts": whole, "transaction": ~whole, "receipt": ~whole}
+    if not (
+        len(records) == len(lines)
+        and all(
+            (objects.has(Node.RECORD, records, field) == expected.get(field, False)).all()
+            for field in (*expected, "retract_above", "signals")
+        )
+        and objects.has(Node.BLOCK, blocks, "transactions").all()
+        and np.array_equal(tx_counts, _counts(records, receipts))
+    ):
+        return None
+    block_rows = np.full(len(records), -1, np.int64)
+    block_rows[whole] = blocks
+    logs, unknown = objects.rows(Node.LOG), ~objects.has(Node.RECEIPT, receipts, "logs")
+    spelled = Spelled(
+        kinds=np.where(whole, RecordKind.BLOCK, RecordKind.LOOSE).astype(np.uint8),
+        tx_counts=tx_counts,
+        log_counts=pa.array(_counts(receipts, logs), pa.int32(), mask=unknown),
+        records=objects.columns(Node.RECORD, records),
+        blocks=objects.columns(Node.BLOCK, block_rows),
+        transactions=objects.columns(Node.TRANSACTION, transactions),
+        receipts=objects.columns(Node.RECEIPT, receipts),
+        logs=objects.columns(Node.LOG, logs),
+    )
+    return spelled if _parts_agree(spelled) else None
+
+
+def _scan(lines: Sequence[Line]) -> _Objects | None:
+    parts: list[Any] = [line[:-1] if line[-1:] == b"\n" else line for line in lines]
+    text = np.frombuffer(b"\n".join([*parts, scanner.PADDING]), np.uint8)
+    if len(text) > _MAX_BYTES:
+        return None
+    room = len(text) // _BYTES_AN_OBJECT + 1
+    nodes = np.empty(room, np.uint8)
+    spans = np.empty((room, scanner.SLOTS, 2), np.int32)
+    count = scanner.scan(text, _key_table(), nodes, spans, np.empty((MAX_NESTING, 2), np.int64))
+    return None if count < 0 else _Objects(text, nodes[:count], spans)
+
+
+def _counts(owners: Indices, members: Indices) -> Indices:
+    """Count each owner's members: objects are numbered in the order of the text."""
+    return np.diff(np.searchsorted(members, owners), append=len(members))
+
+
+def _parts_agree(spelled: Spelled) -> bool:
+    """Say whether every hash and height is spelled the same wherever it is repeated."""
+    owners = np.repeat(np.arange(len(spelled.kinds)), spelled.tx_counts)
+    hashes = spelled.transactions("hash")
+    pairs = [(hashes, spelled.receipts("transaction_hash"))]
+    for field in ("hash", "number"):
+        own, told = spelled.transactions(f"block_{field}"), spelled.receipts(f"block_{field}")
+        block = spelled.blocks(field).take(owners)
+        pairs += [(own, told), (block, pc.coalesce(own, told))]
+    if any(pc.any(pc.not_equal(one, other)).as_py() for one, other in pairs):
+        return False
+    keys = np.sort(address_keys(*buffers(hashes)) + owners.astype(np.uint64))
+    return not (keys[1:] == keys[:-1]).any()
