@@ -1,5 +1,6 @@
 """The one public object. The command line, the web page and the MCP server are faces of it."""
 
+from pipeline.verbs.agent import AgentVerbs
 from pipeline.verbs.backtest import BacktestVerbs
 from pipeline.verbs.demo import DemoVerbs
 from pipeline.verbs.follow import FollowVerbs
@@ -18,6 +19,7 @@ class Grimoire(
     SimilarVerbs,
     BacktestVerbs,
     MemoryVerbs,
+    AgentVerbs,
     StoreVerbs,
 ):
     """A store, and every verb on it. It holds no lock between calls and needs no closing.

@@ -1,7 +1,6 @@
 """What one commit did, for the runtime and the drivers."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from pipeline.engine.learner import Notice
 from storage import Alert, Batch, Counts
@@ -21,5 +20,4 @@ class Report:
     scored: int = 0
     notices: tuple[ChainNotice, ...] = ()  # in order; a merge of the index has chain 0
     alerts: tuple[Alert, ...] = ()  # raised and withdrawn
-    alert_rows: tuple[dict[str, Any], ...] = ()  # the alerted rows as stored, with "reasons"
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, for metrics only

@@ -143,7 +143,6 @@ class ShardEngine:
             scored=int(fresh.sum()),
             notices=notices,
             alerts=committed.alerts,
-            alert_rows=tuple(rows),
             seconds=seconds,
         )
 
