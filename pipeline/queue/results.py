@@ -8,6 +8,8 @@ from pipeline.lookalikes.results import Lookalike
 from pipeline.memories.results import Familiarity
 from pipeline.teaching.results import Label
 
+FlowKind = Literal["value", "transfer", "mint", "burn", "wrap", "unwrap"]
+
 
 class QueueRow(msgspec.Struct, frozen=True, kw_only=True):
     """A transaction worth a look, standing for its look-alikes too."""
@@ -52,7 +54,7 @@ class Amount(msgspec.Struct, frozen=True, kw_only=True):
 class Flow(msgspec.Struct, frozen=True, kw_only=True):
     """One movement of an asset."""
 
-    kind: Literal["value", "transfer", "mint", "burn", "wrap", "unwrap"]
+    kind: FlowKind
     log: int | None  # the position in `Explanation.logs`; None for the transaction's value
     from_address: str
     to_address: str | None  # None for a new contract whose address the source left out

@@ -1,6 +1,8 @@
 """The labels and watches in force, folded from the journal."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
@@ -13,6 +15,7 @@ WATCH_KINDS = ("watch", "unwatch")
 # These two labels are verdicts on the ranking, not categories.
 IMPORTANT = "important"
 BORING = "boring"
+VERDICTS = (IMPORTANT, BORING)
 
 
 class Lesson(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,47 +34,65 @@ class Lesson(msgspec.Struct, frozen=True, kw_only=True):
     stakes: dict[str, float] = {}
     from_address: str | None = None
     to_address: str | None = None
+    outcome: list[str] = []
+
+    @property
+    def key(self) -> tuple[int, str, str]:
+        return self.chain_id, self.hash, self.label
 
 
 class Lessons:
-    """The labels in force, oldest first. A transaction may have several, each name once."""
+    """The labels in force. A transaction may have several, each name once."""
 
     def __init__(self, controls: Iterable[Control] = ()) -> None:
-        self._given: dict[tuple[int, str], dict[str, tuple[Control, Lesson]]] = {}
+        self._given: dict[tuple[int, str], dict[str, Lesson]] = defaultdict(dict)
+        self.times: dict[tuple[int, str, str], int] = {}  # in the order given
         for control in controls:
-            self.apply(control)
+            self._apply(control.kind, control.body, int(control.time))
 
-    def apply(self, control: Control) -> None:
-        if control.kind not in LABEL_KINDS:
-            return
-        body = control.body
-        given = self._given.setdefault((body["chain_id"], body["hash"]), {})
-        if control.kind == "label":
-            given[body["label"]] = control, msgspec.convert(body, Lesson)
-        elif body.get("label") is None:
-            given.clear()
-        else:
-            given.pop(body["label"], None)
+    def foresee(self, entries: Iterable[tuple[str, dict[str, Any]]]) -> None:
+        """Take in entries that are about to be journalled."""
+        for kind, body in entries:
+            self._apply(kind, body, 0)
 
     def all(self) -> list[Lesson]:
-        entries = (entry for given in self._given.values() for entry in given.values())
-        return [lesson for _, lesson in sorted(entries, key=lambda entry: entry[0].number)]
+        """List them oldest first."""
+        return [self._given[chain_id, tx_hash][label] for chain_id, tx_hash, label in self.times]
 
     def of(self, chain_id: int, tx_hash: str) -> list[Lesson]:
-        return [lesson for _, lesson in self._given.get((chain_id, tx_hash), {}).values()]
+        return list(self._given.get((chain_id, tx_hash), {}).values())
 
-    def describe(self, lesson: Lesson, *, quarantined: bool = False) -> Label:
-        control, _ = self._given[lesson.chain_id, lesson.hash][lesson.label]
-        return Label(
+    def _apply(self, kind: str, body: dict[str, Any], time: int) -> None:
+        if kind not in LABEL_KINDS:
+            return
+        given = self._given[body["chain_id"], body["hash"]]
+        for name in [name for name in given if body.get("label") in (None, name)]:
+            del self.times[given.pop(name).key]
+        if kind == "label":
+            lesson = given[body["label"]] = msgspec.convert(body, Lesson)
+            self.times[lesson.key] = time
+
+
+def describe_labels(lessons: Lessons, chosen: list[Lesson]) -> list[Label]:
+    quarantined: set[tuple[int, str, str]] = set()
+    # Only a second category can contradict, and loading the classifier takes a second.
+    if chosen and len({label for *_, label in lessons.times} - set(VERDICTS)) > 1:
+        from pipeline.teaching.categories import Classifier
+
+        quarantined = Classifier(lessons.all()).quarantined
+    return [
+        Label(
             hash=lesson.hash,
             chain_id=lesson.chain_id,
             label=lesson.label,
             note=lesson.note,
             mute=lesson.mute,
             author=lesson.author,
-            time=int(control.time),
-            quarantined=quarantined,
+            time=lessons.times[lesson.key],
+            quarantined=lesson.key in quarantined,
         )
+        for lesson in chosen
+    ]
 
 
 def watches_in_force(controls: Iterable[Control]) -> list[Watch]:

@@ -1,0 +1,33 @@
+"""A place in the queue as it stood at one moment, so that pages neither skip nor repeat."""
+
+import base64
+
+import msgspec
+
+from pipeline.core.errors import UsageError
+
+
+class Moment(msgspec.Struct, frozen=True, array_like=True):
+    """Rows stored later, and labels and watches given later, are left out."""
+
+    next_seqs: list[int]  # by shard
+    journal: int
+    earliest: int | None  # what `since` came to, in Unix seconds
+
+
+class Cursor(msgspec.Struct, frozen=True, array_like=True):
+    moment: Moment
+    filters: int  # a checksum
+    score: float
+    shard: int
+    seq: int
+
+    def encode(self) -> str:
+        return base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).decode().rstrip("=")
+
+    @staticmethod
+    def decode(text: str) -> "Cursor":
+        try:
+            return msgspec.msgpack.decode(base64.urlsafe_b64decode(text + "=="), type=Cursor)
+        except (ValueError, msgspec.DecodeError):
+            raise UsageError(f"{text[:80]!r} is not the cursor of a row of the queue") from None
