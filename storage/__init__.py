@@ -1,5 +1,6 @@
 """Tiers, index, commit and recovery, SQL."""
 
+from storage.admission import Admission
 from storage.batch import Batch
 from storage.errors import (
     DamageError,
@@ -9,9 +10,12 @@ from storage.errors import (
     ShardBusyError,
     StorageError,
 )
+from storage.store import Store
 from storage.values import Alert, Control, Counts, Gap, Limits, SqlResult
+from storage.writer import ShardWriter
 
 __all__ = [
+    "Admission",
     "Alert",
     "Batch",
     "Control",
@@ -23,6 +27,8 @@ __all__ = [
     "Limits",
     "QueryError",
     "ShardBusyError",
+    "ShardWriter",
     "SqlResult",
     "StorageError",
+    "Store",
 ]

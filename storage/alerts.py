@@ -1,0 +1,97 @@
+"""Alerts in the hot tier, and the bounded outbox from which they are sent."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import msgspec
+import pyarrow as pa
+from msgspec.structs import replace
+
+from storage.hot import Entries
+from storage.manifest import Head
+from storage.values import Alert, transaction_alert_id
+
+OUTBOX_LIMIT = 10_000
+_ALERT, _OUTBOX = b"A", b"O"
+_decode = msgspec.msgpack.Decoder(Alert).decode
+
+
+def read_alerts(entries: Entries) -> Iterator[Alert]:
+    return (_decode(value) for _, value in entries.items(_ALERT))
+
+
+def read_outbox(entries: Entries, limit: int | None, after: int) -> list[tuple[int, Alert]]:
+    waiting = islice(entries.items(_OUTBOX, (max(after, 0) + 1).to_bytes(8)), limit)
+    return [(int.from_bytes(key), _decode(value)) for key, value in waiting]
+
+
+class AlertBook:
+    """Changes to the alerts within one commit. `queued` is what they put in the outbox."""
+
+    def __init__(self, entries: Entries, head: Head) -> None:
+        self._entries = entries
+        self._head = head
+        self.queued: list[Alert] = []
+
+    def raise_alert(self, alert: Alert) -> None:
+        """Send an alert unless it stands already, in which case it is only brought up to date."""
+        held = self._get(alert.id)
+        self._head.alerts += held is None
+        if held and not held.withdrawn:
+            self._put(replace(alert, revision=held.revision))
+        else:
+            self._send(replace(alert, withdrawn=False, revision=held.revision + 1 if held else 0))
+
+    def withdraw(self, rows: pa.Table) -> None:
+        """Withdraw the alerts of orphaned rows."""
+        for alert, row in self._of(rows):
+            # An alert that has moved to another height is not this row's any more.
+            if not alert.withdrawn and alert.block_number in (
+                None,
+                rows["block_number"][row].as_py(),
+            ):
+                self._send(replace(alert, withdrawn=True, revision=alert.revision + 1))
+
+    def follow(self, rows: pa.Table) -> None:
+        """Move alerts to where their transactions now stand, raising withdrawn ones again."""
+        for alert, row in self._of(rows):
+            number, block_hash = (
+                rows[name][row].as_py() for name in ("block_number", "block_hash")
+            )
+            milliseconds = rows["block_time"][row].value
+            timestamp = alert.timestamp if milliseconds is None else milliseconds // 1000
+            self.raise_alert(
+                replace(alert, block_number=number, block_hash=block_hash, timestamp=timestamp)
+            )
+
+    def acknowledge(self, number: int) -> None:
+        head = self._head
+        while head.outbox_start <= min(number, head.outbox_end - 1):
+            self._entries.delete(_OUTBOX + head.outbox_start.to_bytes(8))
+            head.outbox_start += 1
+
+    def _of(self, rows: pa.Table) -> Iterator[tuple[Alert, int]]:
+        if self._head.alerts:
+            names = map(
+                transaction_alert_id, rows["chain_id"].to_pylist(), rows["hash"].to_pylist()
+            )
+            for row, name in enumerate(names):
+                if alert := self._get(name):
+                    yield alert, row
+
+    def _get(self, name: str) -> Alert | None:
+        found = self._entries.get(_ALERT + name.encode())
+        return _decode(found) if found else None
+
+    def _put(self, alert: Alert) -> None:
+        self._entries.put(_ALERT + alert.id.encode(), msgspec.msgpack.encode(alert))
+
+    def _send(self, alert: Alert) -> None:
+        head = self._head
+        self._put(alert)
+        self._entries.put(_OUTBOX + head.outbox_end.to_bytes(8), msgspec.msgpack.encode(alert))
+        head.outbox_end += 1
+        self.queued.append(alert)
+        if head.outbox_end - head.outbox_start > OUTBOX_LIMIT:
+            self.acknowledge(head.outbox_start)
+            head.outbox_dropped += 1

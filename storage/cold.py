@@ -1,0 +1,161 @@
+"""The cold tier: Zstd Parquet files in the order of `seq`, one folder a table and chain.
+
+Row groups are small, so that fetching one row decompresses little. A file of transactions
+also carries a copy of its highest-scoring rows, as an Arrow stream that Parquet readers step
+over, because those rows lie in every row group and the queue wants them all at once.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from storage.batch import Indices
+from storage.checked import CheckedFile, CheckedReader, write_checked
+from storage.disk import Disk
+from storage.manifest import Part
+from storage.ranges import Ranges
+from storage.schema import conform, from_ipc, numbers, to_ipc, trace_columns
+from storage.selection import Selection
+
+GROUP_ROWS = {"transactions": 4096, "logs": 8192}
+_OTHER_GROUP_ROWS = 16_384
+_GROUPS_AT_ONCE = 4
+_BEST_ONE_IN = 256
+_FEWEST_BEST = 16
+
+_BLOOM = ("hash", "tx_hash")
+_DELTA = ("seq", "block_number", "block_time", "tx_index", "log_index")
+_DICTIONARY = (
+    *("chain_id", "shard", "block_hash", "to_address", "selector", "protocol", "address"),
+    *("topic0", "tx_type", "status", "facts", "miner", "source"),
+)
+_STATISTICS = ("chain_id", "seq", "block_number", "block_time", "score")
+_PLACE = pa.schema(dict.fromkeys(("seq", "block_number", "block_time"), pa.int64()))
+
+
+def part_name(shard: int, table: str, chain_id: int | None, number: int) -> str:
+    """Give the file's path below `cold/`."""
+    chain = "" if chain_id is None else f"chain_id={chain_id}/"
+    return f"{table}/{chain}{shard:03}-{number:08}.parquet"
+
+
+def _options(schema: pa.Schema, group_rows: int) -> dict[str, Any]:
+    def among(names: Sequence[str]) -> list[str]:
+        return [name for name in names if name in schema.names]
+
+    signals = [name for name in schema.names if name.startswith("signal_")]
+    return {
+        "compression": "zstd",
+        "compression_level": 1,
+        "store_schema": False,
+        "use_dictionary": [*among(_DICTIONARY), *signals],
+        "column_encoding": dict.fromkeys(among(_DELTA), "DELTA_BINARY_PACKED"),
+        "write_statistics": among(_STATISTICS),
+        "bloom_filter_options": {name: {"ndv": group_rows, "fpp": 0.002} for name in among(_BLOOM)},
+    }
+
+
+def _whole_groups(tables: Iterable[pa.Table], group_rows: int) -> Iterator[pa.Table]:
+    waiting: list[pa.Table] = []
+    rows = 0
+    for table in tables:
+        waiting.append(table)
+        rows += table.num_rows
+        if rows >= group_rows * _GROUPS_AT_ONCE:
+            joined, whole = pa.concat_tables(waiting), rows - rows % group_rows
+            yield joined[:whole]
+            waiting, rows = [joined[whole:]], rows - whole
+    if rows:
+        yield pa.concat_tables(waiting)
+
+
+def highest(rows: pa.Table, count: int) -> pa.Table:
+    """Keep the best scores, best first; of equals, the earliest."""
+    return rows.take(np.argsort(-numbers(rows["score"]), kind="stable")[:count])
+
+
+def write_part(
+    disk: Disk,
+    path: Path,
+    tables: Iterable[pa.Table],
+    *,
+    number: int,
+    table: str,
+    chain_id: int | None,
+    most_rows: int,
+) -> Part | None:
+    """Write tables of one schema as a file, unless they have no rows."""
+    import pyarrow.parquet as pq
+
+    group_rows = GROUP_ROWS.get(table, _OTHER_GROUP_ROWS)
+    keep_best = most_rows // _BEST_ONE_IN if table == "transactions" else 0
+    sink, writer, best, places = pa.BufferOutputStream(), None, [], []
+    for rows in _whole_groups(tables, group_rows):
+        writer = writer or pq.ParquetWriter(sink, rows.schema, **_options(rows.schema, group_rows))
+        writer.write_table(rows, row_group_size=group_rows)
+        places.append(np.stack([numbers(column) for column in conform(rows, _PLACE).columns]))
+        if keep_best >= _FEWEST_BEST:
+            best = [highest(pa.concat_tables([*best, highest(rows, keep_best)]), keep_best)]
+    if writer is None:
+        return None
+    writer.close()
+    data = memoryview(sink.getvalue()).cast("B")
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    body = [data[:footer], bytes(-footer % 8), *(to_ipc(rows, "zstd") for rows in best)]
+    seal = write_checked(disk, path, body, data[footer:])
+    seqs, blocks, times = np.concatenate(places, axis=1)
+    return Part(
+        number=number,
+        table=table,
+        chain_id=chain_id,
+        seal=seal,
+        rows=len(seqs),
+        seqs=(int(seqs[0]), int(seqs[-1])),
+        blocks=(int(blocks.min()), int(blocks.max())),
+        newest=int(times.max()) // 1000,
+        trace=trace_columns(writer.schema.names),
+        best=(footer + -footer % 8, seal.body_bytes) if best else None,
+    )
+
+
+class ColdFile(CheckedFile):
+    @cached_property
+    def _metadata(self) -> Any:
+        import pyarrow.parquet as pq
+
+        return pq.read_metadata(CheckedReader(self))
+
+    def _bounds(self, column: str) -> Indices:
+        """Give the least and the greatest value in each row group, as two rows."""
+        metadata = self._metadata
+        position = metadata.schema.names.index(column)
+        groups = (metadata.row_group(group) for group in range(metadata.num_row_groups))
+        statistics = (group.column(position).statistics for group in groups)
+        return np.array([(each.min_raw, each.max_raw) for each in statistics], np.int64).T
+
+    @cached_property
+    def _seq_bounds(self) -> Indices:
+        return self._bounds("seq")
+
+    def read_rows(
+        self, columns: Sequence[str], selection: Selection, dead: Ranges
+    ) -> Iterator[pa.Table]:
+        """Yield the row groups that may hold wanted rows, a few at a time."""
+        import pyarrow.parquet as pq
+
+        wanted = selection.may_hold_seqs(*self._seq_bounds) & ~dead.covers(*self._seq_bounds)
+        if selection.blocks:
+            wanted &= selection.may_hold_blocks(*self._bounds("block_number"))
+        groups = np.flatnonzero(wanted).tolist()
+        file = pq.ParquetFile(CheckedReader(self), metadata=self._metadata, pre_buffer=False)
+        for start in range(0, len(groups), _GROUPS_AT_ONCE):
+            chosen = groups[start : start + _GROUPS_AT_ONCE]
+            yield file.read_row_groups(chosen, columns=columns, use_threads=False)
+
+    def read_best(self, part: Part, columns: Sequence[str]) -> pa.Table:
+        """Give the copy of the highest-scoring rows, best first, dead ones included."""
+        return from_ipc(self.read(*part.best or (0, 0)), columns)

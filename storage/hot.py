@@ -1,0 +1,165 @@
+"""The hot tier: LMDB, with a checksum on every entry, since LMDB has none of its own.
+
+Entry:  key -> crc32 of key and value, u32 little-endian | value
+"""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zlib import crc32
+
+import lmdb
+
+from storage.errors import DamageError, DiskError, MissingFileError
+
+# Address space only; growing a map would break the other processes' transactions.
+_MAP_BYTES = 64 * 2**30
+
+
+class Entries:
+    """One transaction's view of the entries."""
+
+    def __init__(self, path: Path, transaction: lmdb.Transaction) -> None:
+        self.path = path
+        self._transaction = transaction
+
+    def _unseal(self, key: bytes, sealed: bytes) -> bytes:
+        value = sealed[4:]
+        if sealed[:4] != crc32(value, crc32(key)).to_bytes(4, "little"):
+            raise DamageError(self.path, f"the entry {key[:40]!r} fails its checksum")
+        return value
+
+    def get(self, key: bytes) -> bytes | None:
+        cursor = self._transaction.cursor()
+        if cursor.set_range(key):
+            value = self._unseal(*cursor.item())
+            if cursor.key() == key:
+                return value
+            more = cursor.prev()
+        else:
+            more = cursor.last()
+        # A search misled by a damaged key ends beside it, so sound neighbours prove absence.
+        if more:
+            self._unseal(*cursor.item())
+        return None
+
+    def require(self, key: bytes) -> bytes:
+        value = self.get(key)
+        if value is None:
+            raise DamageError(self.path, f"the entry {key!r} is missing")
+        return value
+
+    def items(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        """Yield the entries under a prefix in order, from `start`, with the prefix cut off."""
+        self.get(prefix + start or b"\0")
+        cursor = self._transaction.cursor()
+        if cursor.set_range(prefix + start):
+            for key, sealed in cursor:
+                value = self._unseal(bytes(key), bytes(sealed))
+                if key[: len(prefix)] != prefix:
+                    return
+                yield bytes(key[len(prefix) :]), value
+
+    def last(self, prefix: bytes) -> tuple[bytes, bytes] | None:
+        cursor = self._transaction.cursor()
+        if not (cursor.prev() if cursor.set_range(prefix + b"\xff" * 9) else cursor.last()):
+            return None
+        key, sealed = map(bytes, cursor.item())
+        value = self._unseal(key, sealed)
+        return (key[len(prefix) :], value) if key.startswith(prefix) else None
+
+    def put(self, key: bytes, value: bytes) -> None:
+        self._transaction.put(key, crc32(value, crc32(key)).to_bytes(4, "little") + value)
+
+    def delete(self, key: bytes) -> None:
+        self._transaction.delete(key)
+
+
+class Hot:
+    """One LMDB file. Get it from `open_hot`: a process may open a file only once."""
+
+    def __init__(self, path: Path, *, create: bool) -> None:
+        self.path = path
+        self.pid = os.getpid()
+        writable = create or os.access(path, os.W_OK)
+        with self._translated():
+            self._environment = lmdb.open(
+                str(path),
+                subdir=False,
+                map_size=_MAP_BYTES,
+                max_readers=512,
+                max_spare_txns=0,
+                readonly=not writable,
+                lock=writable or os.access(f"{path}-lock", os.W_OK),
+                mode=0o666,
+                lib_version=0,
+            )
+            claimed = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()[
+                "psize"
+            ]
+        self.inode = path.stat().st_ino
+        # LMDB would answer a read past the end of the file with SIGBUS.
+        if path.stat().st_size < claimed:
+            self.close()
+            raise DamageError(path, "it is cut short")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except (
+            lmdb.CorruptedError,
+            lmdb.InvalidError,
+            lmdb.PageNotFoundError,
+            lmdb.VersionMismatchError,
+            lmdb.IncompatibleError,
+            lmdb.BadTxnError,
+        ) as error:
+            raise DamageError(self.path, f"LMDB reports {error}") from error
+        except lmdb.Error as error:
+            raise DiskError(
+                f"Cannot use {self.path}: {error}. Earlier commits are safe."
+            ) from error
+
+    @contextmanager
+    def read(self) -> Iterator[Entries]:
+        with self._translated(), self._environment.begin() as transaction:
+            yield Entries(self.path, transaction)
+
+    @contextmanager
+    def write(self) -> Iterator[Entries]:
+        """Commit and sync all changes on leaving, or none."""
+        with self._translated(), self._environment.begin(write=True) as transaction:
+            yield Entries(self.path, transaction)
+
+    def clear_dead_readers(self) -> None:
+        """Release the pages that killed readers still pin."""
+        self._environment.reader_check()
+
+    def close(self) -> None:
+        self._environment.close()
+
+
+_open: weakref.WeakValueDictionary[Path, Hot] = weakref.WeakValueDictionary()
+_opening = threading.Lock()
+
+
+def open_hot(path: Path, *, create: bool = False) -> Hot:
+    """Share this process's handle on a file; it closes with its last user."""
+    with _opening:
+        try:
+            found = path.stat()
+        except FileNotFoundError:
+            found = None
+        if not create and not (found and found.st_size):
+            raise MissingFileError(path, "the file is missing or empty")
+        hot = _open.get(path)
+        if hot and found and (hot.pid, hot.inode) == (os.getpid(), found.st_ino):
+            return hot
+        if hot:
+            hot.close()
+        hot = _open[path] = Hot(path, create=create)
+        return hot

@@ -1,0 +1,136 @@
+"""Comparing arriving transactions with each other and with the stored ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from storage.batch import LOG_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices, RecordKind, children_of
+from storage.keys import Keys, hash_keys
+from storage.orphans import Orphans
+from storage.ranges import Mask
+from storage.schema import (
+    KNOWS_LOGS,
+    KNOWS_OUTCOME,
+    SCORES,
+    TRANSACTION_FACTS,
+    facts_of,
+    numbers,
+    trace_columns,
+)
+from storage.shard import Snapshot
+
+Facts = NDArray[np.uint16]
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """A batch, with what matching needs to know of each transaction."""
+
+    batch: Batch
+    keys: Keys
+    facts: Facts
+    loose: Mask
+    first: Mask  # False for one that merely repeats an earlier one of the batch
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Arrivals":
+        """Take records up to the first that would supersede a transaction of the same batch."""
+        rows = batch.transactions
+        keys, facts = hash_keys(rows["hash"]), facts_of(rows, TRANSACTION_FACTS)
+        record = np.repeat(np.arange(batch.records.num_rows), np.diff(batch.tx_offsets))
+        loose = (numbers(batch.records["kind"]) == RecordKind.LOOSE)[record]
+        whole = cls(batch, keys, facts, loose, np.ones(len(keys), np.bool_))
+        ordered = np.sort(keys)
+        if not (ordered[1:] == ordered[:-1]).any():
+            return whole
+        earlier = _first_occurrences(rows)
+        whole.first[:] = earlier == np.arange(len(keys))
+        heights = numbers(rows["block_number"])
+        adds = (facts & ~facts[earlier] != 0) | (heights != heights[earlier])
+        differs = (adds | (loose[earlier] & ~loose)) & (record != record[earlier])
+        return whole.cut(int(record[differs.argmax()])) if differs.any() else whole
+
+    def cut(self, records: int) -> "Arrivals":
+        batch = self.batch.slice(0, records)
+        rows = slice(batch.transactions.num_rows)
+        return Arrivals(
+            batch, self.keys[rows], self.facts[rows], self.loose[rows], self.first[rows]
+        )
+
+
+def _first_occurrences(rows: pa.Table) -> Indices:
+    hashes = rows["hash"].combine_chunks().dictionary_encode().indices.to_numpy()
+    chains = np.unique(numbers(rows["chain_id"]), return_inverse=True)[1]
+    _, first, group = np.unique(chains * len(hashes) + hashes, True, True)
+    return first[group]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """For each arriving transaction, what the shard has of it. -1 stands for nothing."""
+
+    keep: Mask
+    fresh: Mask
+    same: Indices  # the seq of its row at the same height
+    earlier: Indices  # the seq whose scores it inherits
+    orphan: Indices  # or else its place among the orphans
+    twins: Indices  # pairs: a kept transaction, and the seq of its row at another height
+
+
+def match(snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, leaving: Indices) -> Matches:
+    """Decide the fate of each transaction, as if the rows `leaving` were gone already."""
+    rows, facts = arrivals.batch.transactions, arrivals.facts
+    wanted = ["chain_id", "block_number", "facts"]
+    asked, stored = snapshot.locate(rows["hash"], wanted, arrivals.keys)
+    seqs = numbers(stored["seq"])
+    valid = numbers(stored["chain_id"]) == numbers(rows["chain_id"])[asked]
+    valid &= ~np.isin(seqs, leaving)
+    level = numbers(stored["block_number"]) == numbers(rows["block_number"])[asked]
+
+    # The row at the same height counts if there is one, else the latest: later writes win.
+    order = np.flatnonzero(valid)[np.lexsort((seqs[valid], level[valid]))]
+    same, earlier = np.full((2, rows.num_rows), -1)
+    held = np.zeros(rows.num_rows, np.uint16)
+    earlier[asked[order]], held[asked[order]] = seqs[order], numbers(stored["facts"])[order]
+    same[asked[valid & level]] = seqs[valid & level]
+
+    poorer = (earlier >= 0) & arrivals.loose & (held & ~facts & KNOWS_OUTCOME != 0)
+    keep = arrivals.first & np.where(same >= 0, facts & ~held != 0, ~poorer)
+    orphan = np.where(earlier < 0, orphans.find(rows, arrivals.keys), -1)
+    held[orphan >= 0] = numbers(orphans.rows["facts"])[orphan[orphan >= 0]]
+    fresh = keep & (((earlier < 0) & (orphan < 0)) | (facts & ~held & KNOWS_LOGS != 0))
+    twins = np.column_stack([asked, seqs])[valid & ~level & keep[asked]]
+    return Matches(keep, fresh, same, earlier, orphan, twins)
+
+
+def inherited_scores(snapshot: Snapshot, orphans: Orphans, matches: Matches) -> pa.Table | None:
+    """Give the earlier score columns of the kept transactions that are not fresh, in order."""
+    heirs = matches.keep & ~matches.fresh
+    if not heirs.any():
+        return None
+    earlier, orphan = matches.earlier[heirs], matches.orphan[heirs]
+    stored = snapshot.fetch(earlier[earlier >= 0], [*SCORES.names, *snapshot.trace])
+    places = np.where(
+        earlier >= 0, numbers(stored["seq"]).searchsorted(earlier), stored.num_rows + orphan
+    )
+    both = pa.concat_tables([stored, orphans.rows], promote_options="default")
+    return both.select([*SCORES.names, *trace_columns(both.schema.names)]).take(places)
+
+
+def merge_facts(snapshot: Snapshot, rows: Batch, same: Indices) -> Batch:
+    """Fill in what each row does not know from the stored row that it supersedes."""
+    old = snapshot.fetch_rows(same[same >= 0])
+    place = numbers(old.transactions["seq"]).searchsorted(same)
+    theirs = old.transactions.select(TRANSACTION_SCHEMA.names).take(pa.array(place, mask=same < 0))
+    merged = rows.transactions
+    for name in TRANSACTION_FACTS:
+        column = pc.coalesce(merged[name], theirs[name])
+        merged = merged.set_column(merged.schema.get_field_index(name), name, column)
+    takes_old = (same >= 0) & (numbers(rows.transactions["log_count"]) < 0)
+    owners = np.where(takes_old, len(same) + place, np.arange(len(same)))
+    offsets = np.concatenate([rows.log_offsets[:-1], rows.logs.num_rows + old.log_offsets])
+    logs = pa.concat_tables([rows.logs.select(LOG_SCHEMA.names), old.logs])
+    return Batch(rows.records, merged, logs.take(children_of(offsets, owners)))

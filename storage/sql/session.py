@@ -1,0 +1,169 @@
+"""An in-memory DuckDB connection with views over one state of a store."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+import msgspec
+import pyarrow as pa
+
+from storage.errors import QueryError
+from storage.manifest import Part
+from storage.schema import TABLES, schema_of, trace_columns
+from storage.shard import Snapshot
+from storage.sql import views
+from storage.sql.sources import ColdFiles, Failures, LazyTable
+from storage.sql.stock import pruned_floors
+
+if TYPE_CHECKING:
+    from storage.store import Store
+
+_SETTINGS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    # The files are mapped already; a second copy would count against the memory limit.
+    "enable_external_file_cache": False,
+}
+_READS_THE_CATALOG = re.compile(r"\bshow\b|information_schema|duckdb_|pg_|sqlite_|pragma|query")
+
+_ALERTS = pa.schema(
+    {
+        "id": pa.string(),
+        "kind": pa.string(),
+        "chain_id": pa.int64(),
+        "block_number": pa.int64(),
+        "block_hash": pa.string(),
+        "block_time": pa.timestamp("s"),
+        "hash": pa.string(),
+        "score": pa.float64(),
+        "reasons": pa.list_(pa.string()),
+        "withdrawn": pa.bool_(),
+        "revision": pa.int32(),
+    }
+)
+_LABELS = pa.schema(
+    {
+        "chain_id": pa.int64(),
+        "hash": pa.string(),
+        "label": pa.string(),
+        "note": pa.string(),
+        "mute": pa.bool_(),
+        "author": pa.string(),
+        "labelled_at": pa.timestamp("s"),
+    }
+)
+_GAPS = pa.schema(
+    dict.fromkeys(("number", "chain_id", "first_block", "last_block"), pa.int64())
+    | {"cause": pa.string()}
+)
+
+
+class Session:
+    """As a context manager, it closes the connection and turns DuckDB's errors into ours."""
+
+    def __init__(self, store: "Store | None", *, private: bool, **settings: Any) -> None:
+        self._store = store
+        self._private = private
+        self._snapshots = store.snapshots() if store else []
+        self._failures: Failures = []
+        self._files = ColdFiles(self._failures)
+        self.connection = duckdb.connect(config=_SETTINGS | settings)
+        self.connection.register_filesystem(self._files)
+        self.connection.execute("SET enable_progress_bar = false")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.connection.close()
+        if isinstance(error, duckdb.Error | OSError | pa.ArrowException):
+            raise self._failures[0] if self._failures else QueryError(str(error)) from error
+
+    def prepare(self, query: str | None) -> None:
+        """Make the views that a query may name, or all; each costs a few milliseconds."""
+        text = (query or "").lower()
+        named = {name for name in views.NEEDS if re.search(rf"\b{name}\b", text)}
+        if query is None or _READS_THE_CATALOG.search(text):
+            named = set(views.NEEDS)
+        self.create_views(named)
+
+    def create_views(self, names: set[str]) -> None:
+        wanted = names.union(*(views.NEEDS[name] for name in names))
+        for name in views.NEEDS:
+            if name in wanted:
+                self.connection.execute(views.create_view(name, self._body(name)))
+
+    def _body(self, name: str) -> str:
+        if name in views.PUBLIC_COLUMNS:
+            return self._table(name)
+        if name == "gaps":
+            floors = pruned_floors(snapshot.head for snapshot in self._snapshots)
+            return views.gaps_view(floors, f"FROM {self._listed('gaps', _GAPS, _gap_rows)}")
+        if name == "alerts":
+            source = self._listed(name, _ALERTS, _alert_rows)
+            return f"SELECT * REPLACE (block_time::TIMESTAMP AS block_time) FROM {source}"
+        if name == "labels":
+            source = self._listed(name, _LABELS, _label_rows)
+            return f"SELECT * REPLACE (labelled_at::TIMESTAMP AS labelled_at) FROM {source}"
+        return {"token_transfers": views.TOKEN_TRANSFERS, "protocol_blocks": views.PROTOCOL_BLOCKS}[
+            name
+        ]
+
+    def _listed(
+        self, name: str, schema: pa.Schema, rows: Callable[["Store"], list[dict[str, Any]]]
+    ) -> str:
+        table = pa.Table.from_pylist(rows(self._store) if self._store else [], schema)
+        self.connection.register(f"_hot_{name}", table)
+        return f"_hot_{name}"
+
+    def _table(self, table: str) -> str:
+        snapshots, extra = self._snapshots, []
+        if self._private:
+            extra += views.PRIVATE_COLUMNS.get(table, ())
+            if table == "transactions":
+                extra += trace_columns(name for each in snapshots for name in each.trace)
+        shards = [(each.catalog.parts, each.hidden, self._locator(each)) for each in snapshots]
+        selects = views.cold_selects(table, shards)
+        if warm := [each.only(segments=each.head.segments) for each in snapshots if each.warm]:
+
+            def read(columns: Sequence[str]) -> Iterator[pa.Table]:
+                for snapshot in warm:
+                    yield from snapshot.read(table, columns)
+
+            schema = schema_of(table, [*TABLES[table].names, *extra])
+            self.connection.register(f"_warm_{table}", LazyTable(schema, read, self._failures))
+            selects.append(f"FROM _warm_{table}")
+        return views.table_view(table, selects, extra)
+
+    def _locator(self, snapshot: Snapshot) -> Callable[[Part], str]:
+        return lambda part: self._files.add(snapshot.cold[part.number])
+
+
+def _alert_rows(store: "Store") -> list[dict[str, Any]]:
+    return [
+        msgspec.structs.asdict(each) | {"block_time": each.timestamp} for each in store.alerts()
+    ]
+
+
+def _label_rows(store: "Store") -> list[dict[str, Any]]:
+    return [label | {"labelled_at": int(label["time"])} for label in store.labels()]
+
+
+def _gap_rows(store: "Store") -> list[dict[str, Any]]:
+    gaps = enumerate(store.journal.recorded_gaps())
+    return [msgspec.structs.asdict(gap) | {"number": number} for number, gap in gaps]
+
+
+def describe_views() -> dict[str, dict[str, str]]:
+    with Session(None, private=False) as session:
+        session.prepare(None)
+        describe = session.connection.execute
+        return {
+            name: {row[0]: row[1] for row in describe(f"DESCRIBE {name}").fetchall()}
+            for name in views.NEEDS
+        }

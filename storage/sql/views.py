@@ -1,0 +1,185 @@
+"""The text of the views. It runs on any DuckDB, with no function or extension of ours."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import pyarrow as pa
+
+from storage.manifest import Part
+from storage.ranges import Ranges
+from storage.schema import ROW_TABLES, TABLES
+
+_TRANSFER = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
+_MOST_INLINE_RANGES = 16
+
+PUBLIC_COLUMNS = {
+    "transactions": """chain_id, block_number, block_hash, block_time::TIMESTAMP AS block_time,
+    tx_index, hash, from_address, to_address, nonce, value::BIGNUM AS value,
+    value::DOUBLE / 1e18 AS value_eth, input, selector, gas, gas_price::BIGNUM AS gas_price,
+    tx_type, gas_used, status, contract_address, log_count, protocol, behaviour_id, score""",
+    "logs": """chain_id, block_number, block_time::TIMESTAMP AS block_time, tx_index, tx_hash,
+    log_index, address, topic0, topic1, topic2, topic3, data""",
+    "blocks": """chain_id, block_number, block_hash, parent_hash,
+    block_time::TIMESTAMP AS block_time, miner, gas_used, gas_limit,
+    base_fee_per_gas::BIGNUM AS base_fee_per_gas, transaction_count""",
+    "rejects": "source, line, cause, excerpt",
+}
+PRIVATE_COLUMNS = {
+    "transactions": ("shard", "seq", "features", "contracts", "rarity", "alert"),
+    "logs": ("shard", "seq"),
+}
+
+# What each view reads, in an order in which they can be made.
+NEEDS = {
+    "transactions": (),
+    "logs": (),
+    "blocks": (),
+    "rejects": (),
+    "alerts": (),
+    "labels": (),
+    "token_transfers": ("logs",),
+    "protocol_blocks": ("transactions",),
+    "gaps": ("blocks",),
+}
+
+
+def quote(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _uint256(word: str) -> str:
+    """Convert 0x and 64 digits to BIGNUM exactly, although BIGNUM can add but not multiply.
+
+    Each 64-bit limb's weight is split into base-10^18 digits. A digit's column of products fits
+    in 128 bits, and is shifted into place as text.
+    """
+    limbs = [f"('0x' || substr({word}, {51 - 16 * limb}, 16))::UBIGINT" for limb in range(4)]
+    columns = []
+    for digit in range(4):
+        weights = [2 ** (64 * limb) // 10 ** (18 * digit) % 10**18 for limb in range(4)]
+        terms = [f"{limb}::HUGEINT * {w}" for limb, w in zip(limbs, weights, strict=True) if w]
+        columns.append(f"(({' + '.join(terms)})::VARCHAR || '{'0' * 18 * digit}')::BIGNUM")
+    added = "\n        + ".join(columns)
+    return f"CASE WHEN starts_with({word}, '0x{'0' * 48}') THEN {limbs[0]}::BIGNUM ELSE {added} END"
+
+
+TOKEN_TRANSFERS = f"""SELECT chain_id, block_number, block_time, tx_index, tx_hash, log_index,
+    address AS token_address, CASE WHEN topic3 IS NULL THEN 'erc20' ELSE 'erc721' END AS standard,
+    '0x' || substr(topic1, 27) AS from_address, '0x' || substr(topic2, 27) AS to_address,
+    CASE WHEN topic3 IS NULL THEN {_uint256("data")} ELSE 1::BIGNUM END AS value,
+    {_uint256("topic3")} AS token_id
+FROM logs
+WHERE topic0 = '{_TRANSFER}' AND topic2 IS NOT NULL
+    AND (topic3 IS NOT NULL OR strlen(data) = 66)"""
+
+PROTOCOL_BLOCKS = """SELECT chain_id, block_number, min(block_time) AS block_time, protocol,
+    count(*) AS transaction_count, count(*) FILTER (status = 0) AS failed_count,
+    count(DISTINCT from_address) AS sender_count, sum(log_count)::BIGINT AS log_count,
+    sum(gas_used) AS gas_used, sum(value) AS value, sum(value_eth) AS value_eth,
+    max(score) AS max_score
+FROM transactions GROUP BY chain_id, block_number, protocol"""
+
+
+def gaps_view(pruned_below: Mapping[int, int], recorded: str) -> str:
+    """Holes between whole blocks, split where `recorded` gives some of the heights a cause.
+
+    The heights are cut at every edge of a hole or a recorded gap, and each missing piece takes
+    the latest cause that covers it.
+    """
+    floors = "".join(f" WHEN {chain} THEN {height}" for chain, height in pruned_below.items())
+    floor = f"CASE chain_id{floors} ELSE 0 END" if floors else "0"
+    return f"""WITH recorded AS ({recorded}),
+stretches AS (
+    SELECT chain_id, min(block_number) AS low, max(block_number)::HUGEINT + 1 AS high
+    FROM (SELECT chain_id, block_number, block_number
+            - dense_rank() OVER (PARTITION BY chain_id ORDER BY block_number) AS stretch
+          FROM blocks)
+    GROUP BY chain_id, stretch),
+edges AS (
+    SELECT chain_id, unnest([low, high, {floor}]) AS edge FROM stretches
+    UNION SELECT chain_id, unnest([first_block, last_block::HUGEINT + 1, {floor}]) FROM recorded
+    WHERE first_block IS NOT NULL),
+pieces AS (
+    SELECT chain_id, edge AS low, lead(edge) OVER (PARTITION BY chain_id ORDER BY edge) AS high
+    FROM edges),
+missing AS (
+    SELECT chain_id, low, high, coalesce(
+        (SELECT arg_max(cause, number) FROM recorded r
+         WHERE r.chain_id = p.chain_id AND p.low BETWEEN r.first_block AND r.last_block),
+        (SELECT 'not ingested' FROM stretches s WHERE s.chain_id = p.chain_id
+         HAVING p.low > min(s.low) AND p.low < max(s.low))) AS cause
+    FROM pieces p
+    WHERE high IS NOT NULL AND low >= {floor}
+        AND NOT EXISTS (FROM stretches s
+                        WHERE s.chain_id = p.chain_id AND p.low >= s.low AND p.low < s.high))
+SELECT chain_id, low::BIGINT AS first_block, (high - 1)::BIGINT AS last_block,
+    high - low AS block_count, cause
+FROM missing WHERE cause IS NOT NULL
+UNION ALL SELECT chain_id, NULL, NULL, NULL, cause FROM recorded WHERE first_block IS NULL"""
+
+
+NO_RECORDED_GAPS = """SELECT 0 AS number, 0::BIGINT AS chain_id, 0::BIGINT AS first_block,
+    0::BIGINT AS last_block, '' AS cause WHERE false"""
+
+
+def _alive(dead: Ranges) -> str:
+    pairs = dead.pairs()
+    if len(pairs) <= _MOST_INLINE_RANGES:
+        return " AND ".join(f"seq NOT BETWEEN {start} AND {stop - 1}" for start, stop in pairs)
+    starts, stops = (quote(str(list(edges))) + "::BIGINT[]" for edges in zip(*pairs, strict=True))
+    runs = f"SELECT unnest({starts}) AS low, unnest({stops}) AS high"
+    return f"seq NOT IN (SELECT unnest(range(low, high)) FROM ({runs}))"
+
+
+def cold_selects(
+    table: str, shards: Iterable[tuple[Sequence[Part], Ranges, Callable[[Part], str]]]
+) -> list[str]:
+    """Read a table's live rows, given each shard's parts, hidden rows and way to name a file.
+
+    Files with the same columns and no dead rows share one scan.
+    """
+    clean: dict[tuple[str, ...], list[str]] = {}
+    selects = []
+    for parts, hidden, locate in shards:
+        for part in parts:
+            if part.table == table:
+                dead = part.dead | (hidden & part.span) if table in ROW_TABLES else part.dead
+                if dead:
+                    selects.append(f"{_scan([locate(part)])} WHERE {_alive(dead)}")
+                else:
+                    clean.setdefault(part.trace, []).append(locate(part))
+    return [*map(_scan, clean.values()), *selects]
+
+
+def _scan(files: Sequence[str]) -> str:
+    listed = ",\n        ".join(map(quote, files))
+    return f"FROM read_parquet([\n        {listed}], hive_partitioning = false)"
+
+
+_SQL_TYPES = {
+    pa.string(): "VARCHAR",
+    pa.bool_(): "BOOLEAN",
+    pa.int8(): "TINYINT",
+    pa.int32(): "INTEGER",
+    pa.int64(): "BIGINT",
+    pa.uint16(): "USMALLINT",
+    pa.uint64(): "UBIGINT",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.timestamp("ms"): "TIMESTAMP",
+    pa.list_(pa.uint64()): "UBIGINT[]",
+}
+
+
+def table_view(table: str, selects: Sequence[str], extra: Iterable[str] = ()) -> str:
+    nulls = ", ".join(f"NULL::{_SQL_TYPES[f.type]} AS {identifier(f.name)}" for f in TABLES[table])
+    source = "\n    UNION ALL BY NAME ".join(selects or [f"SELECT {nulls} WHERE false"])
+    columns = ", ".join([PUBLIC_COLUMNS[table], *map(identifier, extra)])
+    return f"SELECT {columns}\nFROM ({source})"
+
+
+def create_view(name: str, body: str) -> str:
+    return f"CREATE OR REPLACE VIEW {name} AS {body};\n"
