@@ -19,11 +19,10 @@ _MIN_COHERENCE = 0.35
 _MIN_STRENGTH, _MIN_SEVERE_STRENGTH = 0.55, 0.45
 _CYCLES_TO_SURVIVE = 2
 _REPEAT_COSINE, _REPEAT_GAIN = 0.9, 0.08
-_KNOWN_GAIN = 0.1
+_KNOWN_COSINE, _KNOWN_GAIN = 0.65, 0.1
 _FADE, _FADED = 0.9, 0.1
 _LONG_TERM_FADE = 0.9999  # enough for the old to give way when memory is full
-_COMPLETION, _FLOOR = 0.35, 0.25
-_MIN_COMPLETION_STRENGTH = 0.3
+_COMPLETION_COSINE, _MIN_COMPLETION_STRENGTH = 0.35, 0.3
 
 
 @dataclass(eq=False)
@@ -55,6 +54,7 @@ class Consolidation(Generic[T]):
 class Hippocampus(Generic[T]):
     """Two bounded stores of traces; when one is full its weakest trace goes.
 
+    `recall` ignores a match under `min_cosine`, and is content with one over `good_cosine`.
     `staging` and `long_term` are the whole state.
 
     >>> from hdc import Codebook
@@ -69,7 +69,7 @@ class Hippocampus(Generic[T]):
         *,
         staging_size: int = 256,
         long_term_size: int = 512,
-        known_cosine: float = 0.65,
+        min_cosine: float = 0.25,
         good_cosine: float = 0.4,
     ) -> None:
         if min(staging_size, long_term_size) < 1:
@@ -77,7 +77,7 @@ class Hippocampus(Generic[T]):
         self.staging: list[Trace[T]] = []
         self.long_term: list[Trace[T]] = []
         self._staging_size, self._long_term_size = staging_size, long_term_size
-        self._known_cosine, self._good_cosine = known_cosine, good_cosine
+        self._min_cosine, self._good_cosine = min_cosine, good_cosine
 
     def store(
         self, vector: Vector, episode: T, *, strength: float, charge: float = 0.0, kind: str = ""
@@ -129,10 +129,10 @@ class Hippocampus(Generic[T]):
             pairs = zip(traces, cosines, strict=True)
             return [Recalled(trace, near, completed) for trace, near in pairs if near > bar]
 
-        found = matches(self.long_term, _FLOOR, False)
+        found = matches(self.long_term, self._min_cosine, False)
         if all(match.cosine < self._good_cosine for match in found):
             vivid = [t for t in self.staging if t.strength >= _MIN_COMPLETION_STRENGTH]
-            found += matches(vivid, _COMPLETION, True)
+            found += matches(vivid, max(_COMPLETION_COSINE, self._min_cosine), True)
         return sorted(found, key=lambda match: (-match.cosine, -match.trace.strength))
 
     def forget(self, unwanted: Callable[[T], bool]) -> None:
@@ -140,7 +140,7 @@ class Hippocampus(Generic[T]):
         self.long_term = [trace for trace in self.long_term if not unwanted(trace.episode)]
 
     def _promote(self, trace: Trace[T], done: Consolidation[T]) -> None:
-        if (known := _nearest(self.long_term, trace, self._known_cosine)) is not None:
+        if (known := _nearest(self.long_term, trace, _KNOWN_COSINE)) is not None:
             known.strength = min(1.0, known.strength + _KNOWN_GAIN)
             done.reinforced += 1
             return

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pipeline.triage.model import Scores
 
 # Real behaviours share their plumbing, so unrelated ones are closer than random vectors are.
-_KNOWN_COSINE, _GOOD_COSINE = 0.65, 0.65
+_MIN_COSINE, _GOOD_COSINE = 0.45, 0.7
 _SEVERE_POINTS = 18.0
 # With this, an alert that never repeats must score 0.58 to outlast the wait in staging.
 _ALERT_BONUS = 0.1
@@ -58,7 +58,7 @@ class EpisodesState(msgspec.Struct):
 
 class Episodes:
     def __init__(self, state: EpisodesState) -> None:
-        self.memory = Hippocampus[Episode](known_cosine=_KNOWN_COSINE, good_cosine=_GOOD_COSINE)
+        self.memory = Hippocampus[Episode](min_cosine=_MIN_COSINE, good_cosine=_GOOD_COSINE)
         self.memory.staging = [_revived(kept) for kept in state.staging]
         self.memory.long_term = [_revived(kept) for kept in state.long_term]
 

@@ -93,7 +93,8 @@ def consensus(store: Store, asked: str | None) -> list[Consensus]:
             found.append(_merged(panel, name, case))
         if case.outcome is not None:
             panel.settle(case.votes, case.outcome)
-    return sorted(found[::-1], key=lambda c: (c.outcome is not None, -c.disagreement))
+    found.reverse()
+    return sorted(found, key=lambda c: (c.outcome is not None, -c.disagreement))
 
 
 def _cases(store: Store) -> dict[str, _Case]:

@@ -112,4 +112,4 @@ def _regimes(state: ClimateState) -> list[list[Spell]]:
 
 
 def _newest_first(periods: list[Period]) -> list[Period]:
-    return sorted(periods[::-1], key=lambda period: -period.to_time)
+    return sorted(periods, key=lambda period: (-period.to_time, -period.from_time))

@@ -64,8 +64,8 @@ def _read_cue(
     def likeness(episode: Episode) -> float:
         words = {*episode.concepts, *name_words(episode.label), *name_words(episode.protocol)}
         description = [(word,) for word in sorted(words)]
-        # Squared, so that half of a cue is no match.
-        return algebra.share_held(terms, description) ** 2 if words else 0.0
+        share = algebra.share_held(terms, description) if words else 0.0
+        return share if share > 0.5 else 0.0
 
     return likeness
 
