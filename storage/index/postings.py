@@ -77,11 +77,16 @@ class Postings:
         keys = self.keys[self.slots[_ranges(first, lengths)]]
         return pa.ListArray.from_arrays(offsets_of(lengths).astype(np.int32), keys)
 
+    def lengths(self) -> Indices:
+        """How many keys each owner has, in postings made of lists."""
+        offsets: Indices = self.offsets.astype(np.int64)
+        return offsets[1:] - offsets[:-1]
+
     def sums(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """For each owner, the sum of its slots' weights."""
         if not len(self.offsets):
             return weights[self.slots]
-        lengths = np.diff(self.offsets.astype(np.int64))
+        lengths = self.lengths()
         owners = np.repeat(np.arange(len(lengths)), lengths)
         return np.bincount(owners, weights[self.slots], len(lengths)).astype(np.float64)
 

@@ -36,7 +36,7 @@ def open_vectors(store: "Store", shard: int, *, thorough: bool = False) -> Vecto
 
 
 def _tag(store: "Store") -> str:
-    return f"encoder {store.encoder_version}"
+    return f"store {store.id} encoder {store.encoder_version}"
 
 
 def read_runs(store: "Store", shard: int, first: int, stop: int) -> Iterator[tuple[int, int, Run]]:

@@ -77,7 +77,7 @@ class Run:
         behaviours = Postings.of(column["behaviour_id"])
         features = Postings.of(column["features"].take(behaviours.owners[behaviours.starts[:-1]]))
         repeats = behaviours.counts(np.arange(len(behaviours.keys)))
-        lengths = np.diff(features.offsets.astype(np.int64))
+        lengths = features.lengths()
         chains, heights = column["chain_id"].to_numpy(), column["block_number"].to_numpy()
         return cls(
             seqs=narrowed(column["seq"].to_numpy()),

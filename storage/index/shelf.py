@@ -5,20 +5,18 @@ replaced by a rename. A crash leaves the old list or the new one, and at worst a
 Nothing is written in place, because that would kill a process that has the file mapped.
 """
 
-import os
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
-from storage.errors import DiskError
+from storage.disk import Disk, writing
 from storage.faults import crash_point
 
-CRASH_POINTS = ("index.file_written", "index.manifest_written", "index.published")
+CRASH_POINTS = ("index.file_written", "index.published")
 
 FORMAT = 1
 # A larger file is hashed only if it was touched since it was last found sound.
@@ -59,6 +57,7 @@ class Shelf:
     def __init__(self, folder: Path, tag: str) -> None:
         self.folder = folder
         self._tag = tag
+        self._disk = Disk()
         self._manifest = folder / "manifest"
 
     def survey(self, load: Callable[[Path], Content], *, thorough: bool = False) -> Survey[Content]:
@@ -73,9 +72,15 @@ class Shelf:
     def write(self, suffix: str, save: Callable[[Path], object], first: int, stop: int) -> Entry:
         """Have `save` write a new file. Readers see it once it is published."""
         path = self.folder / f"{uuid.uuid4().hex}{suffix}"
-        with self._writing():
-            save(path)
-            _sync(path)
+        self._disk.make_folder(self.folder)
+        with writing(path):
+            try:
+                save(path)
+                self._disk.sync(path)
+                self._disk.sync(self.folder)
+            except (OSError, RuntimeError) as error:  # usearch raises the latter on a full disk
+                path.unlink(missing_ok=True)
+                raise OSError(getattr(error, "strerror", None) or str(error)) from error
             entry = Entry(path.name, first, stop, path.stat().st_size, _crc32(path), _touched(path))
         crash_point("index.file_written")
         return entry
@@ -83,30 +88,12 @@ class Shelf:
     def publish(self, entries: list[Entry], mark: int = 0) -> None:
         """Make `entries` the live files, and delete all others."""
         body = msgspec.json.encode(Manifest(FORMAT, self._tag, mark, entries))
-        draft = self._manifest.with_suffix(".new")
-        with self._writing():
-            draft.write_bytes(b"%08x\n%s" % (zlib.crc32(body), body))
-            _sync(draft)
-            _sync(self.folder)
-            crash_point("index.manifest_written")
-            draft.replace(self._manifest)
-            _sync(self.folder)
-            crash_point("index.published")
-            live = {self._manifest.name, *(entry.name for entry in entries)}
-            for path in self.folder.iterdir():
-                if path.name not in live and path.is_file():
-                    path.unlink()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            yield
-        except (OSError, RuntimeError) as error:  # usearch reports a failed write as the latter
-            raise DiskError(
-                f"cannot write the index in {self.folder}: {error}. The rows are safe; "
-                "free some space or mend the permissions, then run `golem compact`."
-            ) from error
+        self._disk.put(self._manifest, [b"%08x\n" % zlib.crc32(body), body])
+        crash_point("index.published")
+        live = {self._manifest.name, *(entry.name for entry in entries)}
+        for path in self.folder.iterdir():
+            if path.name not in live and path.is_file():
+                self._disk.remove(path)
 
     def _read(self) -> bytes | None:
         try:
@@ -162,11 +149,3 @@ def _crc32(path: Path) -> int:
         while block := file.read(1 << 20):
             checksum = zlib.crc32(block, checksum)
     return checksum
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Keys = NDArray[np.uint64]
 
 SEGMENT_VECTORS = 262_144  # a merge holds one segment in memory: 375 MB of hypervectors
-DEFAULT_EFFORT = 64
+DEFAULT_EFFORT = 256
 _INSERT_CHUNK = 512  # between two looks at whether to stop
 _RESERVED_KEY = 2**64 - 1  # usearch's mark of a free slot
 
@@ -51,7 +51,7 @@ class _Segment:
     @cached_property
     def graph(self) -> "Index":
         graph = self._space.graph(key_lookups=False)
-        graph.view(memoryview(self._bytes))
+        graph.view(self._bytes.data)
         return graph
 
     @cached_property
@@ -60,7 +60,7 @@ class _Segment:
 
     def copy(self) -> "Index":
         graph = self._space.graph(key_lookups=True)
-        graph.load(memoryview(self._bytes))
+        graph.load(self._bytes.data)
         return graph
 
     def search(self, queries: Vectors, count: int) -> list[Neighbours]:
