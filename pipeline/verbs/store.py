@@ -11,7 +11,7 @@ from pipeline.core.durations import seconds_of
 from pipeline.core.errors import NotFoundError
 from pipeline.stream.lag import Lag, read_lag
 from pipeline.verbs.access import Access
-from storage import Gap, Limits, Problem, SqlResult
+from storage.values import Gap, Limits, Problem, SqlResult
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
