@@ -16,3 +16,7 @@ class UnreadableError(Exception):
     def __init__(self, cause: str, line: int | None = None) -> None:
         super().__init__(cause)
         self.line = line
+
+
+class NoChainError(UnreadableError):
+    """A table says nothing of its chain, and neither did the user."""

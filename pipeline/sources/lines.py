@@ -1,21 +1,25 @@
 """Text cut into numbered lines, none longer than a record may be."""
 
 import codecs
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from pipeline.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableError
 from pipeline.sources.streams import Chunks
+from storage.batch import RECORD_SCHEMA, Batch, RecordKind
 
 # Looking for the end of an oversized line stops here, or a small archive could take hours.
 _GIVE_UP_BYTES = 3 * MAX_RECORD_BYTES
+LINES_AT_ONCE = 8_192
 
 
 @dataclass(frozen=True)
 class Lines:
-    """Consecutive lines without their line feeds. No lines means that a pipe has paused."""
+    """Lines without their line feeds, or JSON values. None means that a pipe has paused."""
 
-    first: int
+    numbers: Sequence[int]
     texts: list[bytes]
 
 
@@ -26,6 +30,18 @@ class Problem:
     line: int | None
     cause: str
     excerpt: str = ""
+
+
+def as_rejects(source: str, problems: Sequence[Problem]) -> Batch:
+    def clean(text: str) -> str:
+        return text.encode(errors="replace").decode()
+
+    shared = {"kind": RecordKind.REJECT, "tx_count": 0, "source": clean(source)}
+    rows = [
+        shared | {"line": p.line, "cause": clean(p.cause), "excerpt": clean(p.excerpt[:200])}
+        for p in problems
+    ]
+    return replace(Batch.empty(), records=pa.Table.from_pylist(rows, RECORD_SCHEMA))
 
 
 def excerpt_of(text: bytes) -> str:
@@ -59,7 +75,7 @@ def split_lines(chunks: Chunks) -> Iterator[Lines | Problem]:
     try:
         for chunk in chunks:
             if not chunk:
-                yield Lines(number, [])
+                yield Lines((), [])
                 continue
             if not unfinished.size and chunk.isspace():
                 number += chunk.count(b"\n")
@@ -96,6 +112,8 @@ def _numbered(number: int, first: bytes | Problem, rest: list[bytes]) -> Iterato
         number += 1
     else:
         rest.insert(0, first)
-    if rest:
+    for at in range(0, len(rest), LINES_AT_ONCE):
         # Files joined by `cat` keep their byte-order marks.
-        yield Lines(number, [text.removeprefix(codecs.BOM_UTF8) for text in rest])
+        texts = [text.removeprefix(codecs.BOM_UTF8) for text in rest[at : at + LINES_AT_ONCE]]
+        if any(texts):
+            yield Lines(range(number + at, number + at + len(texts)), texts)

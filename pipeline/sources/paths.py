@@ -7,13 +7,27 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO
 
 from pipeline.core.errors import InputError
 
 # Unfinished downloads, and the markers that Spark and cryo leave beside their output.
 _SCRATCH = re.compile(r"^[.]|^_SUCCESS$|^__MACOSX$|[.](_tmp|tmp|crc|part|crdownload)$")
+# As cryo names its files.
+_NETWORKS = {
+    "ethereum": 1,
+    "goerli": 5,
+    "optimism": 10,
+    "bnb": 56,
+    "gnosis": 100,
+    "polygon": 137,
+    "base": 8453,
+    "holesky": 17000,
+    "arbitrum": 42161,
+    "avalanche": 43114,
+    "sepolia": 11155111,
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,21 @@ class InputFile:
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         return self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer)
+
+
+def chain_for(name: str, given: int | None) -> int | None:
+    """Give the chain of a file's rows that name none: the user's, or the one in the file's name.
+
+    >>> [chain_for(n, None) for n in ("base__logs__1_to_9.csv", "chain_id=7/a.csv", "ethereum.csv")]
+    [8453, 7, None]
+    """
+    if given is not None:
+        return given
+    network, dashes, _ = PurePath(name).name.partition("__")
+    number = re.fullmatch("network_([0-9]{1,18})", network) or re.search(
+        r"(?:^|[/\\])chain_id=([0-9]{1,18})[/\\]", name
+    )
+    return int(number[1]) if number else _NETWORKS.get(network) if dashes else None
 
 
 def is_scratch(name: str) -> bool:

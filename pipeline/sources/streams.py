@@ -67,15 +67,18 @@ def _pipe_chunks(file: IO[bytes]) -> Chunks:
             yield b""
 
 
-def peek(chunks: Chunks) -> tuple[bytes, Chunks]:
-    """Give the start of a stream, and the stream from its start."""
+def peek(chunks: Chunks, *, until: bytes = b"") -> tuple[bytes, Chunks]:
+    """Give the start of a stream, and the stream from its start.
+
+    A pipe's pause ends the start early, once it holds `until`.
+    """
     seen: list[bytes] = []
     size = 0
     try:
         for chunk in chunks:
             seen.append(chunk)
             size += len(chunk)
-            if size >= _HEAD_BYTES or (not chunk and size >= 32):
+            if size >= _HEAD_BYTES or (not chunk and size >= 32 and until in b"".join(seen)):
                 break
     except UnreadableError as error:
         chunks = _failing(error)

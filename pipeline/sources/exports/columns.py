@@ -1,0 +1,206 @@
+"""The four tables that exports hold, and what each tool calls their columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+
+import pyarrow as pa
+
+
+class Kind(Enum):
+    TRANSACTIONS = "transactions"
+    RECEIPTS = "receipts"
+    LOGS = "logs"
+    BLOCKS = "blocks"
+    # Token transfers, traces and the like: Golem derives them or does without.
+    OTHER = "other"
+
+
+class Cell(Enum):
+    HASH = auto()
+    ADDRESS = auto()
+    BYTES = auto()
+    INDEX = auto()
+    COUNT = auto()
+    NONCE = auto()
+    AMOUNT = auto()
+    FLAG = auto()
+    TIME = auto()
+    TOPICS = auto()
+    BLOOM = auto()
+
+
+ARROW_TYPES = dict.fromkeys(Cell, pa.string()) | {
+    Cell.INDEX: pa.int64(),
+    Cell.COUNT: pa.uint64(),
+    Cell.NONCE: pa.uint64(),
+    Cell.FLAG: pa.int8(),
+    Cell.TIME: pa.int64(),
+    Cell.BLOOM: pa.bool_(),
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    cell: Cell
+    spellings: str  # as `plain_name` leaves them, best first
+    required: bool = False
+    often_empty: bool = False
+
+
+TOPICS = tuple(f"topic{place}" for place in range(4))
+
+_CHAIN = Field("chain_id", Cell.INDEX, "chainid")
+_HEIGHT = Field("block_number", Cell.INDEX, "blocknumber")
+_BLOCK_HASH = Field("block_hash", Cell.HASH, "blockhash")
+_TIME = Field("timestamp", Cell.TIME, "blocktimestamp timestamp blocktime itemtimestamp")
+_HASH = Field("hash", Cell.HASH, "transactionhash txhash hash", required=True)
+_INDEX = Field("tx_index", Cell.INDEX, "transactionindex txindex")
+_OUTCOME = (
+    Field("gas_used", Cell.COUNT, "receiptgasused gasused"),
+    Field("status", Cell.FLAG, "receiptstatus success status", often_empty=True),
+    Field("paid", Cell.AMOUNT, "receipteffectivegasprice effectivegasprice", often_empty=True),
+    Field("created", Cell.ADDRESS, "receiptcontractaddress contractaddress", often_empty=True),
+)
+
+FIELDS = {
+    Kind.TRANSACTIONS: (
+        Field("hash", Cell.HASH, "hash transactionhash txhash", required=True),
+        Field("block_number", Cell.INDEX, "blocknumber", required=True),
+        Field("tx_index", Cell.INDEX, _INDEX.spellings, required=True),
+        Field("from_address", Cell.ADDRESS, "fromaddress from", required=True),
+        Field("to_address", Cell.ADDRESS, "toaddress to", often_empty=True),
+        Field("nonce", Cell.NONCE, "nonce"),
+        Field("value", Cell.AMOUNT, "valuestring valuebinary value valuewei valuef64"),
+        Field("input", Cell.BYTES, "input data"),
+        Field("gas", Cell.COUNT, "gas gaslimit"),
+        Field("gas_price", Cell.AMOUNT, "gasprice"),
+        Field("tx_type", Cell.INDEX, "transactiontype txtype type", often_empty=True),
+        *(_CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),
+    ),
+    Kind.RECEIPTS: (
+        *(_HASH, _HEIGHT, _CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),
+        Field("lists_logs", Cell.FLAG, "#listslogs"),
+    ),
+    Kind.LOGS: (
+        *(_HASH, _HEIGHT, _INDEX, _CHAIN, _BLOCK_HASH, _TIME),
+        Field("log_index", Cell.INDEX, "logindex"),
+        Field("address", Cell.ADDRESS, "address contractaddress", required=True),
+        Field("data", Cell.BYTES, "data"),
+        Field("topics", Cell.TOPICS, "topics", often_empty=True),
+        *(Field(name, Cell.HASH, f"{name} topics{name[-1]}", often_empty=True) for name in TOPICS),
+        Field("removed", Cell.FLAG, "removed"),
+        Field("place_in_receipt", Cell.INDEX, "#placeinreceipt"),
+    ),
+    Kind.BLOCKS: (
+        Field("block_number", Cell.INDEX, "number blocknumber", required=True),
+        Field("block_hash", Cell.HASH, "hash blockhash"),
+        Field("parent_hash", Cell.HASH, "parenthash"),
+        Field("miner", Cell.ADDRESS, "miner author"),
+        Field("gas_used", Cell.COUNT, "gasused"),
+        Field("gas_limit", Cell.COUNT, "gaslimit"),
+        Field("base_fee_per_gas", Cell.AMOUNT, "basefeepergas", often_empty=True),
+        Field("tx_count", Cell.INDEX, "transactioncount"),
+        Field("has_logs", Cell.BLOOM, "logsbloom"),
+        *(_CHAIN, _TIME),
+    ),
+}
+
+# `arrival` is the file's number and the line's, as one integer.
+LINE_BITS = 40
+SCHEMAS = {
+    kind: pa.schema(
+        [(f.name, ARROW_TYPES[f.cell]) for f in fields if f.name not in ("topics", "removed")]
+        + [("arrival", pa.int64())]
+    )
+    for kind, fields in FIELDS.items()
+}
+
+_TRACES = {"traceaddress", "tracetype", "actionfrom", "subtraces"}
+_DERIVED = {"tokenaddress", "erc20", "erc721", "transferindex", "createindex", "bytecode"}
+_DERIVED |= {"totalsupply", "fromvalue", "slot"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a file keeps each field."""
+
+    kind: Kind
+    columns: tuple[tuple[Field, str], ...] = ()
+    fault: str | None = None
+
+    def has(self, name: str) -> bool:
+        return any(field.name == name for field, _ in self.columns)
+
+
+def plain_name(name: str) -> str:
+    """Drop case, spaces and punctuation.
+
+    >>> plain_name(" Block Number"), plain_name("block_number"), plain_name("blockNumber")
+    ('blocknumber', 'blocknumber', 'blocknumber')
+    """
+    return name if name in _OWN_NAMES else re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+_OWN_NAMES = ("#listslogs", "#placeinreceipt")
+
+
+@lru_cache(maxsize=256)
+def layout_of(names: Sequence[str]) -> Layout | None:
+    """Recognise a table by its column names. None means that it is none of ours."""
+    plain = [plain_name(name) for name in names]
+    kind = _kind_of(set(plain))
+    if kind is None or kind is Kind.OTHER:
+        return kind and Layout(kind)
+    columns = []
+    for field in FIELDS[kind]:
+        if spelling := next((s for s in field.spellings.split() if s in plain), None):
+            name = names[plain.index(spelling)]
+            if plain.count(spelling) > 1:
+                return Layout(kind, fault=f"two columns are named {name.strip()}")
+            columns.append((field, name))
+    return Layout(kind, tuple(columns), _fault(Layout(kind, tuple(columns)), names))
+
+
+def _kind_of(names: set[str]) -> Kind | None:
+    def has(spellings: str) -> bool:
+        return not names.isdisjoint(spellings.split())
+
+    if names & _TRACES:
+        return Kind.OTHER
+    if has("topics topic0 topics0") and has("address logindex transactionhash"):
+        return Kind.LOGS
+    if has("fromaddress from") and has("nonce input") and has(_HASH.spellings):
+        return Kind.TRANSACTIONS
+    if names & _DERIVED:
+        return Kind.OTHER
+    if has("logindex") and has("address data"):
+        return Kind.LOGS
+    if has("transactionhash txhash") and has("cumulativegasused #listslogs"):
+        return Kind.RECEIPTS
+    if has("fromaddress from toaddress") and has(f"{_HASH.spellings} blocknumber"):
+        return Kind.TRANSACTIONS
+    if has("transactionhash txhash"):
+        return Kind.RECEIPTS if has("gasused status") else None
+    is_block = has("parenthash miner author transactioncount") or (
+        has("timestamp") and has("hash blockhash")
+    )
+    return Kind.BLOCKS if is_block and has("number blocknumber") else None
+
+
+def _fault(layout: Layout, names: Sequence[str]) -> str | None:
+    missing = [f.name for f in FIELDS[layout.kind] if f.required and not layout.has(f.name)]
+    if layout.kind is Kind.LOGS and not layout.has("place_in_receipt"):
+        missing += [] if layout.has("log_index") else ["log_index"]
+        missing += [] if layout.has("topics") or layout.has("topic0") else ["topics"]
+    if missing:
+        wanted = ", ".join(missing).replace("tx_index", "transaction_index")
+        return f"these {layout.kind.value} lack a column that Golem needs: {wanted}"
+    if layout.kind is Kind.TRANSACTIONS and not layout.has("value"):
+        for name in names:
+            if plain_name(name).startswith("value"):
+                return f"the column {name} does not hold exact wei; export value or value_string"
+    return None

@@ -1,0 +1,183 @@
+"""Join a window of rows into a batch: whole blocks where the rows show it, loose ones otherwise."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.sources.exports.columns import LINE_BITS, Kind
+from pipeline.sources.exports.logs import Owners, settle_logs
+from pipeline.sources.exports.tally import Tally
+from pipeline.sources.exports.window import (
+    Mask,
+    Origins,
+    Window,
+    first_known,
+    heights_of,
+    kept,
+    merged,
+    numbers,
+    positions,
+    taken,
+    truths,
+)
+from storage.batch import (
+    LOG_SCHEMA,
+    RECORD_SCHEMA,
+    TRANSACTION_SCHEMA,
+    Batch,
+    Indices,
+    RecordKind,
+    offsets_of,
+)
+
+_COPIED = ("block_number", "hash", "from_address", "to_address", "nonce", "value", "input", "gas")
+
+
+def join_window(window: Window, origins: Origins, tally: Tally) -> Iterator[Batch]:
+    window = window.with_chains(origins)
+    known_hashes = window.transactions["hash"].combine_chunks()
+    for kind, table in ((Kind.LOGS, window.logs), (Kind.RECEIPTS, window.receipts)):
+        alone = ~truths(pc.is_in(table["hash"], known_hashes)) & truths(table["hash"].is_valid())
+        tally.alone(kind, table.select(["block_number", "arrival"]).filter(alone))
+    transactions, blocks = (_with_chain(t, tally) for t in (window.transactions, window.blocks))
+    window = replace(window, transactions=transactions, blocks=blocks)
+    chains = np.union1d(numbers(transactions["chain_id"]), numbers(blocks["chain_id"]))
+    for chain_id in chains.tolist():
+        for branch in window.agreeing("chain_id", chain_id).branches():
+            if len(branch.transactions) + len(branch.blocks):
+                yield _Join(branch, chain_id, origins, tally).batch()
+
+
+def _with_chain(table: pa.Table, tally: Tally) -> pa.Table:
+    has_chain = truths(table["chain_id"].is_valid())
+    tally.chainless(table["arrival"].to_numpy()[~has_chain])
+    return kept(table, has_chain)
+
+
+class _Join:
+    """One chain, with one block a height. A block's position is its place in `heights`."""
+
+    def __init__(self, window: Window, chain_id: int, origins: Origins, tally: Tally) -> None:
+        self.chain_id, self.origins, self.tally = chain_id, origins, tally
+        self.heights = np.union1d(heights_of(window.transactions), heights_of(window.blocks))
+        blocks, keys = merged(window.blocks, self._block_of(window.blocks))
+        self.blocks = taken(blocks, positions(np.arange(len(self.heights)), keys))
+
+        self._hashes = window.transactions["hash"].combine_chunks()
+        rows, keys = merged(window.transactions, self._key_of(window.transactions))
+        order = np.lexsort((numbers(rows["tx_index"]), heights_of(rows)))
+        self.rows, self._keys = taken(rows, order), keys[order]
+        self.block_of_row = self._block_of(self.rows)
+        self.counts = np.bincount(self.block_of_row, minlength=len(self.heights))
+        self.block_hashes = self._of_blocks("block_hash", self.rows)
+
+        receipts = self._of_these_blocks(window.receipts)
+        receipts, keys = merged(receipts, self._key_of(receipts))
+        self.receipts = taken(receipts, positions(self._keys, keys))
+        self.logs = self._of_these_blocks(window.logs)
+
+    def _block_of(self, table: pa.Table) -> Indices:
+        return positions(heights_of(table), self.heights)
+
+    def _key_of(self, table: pa.Table) -> Indices:
+        """Name a row's transaction by hash and height, since a reorg can mine it twice."""
+        code, block = numbers(pc.index_in(table["hash"], self._hashes)), self._block_of(table)
+        return np.where((code < 0) | (block < 0), -1, block * len(self._hashes) + code)
+
+    def _of_blocks(self, name: str, table: pa.Table, block: Indices | None = None) -> pa.Array:
+        """Take a fact of each block from its own row, or else from a row of `table`."""
+        block = self.block_of_row if block is None else block
+        return pc.coalesce(self.blocks[name], first_known(table[name], block, len(self.heights)))
+
+    def _of_these_blocks(self, table: pa.Table) -> pa.Table:
+        """Leave out the rows that name another block at the same height."""
+        if table["block_hash"].null_count == len(table):
+            return table
+        block = self._block_of(table)
+        expected = self.block_hashes.take(pa.array(block, mask=block < 0))
+        return kept(table, truths(pc.equal(table["block_hash"], expected), default=True))
+
+    def batch(self) -> Batch:
+        log_block = self._block_of(self.logs)
+        owner = positions(self._key_of(self.logs), self._keys)
+        lists_logs = numbers(self.receipts["lists_logs"]) == 1
+        owners = Owners(self.block_of_row, numbers(self.rows["tx_index"]), lists_logs)
+        log_rows, known = settle_logs(self.logs, log_block, owner, owners, self._logless())
+        log_counts = np.bincount(owner[log_rows], minlength=len(self.rows)).astype(np.int32)
+
+        block_facts = {
+            name: pc.coalesce(
+                self._of_blocks(name, self.rows),
+                self._of_blocks(name, self.receipts),
+                self._of_blocks(name, self.logs, np.where(owner < 0, -1, log_block)),
+            )
+            for name in ("block_hash", "timestamp")
+        }
+        transactions = self._transactions(block_facts, pa.array(log_counts, mask=~known))
+        self.tally.joined(
+            transactions, partial=len(np.unique(owner[~np.append(known, True)[owner]]))
+        )
+        logs = taken(self.logs.select(LOG_SCHEMA.names), log_rows)
+        return Batch(self._records(block_facts, transactions), transactions, logs)
+
+    def _logless(self) -> Mask:
+        by_bloom = self.blocks["has_logs"]
+        is_empty = ~truths(by_bloom, default=True) & self.origins.has_logs
+        return is_empty | (self.origins.covers(self.heights) & ~truths(by_bloom))
+
+    def _transactions(self, block_facts: dict[str, pa.Array], log_counts: pa.Array) -> pa.Table:
+        rows, receipts = self.rows, self.receipts
+        times = block_facts["timestamp"].cast(pa.timestamp("s")).cast(pa.timestamp("ms"))
+        columns = {
+            **{name: rows[name] for name in (*_COPIED, "chain_id", "tx_index", "tx_type")},
+            **{name: pc.coalesce(receipts[name], rows[name]) for name in ("gas_used", "status")},
+            "block_hash": block_facts["block_hash"].take(self.block_of_row),
+            "block_time": times.take(self.block_of_row),
+            "gas_price": pc.coalesce(receipts["paid"], rows["paid"], rows["gas_price"]),
+            "contract_address": pc.coalesce(receipts["created"], rows["created"]),
+            "log_count": log_counts,
+        }
+        return pa.table(columns, TRANSACTION_SCHEMA)
+
+    def _records(self, block_facts: dict[str, pa.Array], transactions: pa.Table) -> pa.Table:
+        count = len(self.heights)
+        is_whole = self._whole(transactions) & truths(block_facts["block_hash"].is_valid())
+        arrivals = numbers(
+            pc.coalesce(
+                self.blocks["arrival"], first_known(self.rows["arrival"], self.block_of_row, count)
+            )
+        )
+        header = ("parent_hash", "miner", "gas_used", "gas_limit", "base_fee_per_gas")
+        columns = {
+            **{field.name: pa.nulls(count, field.type) for field in RECORD_SCHEMA},
+            **{name: self.blocks[name] for name in header},
+            **block_facts,
+            "kind": np.where(is_whole, RecordKind.BLOCK, RecordKind.LOOSE).astype(np.uint8),
+            "chain_id": np.full(count, self.chain_id),
+            "block_number": self.heights,
+            "tx_count": self.counts.astype(np.int32),
+            "source": self.origins.of(arrivals, self.origins.names, pa.string()),
+            "line": arrivals & (2**LINE_BITS - 1),
+        }
+        is_kept = is_whole | (self.counts > 0)
+        self.tally.alone(Kind.BLOCKS, self.blocks.filter(~is_kept))
+        return kept(pa.table(columns, RECORD_SCHEMA), is_kept)
+
+    def _whole(self, transactions: pa.Table) -> Mask:
+        """A block is whole if its count of transactions is met; or, for cryo, its gas."""
+        offsets = offsets_of(self.counts)
+
+        def sums(values: Indices) -> Indices:
+            return np.diff(offsets_of(values)[offsets])
+
+        stated = numbers(self.blocks["tx_count"])
+        gas = numbers(self.blocks["gas_used"].cast(pa.int64(), safe=False))
+        used = numbers(transactions["gas_used"].cast(pa.int64(), safe=False))
+        places = np.arange(len(used)) - offsets[self.block_of_row]
+        is_odd = (used < 0) | (numbers(transactions["tx_index"]) != places)
+        by_gas = (sums(used) == gas) & (sums(is_odd.astype(np.int64)) == 0)
+        by_count = (stated == self.counts) & ((stated > 0) | (gas <= 0))
+        return np.where(stated >= 0, by_count, by_gas)

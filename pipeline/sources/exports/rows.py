@@ -1,0 +1,75 @@
+"""Columns of a file, turned into rows of one of the four tables."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.sources.exports.cells import Cells
+from pipeline.sources.exports.columns import SCHEMAS, Cell, Kind, Layout
+from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.lines import Problem
+from storage.batch import Indices
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked rows; `arrival` holds their lines. A log with no address stands for a lost one."""
+
+    kind: Kind
+    table: pa.Table
+    layout: Layout
+
+
+class BadCell(Problem):
+    """A row that was refused for one of its values."""
+
+
+def read_rows(
+    layout: Layout, columns: Mapping[str, pa.Array], lines: Indices, habits: Habits
+) -> Iterator[Rows | Problem]:
+    """Yield the good rows, then a problem for each of the others."""
+    values, faults = _read_columns(layout, columns, habits)
+    keep = np.ones(len(lines), bool)
+    keep[list(faults)] = False
+    if layout.kind is Kind.LOGS:
+        if faults:
+            values["address"] = pc.if_else(keep, values["address"], pa.scalar(None, pa.string()))
+            keep |= np.asarray(values.get("block_number", values["hash"]).is_valid())
+        if "removed" in values:
+            keep &= np.asarray(pc.not_equal(values["removed"], 1).fill_null(True))
+    values["arrival"] = pa.array(lines)
+    schema = SCHEMAS[layout.kind]
+    arrays = [values[f.name] if f.name in values else pa.nulls(len(lines), f.type) for f in schema]
+    table = pa.Table.from_arrays(arrays, schema=schema)
+    if keep.any():
+        yield Rows(layout.kind, table if keep.all() else table.filter(keep), layout)
+    hashes = values.get("hash", values.get("block_hash"))
+    for row in sorted(faults):
+        excerpt = "" if hashes is None else hashes[row].as_py() or ""
+        yield BadCell(int(lines[row]), faults[row], excerpt)
+
+
+def _read_columns(
+    layout: Layout, columns: Mapping[str, pa.Array], habits: Habits
+) -> tuple[dict[str, pa.Array], dict[int, str]]:
+    values: dict[str, pa.Array] = {}
+    faults: dict[int, str] = {}
+    needs_index = layout.kind is Kind.LOGS and not layout.has("place_in_receipt")
+    # Amounts go first: they are the likeliest to show how the file groups thousands.
+    for field, name in sorted(layout.columns, key=lambda pair: pair[0].cell is not Cell.AMOUNT):
+        cells = Cells(columns[name], habits)
+        if field.cell is Cell.TOPICS:
+            values |= cells.topics()
+        else:
+            values[field.name] = cells.read(field.cell)
+        if field.required or (needs_index and field.name == "log_index"):
+            for row in np.flatnonzero(np.asarray(values[field.name].is_null())).tolist():
+                cells.faults.setdefault(row, "the cell is empty")
+        for row, fault in cells.faults.items():
+            cause = f"column {name.strip()}: {fault}"
+            if len(faults.get(row, "")) < 200:
+                faults[row] = f"{faults[row]}; {cause}" if row in faults else cause
+    return values, faults

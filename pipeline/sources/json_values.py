@@ -1,0 +1,137 @@
+"""JSON values, sent to the decoder of Golem's own records or to the reader of exports."""
+
+from collections.abc import Collection, Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from pipeline.sources.json_text import is_too_deep
+from pipeline.sources.limits import TOO_DEEP
+from pipeline.sources.lines import Lines, Problem, excerpt_of
+from pipeline.sources.records import decode_lines
+
+if TYPE_CHECKING:
+    from pipeline.sources.exports.spellings import Habits
+    from pipeline.sources.formats import Event
+
+_RECORD_KEYS = frozenset(("block", "receipts", "transaction", "retract_above", "signals"))
+_PROBES = 100
+
+_decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[dict[str, msgspec.Raw]]).decode
+# A float stays text, so that it can be refused as it was written.
+_decode_exactly = msgspec.json.Decoder(float_hook=str).decode
+
+
+class RoundEnd:
+    """A live stream has finished the blocks that it had begun."""
+
+
+class JsonReader:
+    """Takes a file's values in order. The first that is recognised settles what the file is."""
+
+    def __init__(self, source: str, chain_id: int | None, *, is_live: bool) -> None:
+        self._source, self._chain_id = source, chain_id
+        self._holds_records: bool | None = None
+        self._habits: Habits | None = None
+        self._rounds = _Rounds() if is_live else None
+
+    def feed(self, lines: Lines) -> Iterator["Event"]:
+        numbered = []
+        for number, text in zip(lines.numbers, lines.texts, strict=True):
+            if is_too_deep(text):
+                yield Problem(number, TOO_DEEP, excerpt_of(text))
+            elif text and not text.isspace():
+                numbered.append((number, text))
+        if self._holds_records is None:
+            verdicts = (_holds_record(text) for _, text in numbered[:_PROBES])
+            self._holds_records = next((v for v in verdicts if v is not None), None)
+        if self._holds_records is False:
+            numbered = yield from self._read_items(numbered)
+        if numbered:
+            numbers, texts = zip(*numbered, strict=True)
+            yield decode_lines(
+                texts, source=self._source, chain_id=self._chain_id, line_numbers=numbers
+            )
+
+    def _read_items(
+        self, numbered: list[tuple[int, bytes]]
+    ) -> Generator["Event", None, list[tuple[int, bytes]]]:
+        """Yield the exports' rows, and return the lines that are Golem's own records."""
+        from pipeline.sources.exports.json_rows import read_items
+        from pipeline.sources.exports.spellings import Habits
+
+        self._habits = self._habits or Habits()
+        values, records, problems = [], [], []
+        for number, text in numbered:
+            try:
+                value = _parsed(text)
+            except (msgspec.DecodeError, RecursionError, ValueError) as error:
+                problems.append(Problem(number, _cause(error), excerpt_of(text)))
+                continue
+            if isinstance(value, dict) and _is_record(value):
+                records.append((number, text))
+            else:
+                values.append((number, value))
+        cut = self._rounds.last_start([value for _, value in values]) if self._rounds else None
+        if cut is not None and not problems:
+            yield from read_items(values[:cut], self._habits)
+            yield RoundEnd()
+            values = values[cut:]
+        yield from read_items(values, self._habits)
+        yield from problems
+        return records
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return _decode_exactly(text)
+    except UnicodeDecodeError:
+        # A note typed in another encoding. In a field that is read, the mark is refused later.
+        return _decode_exactly(text.decode(errors="replace"))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    return "the line is cut off: its JSON does not end" if "truncated" in str(error) else str(error)
+
+
+def _is_record(keys: Collection[str]) -> bool:
+    return not _RECORD_KEYS.isdisjoint(keys) and "hash" not in keys
+
+
+def _holds_record(text: bytes) -> bool | None:
+    try:
+        value = _decode_keys(text)
+    except (msgspec.DecodeError, RecursionError, ValueError):
+        return None
+    if isinstance(value, list):
+        return False
+    if _is_record(value):
+        return True
+    from pipeline.sources.exports.json_rows import is_item
+
+    return False if is_item(value) else None
+
+
+class _Rounds:
+    """Follows `ethereumetl stream`, which writes some blocks, then all that belongs to them."""
+
+    def __init__(self) -> None:
+        self._heights: set[int] = set()
+        self._in_blocks = self._is_orderly = True
+
+    def last_start(self, items: list[Any]) -> int | None:
+        """Find the last item that starts a round; None unless all so far have kept the order."""
+        start = None
+        for at, item in enumerate(items if self._is_orderly else ()):
+            is_block = isinstance(item, dict) and item.get("type") == "block"
+            height = isinstance(item, dict) and item.get("number" if is_block else "block_number")
+            if type(height) is not int or not (is_block or height in self._heights):
+                self._is_orderly = False
+                return None
+            if is_block and not self._in_blocks:
+                start, self._heights = at, set()
+            self._heights.add(height)
+            self._in_blocks = is_block
+        return start
