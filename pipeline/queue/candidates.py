@@ -29,6 +29,17 @@ def best_rows(
     store: Store, reader: Reader, filters: Filters, moment: Moment, depth: int
 ) -> pa.Table:
     """Give `depth` rows or all there are, best first, scored under the reader's watches."""
+    by_label = filters.label is not None and not filters.muted
+    if not (reader.ever_watched or filters.touching or by_label):
+        # The store keeps each file's best rows together, so this hardly grows with its size.
+        earliest = moment.earliest
+        return store.best(
+            depth,
+            MUTE_COLUMNS,
+            chain_id=filters.chain_id,
+            since=None if earliest is None else dict.fromkeys(store.heads(), earliest),
+            to_seq=dict(enumerate(moment.next_seqs)),
+        )
     ranked = _Ranking(reader, filters, moment).run(store, depth)
     if not ranked.num_rows:
         return ranked
@@ -50,13 +61,16 @@ class _Ranking:
 
     def __init__(self, reader: Reader, filters: Filters, moment: Moment) -> None:
         self._parameters: list[object] = []
-        self._score = self._score_under_watches(reader)
         shards = (f"(shard = {s} AND seq < {end:d})" for s, end in enumerate(moment.next_seqs))
-        self._conditions = [" OR ".join(shards)]
+        # Logs have these columns too, so their scan is narrowed alike.
+        scope = [f"({' OR '.join(shards)})"]
         if filters.chain_id is not None:
-            self._conditions.append(f"chain_id = {filters.chain_id:d}")
+            scope.append(f"chain_id = {filters.chain_id:d}")
         if moment.earliest is not None:
-            self._conditions.append(f"block_time >= epoch_ms({moment.earliest * 1000:d})")
+            scope.append(f"block_time >= epoch_ms({moment.earliest * 1000:d})")
+        self._scope = " AND ".join(scope)
+        self._change = self._points_from_watches(reader)
+        self._conditions = [self._scope]
         if filters.touching is not None:
             self._conditions.append(self._touches([filters.touching]))
         if filters.label is not None and not filters.muted:
@@ -64,15 +78,21 @@ class _Ranking:
             self._conditions.append(f"hash IN ({self._list([key[1] for key in given])})")
 
     def run(self, store: Store, depth: int) -> pa.Table:
+        half = evidence_of(0.5)
+        points = f"greatest({half} * score / (1 - score) + change, 0)"
+        score = f"CASE WHEN change = 0 THEN score ELSE {points} / ({points} + {half}) END"
+        rows = f"SELECT shard, seq, score, {self._change} AS change FROM transactions"
         return store.query(
-            f"SELECT shard, seq, {self._score} AS score FROM transactions "
-            f"WHERE ({') AND ('.join(self._conditions)}) ORDER BY 3 DESC, 1, 2 LIMIT {depth:d}",
+            f"SELECT shard, seq, {score} AS score "
+            f"FROM ({rows} WHERE {' AND '.join(self._conditions)}) "
+            f"ORDER BY 3 DESC, 1, 2 LIMIT {depth:d}",
             self._parameters,
         )
 
-    def _score_under_watches(self, reader: Reader) -> str:
+    def _points_from_watches(self, reader: Reader) -> str:
+        """What today's watches add to a row's evidence, less what those of its day added."""
         if not reader.ever_watched:
-            return "score"
+            return "0"
         by_chain = defaultdict(list)
         for watch in reader.watches:
             by_chain[watch.chain_id].append(watch.address)
@@ -80,21 +100,20 @@ class _Ranking:
             self._touches(addresses) + ("" if chain is None else f" AND chain_id = {chain:d}")
             for chain, addresses in by_chain.items()
         ]
-        watched = f"coalesce({' OR '.join(tests) or 'false'}, false)::INT"
-        change = f"({watched} - coalesce({WATCH_COLUMN}, 0)) * {float(reader.watch_points)!r}"
-        half = evidence_of(0.5)
-        points = f"greatest({half} * score / (1 - score) + {change}, 0)"
-        return f"CASE WHEN {change} = 0 THEN score ELSE {points} / ({points} + {half}) END"
+        watched = f"coalesce({' OR '.join(tests) or 'false'}, false)::DOUBLE"
+        return f"({watched} - coalesce({WATCH_COLUMN}, 0)) * {float(reader.watch_points)!r}"
 
     def _touches(self, addresses: Sequence[str]) -> str:
         given = self._list(addresses)
-        topics = self._list([f"0x{address[2:]:0>64}" for address in addresses])
-        direct = (f"{name} IN ({given})" for name in ("from_address", "to_address"))
-        logged = (f"topic{place} IN ({topics})" for place in (1, 2, 3))
-        return (
-            f"({' OR '.join(direct)} OR contract_address IN ({given}) OR (shard, seq) IN "
-            f"(SELECT (shard, seq) FROM logs WHERE address IN ({given}) OR {' OR '.join(logged)}))"
+        digits = self._list([address[2:] for address in addresses])
+        parties = ("from_address", "to_address", "contract_address")
+        direct = " OR ".join(f"{party} IN ({given})" for party in parties)
+        topics = " OR ".join(f"right(topic{place}, 40) IN ({digits})" for place in (1, 2, 3))
+        row = "seq * 65536 + shard"
+        logged = (
+            f"SELECT {row} FROM logs WHERE {self._scope} AND (address IN ({given}) OR {topics})"
         )
+        return f"({direct} OR {row} IN ({logged}))"
 
     def _list(self, values: Sequence[str]) -> str:
         first = len(self._parameters) + 1
