@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import IsolationLevel, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
 from kafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 
@@ -22,6 +22,14 @@ class Topic:
     partitions: int
     # A topic that is deleted and made again keeps its name, but not its id or its offsets.
     id: str
+
+    def place_of(self, partition: int) -> str:
+        """Name a partition for a shard's stored offsets."""
+        return f"{self.name}/{partition}@{self.id}"
+
+    @property
+    def all_partitions(self) -> list[Partition]:
+        return [(self.name, number) for number in range(self.partitions)]
 
 
 class Cluster:
@@ -94,12 +102,27 @@ class Cluster:
         if not asked:
             return {}
         with broker_errors(self._config, "read offsets from"):
-            found = self._admin.list_partition_offsets(asked, timeout_ms=self._timeout_ms)
+            found = self._admin.list_partition_offsets(
+                asked, IsolationLevel.READ_COMMITTED, self._timeout_ms
+            )
         return {(key.topic, key.partition): value.offset for key, value in found.items()}
+
+    def committed(self, group: str) -> dict[Partition, int]:
+        with broker_errors(self._config, f"read the offsets of the group {group} from"):
+            found = self._admin.list_group_offsets(group)[group]
+        return {(key.topic, key.partition): value.offset for key, value in found.items()}
+
+    def send_once(self, topic: Topic, value: bytes, headers: list[tuple[str, bytes]]) -> None:
+        with broker_errors(self._config, f"send to {topic.name} in"):
+            producer = KafkaProducer(**client_options(self._config), enable_idempotence=False)
+            try:
+                producer.send(topic.name, value, headers=headers, partition=0).get(timeout=60)
+            finally:
+                producer.close(timeout=0)
 
     def last_headers(self, topic: Topic) -> dict[str, bytes]:
         """Give the headers of the last message in the first partition that holds any."""
-        partitions = [(topic.name, number) for number in range(topic.partitions)]
+        partitions = topic.all_partitions
         starts, ends = self.starts(partitions), self.ends(partitions)
         filled = [partition for partition in partitions if ends[partition] > starts[partition]]
         if not filled:

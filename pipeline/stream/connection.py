@@ -11,6 +11,8 @@ from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import ConfigError, UnavailableError
 from pipeline.core.taint import MASK
 
+_REFUSALS = ("Authentication", "Authorization", "TooLarge", "InvalidTopic", "Unsupported")
+
 
 class _Password(str):
     """kafka-python logs its options at debug level."""
@@ -70,3 +72,8 @@ def broker_errors(config: KafkaConfig, doing: str) -> Iterator[None]:
         yield
     except KafkaError as error:
         raise UnavailableError(f"cannot {doing} Kafka at {config.brokers}: {error}") from error
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Say whether trying again is of no use. Both client libraries name their errors alike."""
+    return any(word in type(error).__name__ for word in _REFUSALS)

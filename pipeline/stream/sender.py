@@ -33,6 +33,7 @@ class Sender:
     """What is sent is safe once `flush` or `close` returns. After a failure it sends no more."""
 
     def __init__(self, config: KafkaConfig) -> None:
+        self.transactions = self.rejected = 0  # what `send_batch` has queued and refused
         self._config = config
         self._topic = f"{config.prefix}.events"
         self._unconfirmed: deque[tuple[Any, int]] = deque()
@@ -79,6 +80,9 @@ class Sender:
         rejects += [Reject(owners[at]["source"], owners[at]["line"], refused[at]) for at in refused]
         for reject in rejects:
             self._send_value(None, msgspec.json.encode(reject), [REJECT_HEADER])
+        unsent = sum(owners[at]["tx_count"] for at in refused)
+        self.transactions += batch.transactions.num_rows - unsent
+        self.rejected += len(rejects)
         return rejects
 
     def flush(self) -> None:

@@ -1,0 +1,166 @@
+"""The Faust application: `golem worker`, or `faust -A pipeline.stream.app worker`.
+
+    events ─▶ route (stateless) ─▶ shards ─▶ triage (one shard a partition) ─▶ alerts
+
+The agents use `noack_take`, the one way of reading that loses nothing when a handler fails.
+Faust acknowledges nothing; the worker's cursors say what is done.
+"""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import faust
+import mode
+from faust.transport.drivers import aiokafka as driver
+
+from pipeline.core.config import GolemConfig, load_config
+from pipeline.core.config.kafka import KafkaConfig
+from pipeline.core.errors import UnavailableError
+from pipeline.stream import parcels
+from pipeline.stream.connection import broker_list, password_of, tls_context
+from pipeline.stream.consumer import FAUST_LOG, Consumer
+from pipeline.stream.message import Message
+from pipeline.stream.worker import Worker
+
+# Cursors bound what waits, by bytes. These counts only have to stay out of their way.
+_QUEUE_MESSAGES = 1_000_000
+_TAKE_MESSAGES = 10_000
+_TAKE_SECONDS = 0.02
+
+
+class _Transport(driver.Transport):
+    Consumer = Consumer
+
+
+class GolemApp(faust.App):
+    logger = FAUST_LOG
+
+    def __init__(self, config: GolemConfig, *, until_idle: float | None = None) -> None:
+        super().__init__(config.kafka.prefix, **_settings(config))
+        self.worker: Worker | None = None
+        self._golem_config = config
+        self._until_idle = until_idle
+        for name, agent in (("events", self._route), ("shards", self._triage)):
+            topic = self.topic(f"{config.kafka.prefix}.{name}", acks=False)
+            self.agent(topic, name=name, supervisor_strategy=mode.CrashingSupervisor)(agent)
+
+    async def _route(self, stream: faust.StreamT[bytes]) -> None:
+        async for events in stream.noack_take(_TAKE_MESSAGES, within=_TAKE_SECONDS):
+            await cast(Worker, self.worker).route_events(_messages(events))
+
+    async def _triage(self, stream: faust.StreamT[bytes]) -> None:
+        async for events in stream.noack_take(_TAKE_MESSAGES, within=_TAKE_SECONDS):
+            await cast(Worker, self.worker).store_parcels(_messages(events))
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self, loop=self.loop)
+
+    async def on_first_start(self) -> None:
+        """Faust's own would make folders for tables, of which there are none."""
+        consumer = cast(Consumer, self.consumer)
+        self.worker = Worker(self._golem_config, consumer, self.producer, self._until_idle)
+        self.worker.start()
+        if self.in_worker:
+            self.add_future(self._crash_on_failure(self.worker))
+
+    async def _crash_on_failure(self, worker: Worker) -> None:
+        await worker.over.wait()
+        if worker.failure:
+            await self.crash(worker.failure)
+
+    async def on_stop(self) -> None:
+        if self.worker:
+            await self.worker.stop()
+        await super().on_stop()
+
+    async def on_shutdown(self) -> None:
+        if self.worker:
+            self.worker.close()
+
+
+def _messages(events: Sequence[Any]) -> list[Message]:
+    raw = (event.message for event in events)
+    return [Message(m.topic, m.partition, m.offset, m.value, dict(m.headers or ())) for m in raw]
+
+
+def _settings(config: GolemConfig) -> dict[str, Any]:
+    kafka = config.kafka
+    return {
+        "broker": [f"kafka://{broker}" for broker in broker_list(kafka)],
+        "broker_client_id": kafka.prefix,
+        "broker_credentials": _credentials(kafka),
+        "broker_session_timeout": kafka.session_seconds,
+        "broker_heartbeat_interval": min(1.0, kafka.session_seconds / 3),
+        "broker_request_timeout": max(40.0, 2 * kafka.session_seconds),
+        "broker_rebalance_timeout": max(30.0, kafka.session_seconds),
+        # Past this, Faust leaves the group for good and lives on. The watchdog comes first.
+        "broker_max_poll_interval": 2 * kafka.patience_seconds + 60,
+        "consumer_max_fetch_size": 4 << 20,
+        "producer_max_request_size": parcels.MAX_MESSAGE_BYTES,
+        "producer_request_timeout": 30.0,
+        "datadir": Path(config.store.data_dir),
+        "key_serializer": "raw",
+        "value_serializer": "raw",
+        "stream_buffer_maxsize": _QUEUE_MESSAGES,
+        "stream_recovery_delay": 0.0,
+        "topic_allow_declare": False,
+        "topic_disable_leader": True,
+        "web_enabled": False,
+        "worker_redirect_stdouts": False,
+    }
+
+
+def _credentials(config: KafkaConfig) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    context = tls_context(config)
+    if config.sasl_mechanism:
+        return faust.SASLCredentials(
+            username=config.username,
+            password=password_of(config),
+            mechanism=config.sasl_mechanism,
+            ssl_context=context,
+        )
+    return faust.SSLCredentials(context) if context else None
+
+
+def run_worker(config: GolemConfig, *, until_idle: float | None = None) -> None:
+    """Work until SIGTERM, SIGINT or `until_idle` seconds with nothing to do."""
+    asyncio.run(_run(config, until_idle))
+
+
+async def _run(config: GolemConfig, until_idle: float | None) -> None:
+    told_to_stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
+    app = GolemApp(config, until_idle=until_idle)
+    running = asyncio.create_task(_serve(app))
+    while app.worker is None and not running.done():
+        await asyncio.sleep(0)
+    if app.worker is None:
+        await running  # raises what kept the worker from being made
+    worker = cast(Worker, app.worker)
+    ends = [running, *(asyncio.create_task(e.wait()) for e in (told_to_stop, worker.over))]
+    await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+    if running.done():
+        cause = running.exception() or app.crash_reason
+        worker.fail(UnavailableError(f"the connection to Kafka failed: {cause!r}"))
+    await app.stop()
+    worker.watchdog.dismiss()
+    if worker.failure:
+        raise worker.failure
+
+
+async def _serve(app: GolemApp) -> None:
+    await app.start()
+    await app.wait_until_stopped()
+
+
+@cache
+def __getattr__(name: str) -> GolemApp:
+    # Made on first use, so that importing this module reads no settings.
+    if name == "app":
+        return GolemApp(load_config())
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,193 @@
+"""Faust's consumer, made to start where the worker says and to keep its cursors.
+
+This is the only module that reaches into Faust and aiokafka, and why both are pinned. All seeks
+happen in the task that fetches, so a fetch can never cross one.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from aiokafka import TopicPartition
+from aiokafka.errors import IllegalStateError, KafkaError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP
+
+from pipeline.stream.connection import is_refusal
+from pipeline.stream.cursor import BUDGET_BYTES, Cursor
+
+log = logging.getLogger(__name__)
+# A subclass of a Faust service would otherwise log its chatter as ours.
+FAUST_LOG = logging.getLogger("faust")
+
+_SHORT_WAIT_SECONDS = 0.02
+_REQUEST_SECONDS = 5
+_PASSING_ERRORS = (KafkaError, IllegalStateError, TimeoutError)
+
+
+class Reader(Protocol):
+    """The worker, as its consumer sees it."""
+
+    def keeps_offset(self, partition: TP) -> bool:
+        """Say whether the offset is in a shard; if not, the group's commit serves."""
+
+    def stored_offset(self, partition: TP) -> int | None:
+        """Give the shard's offset, or None while the shard is not open."""
+
+    def on_assignment(self, partitions: set[TP]) -> None: ...
+    def on_expired(self, partition: TP, first: int, stop: int) -> None: ...
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    logger = FAUST_LOG
+
+    def _create_worker_consumer(self, transport: driver.Transport) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        # A broker gets one fetch at a time, so Faust's 1.5 s on a quiet partition holds up all.
+        consumer._fetch_max_wait_ms = 100
+        consumer._isolation_level = "read_committed"
+        return consumer
+
+
+class Consumer(driver.Consumer):
+    logger = FAUST_LOG
+    reader: Reader
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self.cursors: dict[TP, Cursor] = {}
+        self.owned: set[TP] | None = None  # None during a rebalance
+        self._epoch = 0
+        self._next_survey = 0.0
+        super().__init__(*arguments, **options)
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    @property
+    def _client(self) -> Any:
+        return self._thread._ensure_consumer()
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self.owned = None
+        self._rewind()
+        await super().on_partitions_revoked(revoked)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self.owned = assigned
+        self.cursors = {key: cursor for key, cursor in self.cursors.items() if key in assigned}
+        self.reader.on_assignment(assigned)
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """Faust calls this after it has emptied its queues."""
+        self._rewind()
+        return {}
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust takes a quiet partition for a fault; the watchdog knows better."""
+
+    async def commit_done(self, offsets: Mapping[TP, int]) -> bool:
+        """Tell the group how far partitions are handled. A failure only costs repeats."""
+        told = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        try:
+            await self._ask(self._client.commit(told))
+        except _PASSING_ERRORS as error:
+            log.debug("offsets were not committed: %r", error)
+            return False
+        return True
+
+    def _rewind(self) -> None:
+        self._epoch += 1
+        for cursor in self.cursors.values():
+            cursor.rewind()
+
+    async def _ask(self, request: Any) -> Any:
+        # Not through Faust's queue of calls, which a dead broker would block for everyone.
+        limited = asyncio.wait_for(request, _REQUEST_SECONDS)
+        started = asyncio.run_coroutine_threadsafe(limited, self._thread.thread_loop)
+        return await asyncio.wrap_future(started)
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
+        epoch = self._epoch
+        try:
+            for partition in sorted(self.owned or ()):
+                await self._place(partition, epoch)
+            records = await self._fetch(timeout) if epoch == self._epoch else {}
+            await self._account(records, epoch)
+        except _PASSING_ERRORS as error:
+            if isinstance(error, self.consumer_stopped_errors) or is_refusal(error):
+                raise
+            log.debug("the fetch failed: %r", error)
+            self._rewind()
+            await asyncio.sleep(0.2)
+            return {}
+        if epoch != self._epoch:
+            self._rewind()
+            return {}
+        return records
+
+    async def _place(self, partition: TP, epoch: int) -> None:
+        cursor = self.cursors.get(partition)
+        if cursor is None:
+            offset = await self._first_offset(partition)
+            if offset is None or epoch != self._epoch:
+                return
+            cursor = self.cursors[partition] = Cursor(offset)
+        if not cursor.is_placed and epoch == self._epoch:
+            offset = cursor.fetch_from
+            await self._ask(self._seek_client(partition, offset))
+            self._read_offset.pop(partition, None)  # below it, Faust drops what it fetches
+            cursor.is_placed = epoch == self._epoch and offset == cursor.fetch_from
+
+    async def _seek_client(self, partition: TP, offset: int) -> None:
+        self._client.seek(TopicPartition(*partition), offset)
+
+    async def _first_offset(self, partition: TP) -> int | None:
+        if self.reader.keeps_offset(partition):
+            return self.reader.stored_offset(partition)
+        return await self._ask(self._client.committed(TopicPartition(*partition))) or 0
+
+    async def _fetch(self, timeout: float) -> Any:
+        waiting: dict[str, int] = {}
+        for partition, cursor in self.cursors.items():
+            waiting[partition.topic] = waiting.get(partition.topic, 0) + cursor.waiting_bytes
+        ready = {
+            partition
+            for partition, cursor in self.cursors.items()
+            if cursor.is_placed and waiting[partition.topic] < BUDGET_BYTES
+        }
+        if not ready:
+            await asyncio.sleep(_SHORT_WAIT_SECONDS)
+            return {}
+        return await super()._getmany(ready, 0.25 if ready == self.owned else _SHORT_WAIT_SECONDS)
+
+    async def _account(self, records: Any, epoch: int) -> None:
+        """List what was fetched, and find out why any offsets were passed over."""
+        survey = not records and time.monotonic() >= self._next_survey
+        if survey:
+            self._next_survey = time.monotonic() + 0.5
+        for partition, cursor in list(self.cursors.items()):
+            if partition in records:
+                reached = records[partition][0].offset
+            elif survey and cursor.is_placed:
+                reached = await self._ask(self._client.position(TopicPartition(*partition)))
+            else:
+                continue
+            await self._pass_over(partition, cursor, reached, epoch)
+            if epoch == self._epoch and cursor.is_placed:
+                for record in records.get(partition, ()):
+                    if record.offset >= cursor.fetch_from:
+                        cursor.expect(record.offset, size=max(record.serialized_value_size, 0))
+
+    async def _pass_over(self, partition: TP, cursor: Cursor, reached: int, epoch: int) -> None:
+        if reached <= cursor.fetch_from or not cursor.is_placed:
+            return
+        # Transactions and compaction leave harmless holes; retention takes unread messages.
+        key = TopicPartition(*partition)
+        start = (await self._ask(self._client.beginning_offsets([key])))[key]
+        if epoch == self._epoch and cursor.is_placed:
+            if start > cursor.fetch_from:
+                self.reader.on_expired(partition, cursor.fetch_from, min(start, reached))
+            cursor.fetch_from = reached

@@ -1,0 +1,68 @@
+"""The worker's own account of a partition, because Faust's offsets cannot be trusted.
+
+Faust drops queued messages in a rebalance and commits over ones that were never handled. A
+cursor lists every message as it is fetched, hands them on only in that order, and asks to be
+rewound when one goes missing.
+"""
+
+from collections import deque
+
+# What may wait between the fetch and its agent, for each topic.
+BUDGET_BYTES = 12 << 20
+_MESSAGE_OVERHEAD_BYTES = 2_000
+
+
+class Cursor:
+    """
+    >>> cursor = Cursor(5)
+    >>> for offset in (5, 6, 9):
+    ...     cursor.expect(offset, size=10)
+    >>> cursor.take(5), cursor.take(5), cursor.done
+    (True, False, 5)
+    >>> cursor.finish()
+    >>> cursor.take(9), cursor.done, cursor.fetch_from
+    (False, 6, 6)
+    """
+
+    def __init__(self, offset: int) -> None:
+        self.fetch_from = offset
+        self.is_placed = False  # whether the consumer stands at `fetch_from`
+        self.waiting_bytes = 0
+        self._waiting: deque[tuple[int, int]] = deque()
+        self._first_taken: int | None = None
+
+    @property
+    def done(self) -> int:
+        """Every message below this offset is fully handled."""
+        return self._next if self._first_taken is None else self._first_taken
+
+    @property
+    def _next(self) -> int:
+        return self._waiting[0][0] if self._waiting else self.fetch_from
+
+    def expect(self, offset: int, *, size: int) -> None:
+        self._waiting.append((offset, size + _MESSAGE_OVERHEAD_BYTES))
+        self.waiting_bytes += size + _MESSAGE_OVERHEAD_BYTES
+        self.fetch_from = offset + 1
+
+    def take(self, offset: int) -> bool:
+        """Say whether this message is the next one; if so, it must be handled."""
+        if not self._waiting or offset < self._next:
+            return False
+        if offset > self._next:
+            self.rewind()
+            return False
+        self.waiting_bytes -= self._waiting.popleft()[1]
+        if self._first_taken is None:
+            self._first_taken = offset
+        return True
+
+    def finish(self) -> None:
+        self._first_taken = None
+
+    def rewind(self) -> None:
+        """Have all that was not taken fetched again."""
+        self.fetch_from = self._next
+        self.is_placed = False
+        self.waiting_bytes = 0
+        self._waiting.clear()

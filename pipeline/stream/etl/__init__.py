@@ -1,0 +1,1 @@
+"""Reads the `blocks`, `transactions` and `logs` topics of `ethereumetl stream`."""

@@ -1,0 +1,59 @@
+"""Feeds ethereum-etl's blocks to the shards. A block may be sent twice; the store drops repeats."""
+
+import asyncio
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from kafka.errors import KafkaError
+
+from pipeline.core.config.kafka import KafkaConfig
+from pipeline.core.errors import UnavailableError
+from pipeline.stream.cluster import Cluster
+from pipeline.stream.connection import broker_errors, is_refusal
+from pipeline.stream.etl.reader import TOPICS, Reader
+from pipeline.stream.routing import Router
+
+log = logging.getLogger(__name__)
+
+
+class Bridge:
+    def __init__(self, reader: Reader, router: Router) -> None:
+        self.is_idle = False
+        self.busy_at = time.monotonic()
+        self._reader = reader
+        self._router = router
+        self._thread = ThreadPoolExecutor(1, "etl")
+
+    @classmethod
+    def of(cls, config: KafkaConfig, cluster: Cluster, router: Router) -> "Bridge | None":
+        if config.etl_chain_id is None:
+            return None
+        for name in TOPICS:
+            if cluster.find(config.etl_prefix + name) is None:
+                log.warning("ethereum-etl's topic %s does not exist yet", config.etl_prefix + name)
+        with broker_errors(config, "reach"):
+            return cls(Reader(config, config.etl_chain_id), router)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._step()
+            except KafkaError as error:
+                if is_refusal(error):
+                    raise UnavailableError(f"cannot read ethereum-etl's topics: {error}") from error
+                log.warning("reading ethereum-etl's topics: %s; trying again", error)
+                await asyncio.sleep(1)
+
+    async def _step(self) -> None:
+        loop = asyncio.get_running_loop()
+        if (batch := await loop.run_in_executor(self._thread, self._reader.poll)) is not None:
+            self.is_idle = False
+            await self._router.forward(iter([batch]), origin=None)
+            self.busy_at = time.monotonic()
+        await loop.run_in_executor(self._thread, self._reader.commit)
+        self.is_idle = self._reader.is_idle
+
+    def close(self) -> None:
+        self._thread.submit(self._reader.close)
+        self._thread.shutdown()

@@ -1,0 +1,177 @@
+"""Reads every partition of ethereum-etl's topics in one process, and joins them into blocks."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+
+from pipeline.core.config.kafka import KafkaConfig
+from pipeline.sources.exports import join_items
+from pipeline.stream.cluster import Partition
+from pipeline.stream.connection import client_options
+from pipeline.stream.etl.assembler import Assembler, BadItemError, Block, Item
+from pipeline.stream.message import Message
+from storage import Batch
+
+TOPICS = ("blocks", "transactions", "logs")
+_SOURCE = "ethereum-etl"
+_COMMIT_SECONDS = 2
+
+
+class _Note(msgspec.Struct, frozen=True):
+    """Kept with a committed offset, which lags so that held blocks are read again.
+
+    Below offset `read`, whatever is not a block of height `lowest` or more was dealt with.
+    """
+
+    read: int = 0
+    lowest: int | None = None
+
+
+class _AllToOne(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    """A block's items are in any partition, so one worker reads all and the others stand by."""
+
+    name = "golem-all-to-one"
+
+    @classmethod
+    def assign(cls, cluster: Any, members: list[Any]) -> Any:
+        nothing = super().assign(_NoPartitions(), members)
+        return nothing | super().assign(cluster, [min(members, key=lambda m: m.member_id)])
+
+
+class _NoPartitions:
+    def partitions_for_topic(self, topic: str) -> set[int]:
+        return set()
+
+
+class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    count = 0
+    has_joined = False
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.has_joined = False
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self.count += 1
+        self.has_joined = True
+
+
+class Reader:
+    """Call `poll`, deliver what it gives, then call `commit`; all from one thread."""
+
+    def __init__(self, config: KafkaConfig, chain_id: int) -> None:
+        self.is_idle = False
+        self._config = config
+        self._chain_id = chain_id
+        self._rebalances = _Rebalances()
+        self._consumer = KafkaConsumer(
+            **client_options(config),
+            group_id=f"{config.prefix}.etl",
+            partition_assignment_strategy=[_AllToOne],
+            allow_auto_create_topics=False,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            session_timeout_ms=int(config.session_seconds * 1000),
+            heartbeat_interval_ms=int(min(1, config.session_seconds / 3) * 1000),
+            request_timeout_ms=int(max(30, 2 * config.session_seconds) * 1000),
+            metadata_max_age_ms=5_000,
+            fetch_max_wait_ms=100,
+            max_poll_records=5_000,
+        )
+        topics = [config.etl_prefix + name for name in TOPICS]
+        self._consumer.subscribe(topics, listener=self._rebalances)
+        self._begin(())
+
+    def poll(self) -> Batch | None:
+        fetched = self._consumer.poll(timeout_ms=200)
+        if self._rebalance != self._rebalances.count:
+            self._begin(self._consumer.assignment())
+        now = time.monotonic()
+        parts = [reject for records in fetched.values() for reject in self._take(records, now)]
+        unread = {key: self._heights.get(key, -1) for key in self._notes if self._has_more(key)}
+        if blocks := self._assembler.release(unread, now):
+            parts += self._joined(blocks)
+        ahead = self._assembler.too_far_ahead(unread)
+        self._consumer.pause(*ahead)
+        self._consumer.resume(*self._consumer.paused() - ahead)
+        self.is_idle = self._rebalances.has_joined and not unread and self._assembler.is_empty
+        return Batch.concat(parts) if parts else None
+
+    def commit(self) -> None:
+        if not self.is_idle and time.monotonic() < self._committed_at + _COMMIT_SECONDS:
+            return
+        held, lowest = self._assembler.resume_from()
+        offsets = {}
+        for partition, read in self._read.items():
+            if read >= self._notes[partition].read:  # or the older note still covers more
+                note = msgspec.json.encode(_Note(read, lowest)).decode()
+                offsets[partition] = OffsetAndMetadata(held.get(partition, read), note)
+        if offsets != self._committed:
+            self._consumer.commit(offsets, timeout_ms=5_000)
+        self._committed, self._committed_at = offsets, time.monotonic()
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1_000)
+
+    def _begin(self, partitions: Iterable[TopicPartition]) -> None:
+        """Forget all: after a rebalance the consumer stands at the committed offsets."""
+        self._rebalance = self._rebalances.count
+        self._assembler = Assembler(
+            settle_seconds=self._config.etl_settle_seconds, window=self._config.etl_window_blocks
+        )
+        self._heights: dict[Partition, int] = {}
+        self._read: dict[Partition, int] = {}
+        self._committed: dict[Partition, OffsetAndMetadata] = {}
+        self._committed_at = 0.0
+        self._notes: dict[Partition, _Note] = {key: self._note_of(key) for key in partitions}
+
+    def _note_of(self, partition: TopicPartition) -> _Note:
+        committed = self._consumer.committed(partition, metadata=True, timeout_ms=10_000)
+        try:
+            return msgspec.json.decode(committed.metadata if committed else "", type=_Note)
+        except msgspec.DecodeError:
+            return _Note()
+
+    def _has_more(self, partition: Partition) -> bool:
+        end = self._consumer.highwater(partition)
+        position = None if end is None else self._consumer.position(partition, timeout_ms=1_000)
+        return position is None or position < end
+
+    def _take(self, records: list[Any], now: float) -> list[Batch]:
+        """Hand one partition's records to the assembler, and give the rejects among them."""
+        partition = TopicPartition(records[0].topic, records[0].partition)
+        note, rejects, heights = self._notes[partition], [], []
+        for record in records:
+            is_replay = record.offset < note.read
+            try:
+                item = Item.parse(record.value)
+            except BadItemError as error:
+                message = Message(record.topic, record.partition, record.offset, record.value)
+                rejects += [] if is_replay else [message.reject(str(error))]
+                continue
+            heights.append(item.height)
+            if not is_replay or (note.lowest is not None and item.height >= note.lowest):
+                self._assembler.add(item, partition, record.offset, now)
+        if heights:
+            # The median, so that one stray item neither stalls a partition nor hurries a block.
+            self._heights[partition] = sorted(heights)[(len(heights) - 1) // 2]
+        self._read[partition] = records[-1].offset + 1
+        return rejects
+
+    def _joined(self, blocks: list[Block]) -> list[Batch]:
+        parts = []
+        for block in blocks:
+            if block.transactions or block.is_whole:
+                items = list(block.items.values())
+                parts.append(join_items(items, chain_id=self._chain_id, source=_SOURCE))
+            else:
+                logs = len(block.items) - block.has_header
+                cause = (
+                    f"block {block.height}: {logs} logs came without its transactions, or after "
+                    f"it had left the window; stream the block again to complete it"
+                )
+                parts.append(Batch.reject(source=_SOURCE, line=block.height, cause=cause))
+        return parts

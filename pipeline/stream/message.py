@@ -1,0 +1,23 @@
+"""What the stages need of a Kafka message."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from storage.batch import Batch
+
+
+@dataclass(frozen=True)
+class Message:
+    topic: str
+    partition: int
+    offset: int
+    value: bytes | None
+    headers: Mapping[str, bytes | None] = field(default_factory=dict)
+
+    @property
+    def source(self) -> str:
+        return f"{self.topic}/{self.partition}"
+
+    def reject(self, cause: str) -> Batch:
+        excerpt = (self.value or b"")[:200].decode(errors="replace")
+        return Batch.reject(source=self.source, line=self.offset, cause=cause, excerpt=excerpt)

@@ -1,0 +1,126 @@
+"""Prometheus metrics and a health check, served from a thread so that a stuck worker answers."""
+
+import errno
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from pipeline.core.config.kafka import KafkaConfig
+from pipeline.core.errors import ConfigError
+from storage import Store
+from storage.errors import StorageError
+
+DEFAULT_PORTS = range(9464, 9528)
+
+
+class Metrics:
+    def __init__(self, store: Store) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(_StoreCollector(store))
+        self.messages = self._counter("messages", "Messages handled", "topic")
+        self.transactions = self._counter("transactions", "Transactions admitted", "outcome")
+        self.rejects = self._counter("rejects", "Records that could not be read")
+        self.alerts = self._counter("alerts", "Alerts and withdrawals delivered", "to")
+        self.retries = self._counter("send_retries", "Sends that the broker did not confirm")
+        self.expired = self._counter("expired_messages", "Unread when retention took them", "topic")
+        self.lag = Gauge(
+            "golem_lag_messages", "Messages waiting", ["topic", "partition"], registry=self.registry
+        )
+        self.seconds = Histogram(
+            "golem_stage_seconds",
+            "Time a batch spends in a stage",
+            ["stage"],
+            registry=self.registry,
+        )
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"golem_{name}", meaning, labels, registry=self.registry)
+
+
+class _StoreCollector(Collector):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        sizes = GaugeMetricFamily("golem_tier_bytes", "Size on disk", labels=["shard", "tier"])
+        outbox = GaugeMetricFamily("golem_outbox_alerts", "Not yet delivered", labels=["shard"])
+        try:
+            shards = self._store.status().shards
+        except StorageError:
+            return  # the other metrics still tell what the worker is doing
+        for shard in shards:
+            tiers = {"hot": shard.hot_bytes, "warm": shard.warm_bytes, "cold": shard.cold_bytes}
+            for tier, size in tiers.items():
+                sizes.add_metric([str(shard.shard), tier], size)
+            outbox.add_metric([str(shard.shard)], shard.outbox)
+        yield from (sizes, outbox)
+
+
+class MetricsServer(ThreadingHTTPServer):
+    """`trouble` says what is wrong with the worker, or nothing."""
+
+    def __init__(self, config: KafkaConfig, metrics: Metrics, trouble: Callable[[], str]) -> None:
+        self.metrics = metrics
+        self.trouble = trouble
+        host = config.metrics_host
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        ports = [config.metrics_port] if config.metrics_port else DEFAULT_PORTS
+        for port in ports:
+            try:
+                super().__init__((host, port), _Handler)
+                break
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE or port == ports[-1]:
+                    problem = f"cannot serve metrics on {host}:{port}: {error.strerror}"
+                    raise ConfigError(f"{problem}; choose another --metrics-port") from error
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.1], name="metrics", daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *request: object) -> None:
+        """A scraper that hangs up is not worth a traceback."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: MetricsServer
+    timeout = 10
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if path == "/metrics":
+            body = generate_latest(self.server.metrics.registry)
+            self._answer(HTTPStatus.OK, body, CONTENT_TYPE_LATEST)
+        elif path != "/healthz":
+            self._answer(HTTPStatus.NOT_FOUND, b"try /metrics or /healthz\n")
+        elif trouble := self.server.trouble():
+            self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{trouble}\n".encode())
+        else:
+            self._answer(HTTPStatus.OK, b"ok\n")
+
+    def _answer(self, status: int, body: bytes, kind: str = "text/plain; charset=utf-8") -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *request: object) -> None:
+        """Scrapes would drown the worker's log."""

@@ -1,0 +1,162 @@
+"""The second stage: the shards that this worker owns, written from one thread.
+
+A shard's offset and its marks for the source partitions move in the same commit as its rows.
+Its file lock is held from `tend` until the partition is lost, so two owners never overlap.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import TypeVar
+
+from pipeline.core.config import GolemConfig
+from pipeline.engine.report import Report
+from pipeline.engine.shard import ShardEngine
+from pipeline.runtime import Runtime
+from pipeline.sources.limits import BATCH_TRANSACTIONS
+from pipeline.stream import parcels
+from pipeline.stream.message import Message
+from pipeline.stream.metrics import Metrics
+from pipeline.stream.topics import Topics
+from pipeline.stream.webhook import Numbered
+from storage import Batch, Counts, ShardBusyError, Store
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Shards:
+    """Call it from the event loop. Its thread does the work in the order of the calls."""
+
+    def __init__(self, store: Store, config: GolemConfig, topics: Topics, metrics: Metrics) -> None:
+        self.counts = Counts()
+        self.first_offsets: dict[int, int] = {}  # of the shards that are owned and open
+        self._store = store
+        self._config = config
+        self._topics = topics
+        self._metrics = metrics
+        self._runtime = Runtime(config, store)
+        self._thread = ThreadPoolExecutor(1, "shards")
+        self._engines: dict[int, ShardEngine] = {}  # only the thread touches these
+        self._tenures: dict[int, object] = {}  # a new one each time a shard is assigned
+        self._releases: list[Future[None]] = []
+        self._awaited: set[int] = set()
+
+    def own(self, shards: set[int]) -> None:
+        """Let go of every other shard. One that came straight back stays open."""
+        for lost in self._tenures.keys() - shards:
+            self.first_offsets.pop(lost, None)
+            self._releases.append(self._thread.submit(self._release, lost))
+        self._tenures = {shard: self._tenures.get(shard, object()) for shard in shards}
+
+    async def tend(self) -> None:
+        """Open the owned shards whose lock is free, and apply controls."""
+        while self._releases:
+            await asyncio.wrap_future(self._releases.pop())
+        for shard, tenure in self._tenures.items():
+            if shard not in self.first_offsets and self._tenures.get(shard) is tenure:
+                offset = await self._run(partial(self._open, shard))
+                if offset is not None and self._tenures.get(shard) is tenure:
+                    self.first_offsets[shard] = offset
+        await self.apply_controls()
+
+    async def apply_controls(self) -> None:
+        await self._run(self._apply_controls)
+
+    async def store(self, messages: Sequence[Message]) -> None:
+        """Commit consecutive messages of one partition."""
+        await self._run(partial(self._store_messages, messages))
+
+    async def outbox(self, shard: int, *, after: int, limit: int) -> Numbered:
+        def read() -> Numbered:
+            engine = self._engines.get(shard)
+            return engine.writer.outbox(after=after, limit=limit) if engine else []
+
+        return await self._run(read)
+
+    async def acknowledge(self, shard: int, number: int) -> None:
+        def write() -> None:
+            if engine := self._engines.get(shard):
+                engine.writer.acknowledge(number)
+
+        await self._run(write)
+
+    async def close(self) -> None:
+        self.first_offsets.clear()
+        try:
+            await self._run(self._close)
+        finally:
+            self._thread.shutdown(wait=False)
+
+    def _run(self, work: Callable[[], T]) -> "asyncio.Future[T]":
+        return asyncio.wrap_future(self._thread.submit(work))
+
+    def _open(self, shard: int) -> int | None:
+        try:
+            engine = ShardEngine(self._store, shard, self._config, self._runtime)
+        except ShardBusyError:
+            if shard not in self._awaited:
+                log.warning("waiting for shard %d: another process still holds its lock", shard)
+                self._awaited.add(shard)
+            return None
+        self._awaited.discard(shard)
+        self._engines[shard] = engine
+        offset = engine.writer.offsets().get(self._topics.shards.place_of(shard), 0)
+        log.info("shard %d is open, at offset %d", shard, offset)
+        return offset
+
+    def _release(self, shard: int) -> None:
+        self._awaited.discard(shard)
+        if engine := self._engines.pop(shard, None):
+            engine.close()
+            log.info("shard %d is handed over", shard)
+
+    def _apply_controls(self) -> None:
+        for engine in self._engines.values():
+            engine.apply_controls()
+
+    def _close(self) -> None:
+        with ExitStack() as closing:
+            while self._engines:
+                closing.callback(self._engines.popitem()[1].close)
+            # First, so that the verdicts of its last turn are in the journal when shards close.
+            self._runtime.close()
+
+    def _store_messages(self, messages: Sequence[Message]) -> None:
+        engine = self._engines[messages[0].partition]
+        place = self._topics.shards.place_of(engine.shard)
+        offsets = engine.writer.offsets()
+        held: list[Batch] = []
+        rows = 0
+        for message in messages:
+            held.append(self._unpack(message, offsets))
+            rows += max(held[-1].transactions.num_rows, held[-1].records.num_rows)
+            offsets[place] = message.offset + 1
+            if rows >= BATCH_TRANSACTIONS or message is messages[-1]:
+                for report in engine.process(Batch.concat(held), offsets):
+                    self._count(report)
+                held, rows = [], 0
+
+    def _unpack(self, message: Message, marks: dict[str, int]) -> Batch:
+        """Give the records that the shard has not had, and raise their origin's mark."""
+        try:
+            parcel = parcels.decode(message.value, message.headers, spread=self._topics.spread)
+        except parcels.BadParcelError as error:
+            return message.reject(str(error))
+        if parcel.origin is None or parcel.places is None or not len(parcel.places):
+            return parcel.batch
+        mark = marks.get(parcel.origin, 0)
+        marks[parcel.origin] = max(mark, int(parcel.places[-1]) + 1)
+        return parcel.after(mark)
+
+    def _count(self, report: Report) -> None:
+        self.counts += report.counts
+        for outcome in ("new", "repeated", "superseded", "orphaned"):
+            self._metrics.transactions.labels(outcome).inc(getattr(report.counts, outcome))
+        self._metrics.rejects.inc(report.counts.rejected)
+        for stage, seconds in report.seconds.items():
+            self._metrics.seconds.labels(stage).observe(seconds)

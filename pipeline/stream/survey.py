@@ -1,0 +1,142 @@
+"""Compares the worker's cursors with the broker: lag, progress, idleness and lost topics."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from faust.types import TP
+
+from pipeline.core.errors import GolemError, UnavailableError
+from pipeline.stream.cluster import Cluster, Partition
+from pipeline.stream.consumer import Consumer
+from pipeline.stream.lag import Lag, write_lag
+from pipeline.stream.metrics import Metrics
+from pipeline.stream.topics import Topics
+from pipeline.stream.watchdog import Watchdog
+
+log = logging.getLogger(__name__)
+
+_REWRITE_SECONDS = 10
+
+
+class Survey:
+    def __init__(
+        self, cluster: Cluster, topics: Topics, data_dir: Path, metrics: Metrics, watchdog: Watchdog
+    ) -> None:
+        self._cluster = cluster
+        self._topics = topics
+        self._data_dir = data_dir
+        self._metrics = metrics
+        self._watchdog = watchdog
+        self._committed: dict[TP, int] = {}
+        self._written: dict[TP, Lag] = {}
+        self._unmoved: dict[TP, int | None] = {}  # where each stood at the last progress
+        self._is_reachable = True
+
+    async def measure(self, consumer: Consumer) -> bool:
+        """Take one measurement, and say whether this worker has nothing left to read."""
+        owned, done = consumer.owned, _done(consumer)
+        try:
+            ends = await asyncio.to_thread(self._ends, owned or set())
+        except UnavailableError as error:
+            self._note_outage(error)
+            return False
+        self._note_outage(None)
+        if owned is None or owned != consumer.owned:
+            self._watchdog.obstacle = "the consumer group is rebalancing"
+            return False
+        self._require_no_loss(done, ends)
+        lags = {partition: ends[partition] - offset for partition, offset in done.items()}
+        self._note_progress(owned, done, lags)
+        await asyncio.to_thread(self._publish, lags)
+        await self._commit(consumer)
+        return all(lags.get(partition) == 0 for partition in owned)
+
+    async def finish(self, consumer: Consumer) -> None:
+        """Leave the group's offsets and the stored lag as they are at the worker's end."""
+        await self._commit(consumer)
+        await self.measure(consumer)
+
+    async def _commit(self, consumer: Consumer) -> None:
+        done = _done(consumer)
+        if consumer.owned and done and done != self._committed and await consumer.commit_done(done):
+            self._committed = done
+
+    def is_group_done(self, group: str) -> bool:
+        """Say whether the other workers have nothing left either."""
+        partitions = self._topics.events.all_partitions + self._topics.shards.all_partitions
+        try:
+            # In this order, a parcel is counted before its event is seen to be done.
+            committed = self._cluster.committed(group)
+            ends = self._cluster.ends(partitions)
+        except UnavailableError:
+            return False
+        return all(committed.get(partition, 0) >= ends[partition] for partition in partitions)
+
+    def _ends(self, owned: set[TP]) -> dict[Partition, int]:
+        for topic in (self._topics.events, self._topics.shards):
+            found = self._cluster.find(topic.name)
+            if found is None:  # also said by a broker that is still starting
+                raise UnavailableError(f"the topic {topic.name} is missing; run `golem topics`")
+            if found.id != topic.id:
+                raise GolemError(f"{topic.name} was deleted and made again; restart the worker")
+        return self._cluster.ends(owned)
+
+    def _note_outage(self, error: UnavailableError | None) -> None:
+        if error:
+            self._watchdog.obstacle = str(error)
+        if error and self._is_reachable:
+            log.warning("%s; still trying", error)
+        elif not error and not self._is_reachable:
+            log.info("Kafka answers again")
+        self._is_reachable = error is None
+
+    def _require_no_loss(self, done: Mapping[TP, int], ends: Mapping[Partition, int]) -> None:
+        for (topic, partition), offset in done.items():
+            if offset > ends[topic, partition]:
+                # New messages would take offsets that count as handled, and be dropped.
+                raise GolemError(
+                    f"the broker has lost messages: {topic}/{partition} ends at "
+                    f"{ends[topic, partition]}, but was read up to {offset}. Delete "
+                    f"{self._topics.events.name} and {self._topics.shards.name}, then produce "
+                    "the newest blocks again; stored rows stay"
+                )
+
+    def _note_progress(
+        self, owned: set[TP], done: Mapping[TP, int], lags: Mapping[TP, int]
+    ) -> None:
+        """Progress is when every partition has moved or been caught up since the last time."""
+        self._unmoved = {
+            partition: offset
+            for partition, offset in self._unmoved.items()
+            if partition in owned and lags.get(partition) != 0 and done.get(partition) == offset
+        }
+        if not self._unmoved:
+            self._watchdog.note_progress()
+            self._unmoved = {p: done.get(p) for p in owned if lags.get(p) != 0}
+        stuck = [
+            f"{p.topic}/{p.partition} {'does not move' if p in done else 'is not open'}"
+            for p in sorted(self._unmoved)
+        ]
+        self._watchdog.obstacle = ", ".join(stuck)
+
+    def _publish(self, lags: Mapping[TP, int]) -> None:
+        now = int(time.time())
+        for lost in self._written.keys() - lags.keys():
+            del self._written[lost]
+            self._metrics.lag.remove(lost.topic, str(lost.partition))
+        for key, messages in lags.items():
+            self._metrics.lag.labels(key.topic, str(key.partition)).set(messages)
+            last = self._written.get(key)
+            if not last or last.messages != messages or now >= last.measured_at + _REWRITE_SECONDS:
+                lag = Lag(
+                    topic=key.topic, partition=key.partition, messages=messages, measured_at=now
+                )
+                write_lag(self._data_dir, lag)
+                self._written[key] = lag
+
+
+def _done(consumer: Consumer) -> dict[TP, int]:
+    return {partition: cursor.done for partition, cursor in consumer.cursors.items()}
