@@ -12,16 +12,16 @@ from storage.manifest import Head
 from storage.values import Alert, transaction_alert_id
 
 OUTBOX_LIMIT = 10_000
-_ALERT, _OUTBOX = b"A", b"O"
+ALERT, OUTBOX = b"A", b"O"
 _decode = msgspec.msgpack.Decoder(Alert).decode
 
 
 def read_alerts(entries: Entries) -> Iterator[Alert]:
-    return (_decode(value) for _, value in entries.items(_ALERT))
+    return (_decode(value) for _, value in entries.items(ALERT))
 
 
 def read_outbox(entries: Entries, limit: int | None, after: int) -> list[tuple[int, Alert]]:
-    waiting = islice(entries.items(_OUTBOX, (max(after, 0) + 1).to_bytes(8)), limit)
+    waiting = islice(entries.items(OUTBOX, (max(after, 0) + 1).to_bytes(8)), limit)
     return [(int.from_bytes(key), _decode(value)) for key, value in waiting]
 
 
@@ -67,7 +67,7 @@ class AlertBook:
     def acknowledge(self, number: int) -> None:
         head = self._head
         while head.outbox_start <= min(number, head.outbox_end - 1):
-            self._entries.delete(_OUTBOX + head.outbox_start.to_bytes(8))
+            self._entries.delete(OUTBOX + head.outbox_start.to_bytes(8))
             head.outbox_start += 1
 
     def _of(self, rows: pa.Table) -> Iterator[tuple[Alert, int]]:
@@ -80,16 +80,16 @@ class AlertBook:
                     yield alert, row
 
     def _get(self, name: str) -> Alert | None:
-        found = self._entries.get(_ALERT + name.encode())
+        found = self._entries.get(ALERT + name.encode())
         return _decode(found) if found else None
 
     def _put(self, alert: Alert) -> None:
-        self._entries.put(_ALERT + alert.id.encode(), msgspec.msgpack.encode(alert))
+        self._entries.put(ALERT + alert.id.encode(), msgspec.msgpack.encode(alert))
 
     def _send(self, alert: Alert) -> None:
         head = self._head
         self._put(alert)
-        self._entries.put(_OUTBOX + head.outbox_end.to_bytes(8), msgspec.msgpack.encode(alert))
+        self._entries.put(OUTBOX + head.outbox_end.to_bytes(8), msgspec.msgpack.encode(alert))
         head.outbox_end += 1
         self.queued.append(alert)
         if head.outbox_end - head.outbox_start > OUTBOX_LIMIT:

@@ -12,7 +12,6 @@ from storage.keys import Keys, hash_keys
 from storage.orphans import Orphans
 from storage.ranges import Mask
 from storage.schema import (
-    KNOWS_LOGS,
     KNOWS_OUTCOME,
     SCORES,
     TRANSACTION_FACTS,
@@ -48,8 +47,10 @@ class Arrivals:
             return whole
         earlier = _first_occurrences(rows)
         whole.first[:] = earlier == np.arange(len(keys))
-        heights = numbers(rows["block_number"])
-        adds = (facts & ~facts[earlier] != 0) | (heights != heights[earlier])
+        heights, logs = numbers(rows["block_number"]), numbers(rows["log_count"])
+        adds = (
+            (facts & ~facts[earlier] != 0) | (heights != heights[earlier]) | (logs > logs[earlier])
+        )
         differs = (adds | (loose[earlier] & ~loose)) & (record != record[earlier])
         return whole.cut(int(record[differs.argmax()])) if differs.any() else whole
 
@@ -83,7 +84,7 @@ class Matches:
 def match(snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, leaving: Indices) -> Matches:
     """Decide the fate of each transaction, as if the rows `leaving` were gone already."""
     rows, facts = arrivals.batch.transactions, arrivals.facts
-    wanted = ["chain_id", "block_number", "facts"]
+    wanted = ["chain_id", "block_number", "facts", "log_count"]
     asked, stored = snapshot.locate(rows["hash"], wanted, arrivals.keys)
     seqs = numbers(stored["seq"])
     valid = numbers(stored["chain_id"]) == numbers(rows["chain_id"])[asked]
@@ -92,16 +93,20 @@ def match(snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, leaving: Ind
 
     # The row at the same height counts if there is one, else the latest: later writes win.
     order = np.flatnonzero(valid)[np.lexsort((seqs[valid], level[valid]))]
-    same, earlier = np.full((2, rows.num_rows), -1)
+    same, earlier, held_logs = np.full((3, rows.num_rows), -1)
     held = np.zeros(rows.num_rows, np.uint16)
     earlier[asked[order]], held[asked[order]] = seqs[order], numbers(stored["facts"])[order]
+    held_logs[asked[order]] = numbers(stored["log_count"])[order]
     same[asked[valid & level]] = seqs[valid & level]
-
-    poorer = (earlier >= 0) & arrivals.loose & (held & ~facts & KNOWS_OUTCOME != 0)
-    keep = arrivals.first & np.where(same >= 0, facts & ~held != 0, ~poorer)
     orphan = np.where(earlier < 0, orphans.find(rows, arrivals.keys), -1)
-    held[orphan >= 0] = numbers(orphans.rows["facts"])[orphan[orphan >= 0]]
-    fresh = keep & (((earlier < 0) & (orphan < 0)) | (facts & ~held & KNOWS_LOGS != 0))
+    held_logs[orphan >= 0] = numbers(orphans.rows["log_count"])[orphan[orphan >= 0]]
+
+    # In another block a transaction may well have more logs; that is no news about this one.
+    logs = numbers(rows["log_count"])
+    brings_logs = (logs > held_logs) & ((same >= 0) | (held_logs < 0))
+    poorer = arrivals.loose & (held & ~facts & KNOWS_OUTCOME != 0)
+    keep = arrivals.first & np.where(same >= 0, (facts & ~held != 0) | brings_logs, ~poorer)
+    fresh = keep & (((earlier < 0) & (orphan < 0)) | brings_logs)
     twins = np.column_stack([asked, seqs])[valid & ~level & keep[asked]]
     return Matches(keep, fresh, same, earlier, orphan, twins)
 
@@ -126,10 +131,11 @@ def merge_facts(snapshot: Snapshot, rows: Batch, same: Indices) -> Batch:
     place = numbers(old.transactions["seq"]).searchsorted(same)
     theirs = old.transactions.select(TRANSACTION_SCHEMA.names).take(pa.array(place, mask=same < 0))
     merged = rows.transactions
+    takes_old = numbers(theirs["log_count"]) > numbers(merged["log_count"])
     for name in TRANSACTION_FACTS:
-        column = pc.coalesce(merged[name], theirs[name])
-        merged = merged.set_column(merged.schema.get_field_index(name), name, column)
-    takes_old = (same >= 0) & (numbers(rows.transactions["log_count"]) < 0)
+        combine = pc.max_element_wise if name == "log_count" else pc.coalesce
+        position = merged.schema.get_field_index(name)
+        merged = merged.set_column(position, name, combine(merged[name], theirs[name]))
     owners = np.where(takes_old, len(same) + place, np.arange(len(same)))
     offsets = np.concatenate([rows.log_offsets[:-1], rows.logs.num_rows + old.log_offsets])
     logs = pa.concat_tables([rows.logs.select(LOG_SCHEMA.names), old.logs])

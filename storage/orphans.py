@@ -12,7 +12,7 @@ from storage.schema import SCORES, from_ipc, numbers, schema_of, to_ipc
 from storage.shard import Snapshot
 
 MOST_ORPHANS = 50_000
-ORPHAN_COLUMNS = ("chain_id", "hash", "facts", *SCORES.names)
+ORPHAN_COLUMNS = ("chain_id", "hash", "log_count", *SCORES.names)
 
 
 class Orphans:

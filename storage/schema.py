@@ -106,8 +106,7 @@ HEADER_FACTS = (
     *("block_hash", "parent_hash", "timestamp", "miner"),
     *("gas_used", "gas_limit", "base_fee_per_gas"),
 )
-KNOWS_LOGS = 0b001
-KNOWS_OUTCOME = 0b111
+KNOWS_OUTCOME = 0b111  # logs, status and block
 
 
 def facts_of(table: pa.Table, names: Sequence[str]) -> NDArray[np.uint16]:

@@ -297,16 +297,24 @@ class Store:
     def sql(
         self, query: str, params: Parameters = (), *, limits: Limits | None = None
     ) -> SqlResult:
-        """Run one reading statement of a user's on the public views."""
+        """Run one reading statement of a user's on the public views.
+
+        A limit on time or memory runs it in a child process, which takes half a second to start.
+        """
+        limits = limits or Limits()
+        if limits.seconds or limits.memory_bytes:
+            from storage.sql.isolated import run_isolated
+
+            return run_isolated(self, query, params, limits)
         from storage.sql.sandbox import run
 
-        return run(self, query, params, limits or Limits())
+        return run(self, query, params, limits)
 
     def sql_pages(self, query: str, params: Parameters = ()) -> Iterator[SqlResult]:
         """Like `sql`, without limits and without holding the result; at least one page."""
         from storage.sql.sandbox import pages
 
-        return pages(self, query, params, Limits())
+        return pages(self, query, params)
 
     def schema(self) -> dict[str, dict[str, str]]:
         """Give each public view's columns with their SQL types."""

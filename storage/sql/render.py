@@ -1,6 +1,7 @@
 """DuckDB's values as plain JSON values, losing nothing."""
 
 import datetime
+import itertools
 import math
 from collections.abc import Sequence
 from decimal import Decimal
@@ -46,3 +47,17 @@ def plain_rows(rows: list[tuple[Any, ...]], types: Sequence[str]) -> list[tuple[
     columns = zip(types, zip(*rows, strict=True), strict=True)
     rendered = [values if kind in _PLAIN else map(plain, values) for kind, values in columns]
     return list(zip(*rendered, strict=True))
+
+
+def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
+    """Number repeated column names, so that a row can become a JSON object.
+
+    >>> distinct_names(["hash", "hash", "hash_1"])
+    ('hash', 'hash_2', 'hash_1')
+    """
+    given: list[str] = []
+    for name in names:
+        numbered = (f"{name}_{number}" for number in itertools.count(1))
+        free = (other for other in numbered if other not in names and other not in given)
+        given.append(next(free) if name in given else name)
+    return tuple(given)

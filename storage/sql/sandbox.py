@@ -1,17 +1,19 @@
 """Running a user's SQL: one reading statement, with no way to a file or a setting.
 
-Three fences: the statement must be a query; it runs as a subquery, where DuckDB refuses anything
-that writes; and the connection may touch no path but the read-only file system of the snapshot.
+Checking the statement's kind only gives a clear message, since a write can hide in a WITH
+clause. The fence is the connection: it lives in memory for one statement, its settings are
+locked, and the only paths it knows are those of a read-only file system.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import msgspec
 
 from storage.errors import QueryError
-from storage.sql.render import plain_rows
+from storage.sql.render import distinct_names, plain_rows
 from storage.sql.session import Session
 from storage.sql.sources import PROTOCOL
 from storage.values import Limits, SqlResult
@@ -20,35 +22,73 @@ if TYPE_CHECKING:
     from storage.store import Parameters, Store
 
 _PAGE_ROWS = 2048
+_READING = ("SELECT", "EXPLAIN", "MULTI")  # the last is what PIVOT becomes
+_FENCE = f"""
+    SET TimeZone = 'UTC';
+    SET allowed_directories = ['{PROTOCOL}://'];
+    SET enable_external_access = false;
+    SET lock_configuration = true"""
 
 
-def run(store: "Store", query: str, params: "Parameters", limits: Limits) -> SqlResult:
-    rows: list[tuple[object, ...]] = []
-    size, truncated = 0, False
-    for page in pages(store, query, params, limits):
-        for row in page.rows:
-            size += len(msgspec.json.encode(row)) if limits.result_bytes is not None else 0
-            if truncated := len(rows) == limits.rows or size > (limits.result_bytes or size):
-                break
-            rows.append(row)
-        if truncated:
-            break
-    return SqlResult(page.columns, page.types, rows, truncated)
-
-
-def pages(store: "Store", query: str, params: "Parameters", limits: Limits) -> Iterator[SqlResult]:
-    with Session(store, private=False, temp_directory="") as session:
+def pages(
+    store: "Store",
+    query: str,
+    params: "Parameters",
+    *,
+    page_rows: int = _PAGE_ROWS,
+    on_start: Callable[[], object] | None = None,
+    **settings: Any,
+) -> Generator[SqlResult, None, None]:
+    query = query.encode(errors="replace").decode()
+    # DuckDB lets a query write wherever it may spill, so it may spill nowhere.
+    with Session(store, private=False, temp_directory="", **settings) as session:
         connection = session.connection
         session.prepare(query)
-        connection.execute(f"SET allowed_directories = ['{PROTOCOL}://']")
-        connection.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
-        connection.execute("SET lock_configuration = true")
-        statements = connection.extract_statements(query)
-        if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-            raise QueryError("Give exactly one SELECT statement: SQL here only reads.")
+        connection.execute(_FENCE)
+        if on_start:
+            on_start()
+        _require_one_query(connection, query)
         connection.execute(query, params)
-        columns = tuple(column[0] for column in connection.description)
+        columns = distinct_names([column[0] for column in connection.description])
         types = tuple(str(column[1]) for column in connection.description)
-        yield SqlResult(columns, types, plain_rows(connection.fetchmany(_PAGE_ROWS), types))
-        while rows := connection.fetchmany(_PAGE_ROWS):
+        yield SqlResult(columns, types, plain_rows(connection.fetchmany(page_rows), types))
+        while rows := connection.fetchmany(page_rows):
             yield SqlResult(columns, types, plain_rows(rows, types))
+
+
+def _require_one_query(connection: duckdb.DuckDBPyConnection, query: str) -> None:
+    if "\0" in query:
+        raise QueryError("The query holds a NUL character.")
+    kinds = [statement.type.name for statement in connection.extract_statements(query)]
+    if len(kinds) != 1:
+        raise QueryError(f"Give exactly one SQL statement, not {len(kinds)}.")
+    if kinds[0] not in _READING:
+        raise QueryError(f"SQL here is read-only: {kinds[0]} is not allowed. Use SELECT.")
+
+
+def run(
+    store: "Store",
+    query: str,
+    params: "Parameters",
+    limits: Limits,
+    on_start: Callable[[], object] | None = None,
+) -> SqlResult:
+    """Gather a result in this process, up to the limits on rows and bytes."""
+    settings: dict[str, Any] = (
+        {"memory_limit": f"{limits.memory_bytes}B"} if limits.memory_bytes else {}
+    )
+    page_rows = _PAGE_ROWS if limits.rows is None else min(_PAGE_ROWS, limits.rows + 1)
+    rows: list[tuple[Any, ...]] = []
+    size = 0
+    results = pages(store, query, params, page_rows=page_rows, on_start=on_start, **settings)
+    with closing(results):
+        for page in results:
+            for row in page.rows:
+                too_large = False
+                if limits.result_bytes is not None:
+                    size += len(msgspec.json.encode(row))
+                    too_large = size > limits.result_bytes
+                if too_large or len(rows) == limits.rows:
+                    return SqlResult(page.columns, page.types, rows, truncated=True)
+                rows.append(row)
+    return SqlResult(page.columns, page.types, rows)

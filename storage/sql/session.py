@@ -1,7 +1,10 @@
 """An in-memory DuckDB connection with views over one state of a store."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+import uuid
+from collections.abc import Callable
+from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +17,7 @@ from storage.manifest import Part
 from storage.schema import TABLES, schema_of, trace_columns
 from storage.shard import Snapshot
 from storage.sql import views
-from storage.sql.sources import ColdFiles, Failures, LazyTable
+from storage.sql.sources import ColdFiles, Failures, WarmTable
 from storage.sql.stock import pruned_floors
 
 if TYPE_CHECKING:
@@ -70,7 +73,10 @@ class Session:
         self._snapshots = store.snapshots() if store else []
         self._failures: Failures = []
         self._files = ColdFiles(self._failures)
-        self.connection = duckdb.connect(config=_SETTINGS | settings)
+        spill = Path(tempfile.gettempdir(), f"golem-{uuid.uuid4()}")  # made only when needed
+        self.connection = duckdb.connect(
+            config=_SETTINGS | {"temp_directory": str(spill)} | settings
+        )
         self.connection.register_filesystem(self._files)
         self.connection.execute("SET enable_progress_bar = false")
 
@@ -82,7 +88,7 @@ class Session:
     ) -> None:
         self.connection.close()
         if isinstance(error, duckdb.Error | OSError | pa.ArrowException):
-            raise self._failures[0] if self._failures else QueryError(str(error)) from error
+            raise self._failures[0] if self._failures else _query_error(error) from error
 
     def prepare(self, query: str | None) -> None:
         """Make the views that a query may name, or all; each costs a few milliseconds."""
@@ -129,19 +135,24 @@ class Session:
                 extra += trace_columns(name for each in snapshots for name in each.trace)
         shards = [(each.catalog.parts, each.hidden, self._locator(each)) for each in snapshots]
         selects = views.cold_selects(table, shards)
-        if warm := [each.only(segments=each.head.segments) for each in snapshots if each.warm]:
-
-            def read(columns: Sequence[str]) -> Iterator[pa.Table]:
-                for snapshot in warm:
-                    yield from snapshot.read(table, columns)
-
+        if any(snapshot.warm for snapshot in snapshots):
             schema = schema_of(table, [*TABLES[table].names, *extra])
-            self.connection.register(f"_warm_{table}", LazyTable(schema, read, self._failures))
+            warm = WarmTable(table, schema, snapshots, self._failures)
+            self.connection.register(f"_warm_{table}", warm)
             selects.append(f"FROM _warm_{table}")
         return views.table_view(table, selects, extra)
 
     def _locator(self, snapshot: Snapshot) -> Callable[[Part], str]:
         return lambda part: self._files.add(snapshot.cold[part.number])
+
+
+def _query_error(error: Exception) -> QueryError:
+    if isinstance(error, duckdb.PermissionException):
+        return QueryError(f"SQL here is read-only and cannot touch files. {error}")
+    if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):
+        # DuckDB would suggest a name from among the few views that were made.
+        return QueryError(f"{str(error).splitlines()[0]} The views are {', '.join(views.NEEDS)}.")
+    return QueryError(str(error))
 
 
 def _alert_rows(store: "Store") -> list[dict[str, Any]]:

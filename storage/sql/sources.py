@@ -1,7 +1,9 @@
 """How DuckDB reaches the tiers: never by a path of its own, and only through checksums."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,6 +13,9 @@ import pyarrow.dataset as ds
 
 from storage.checked import CheckedFile, CheckedReader
 from storage.errors import StorageError
+from storage.schema import numbers, schema_of
+from storage.selection import Selection
+from storage.shard import Snapshot
 
 PROTOCOL = "golem"
 
@@ -63,32 +68,52 @@ class ColdFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return datetime.fromtimestamp(0, UTC)
 
 
-Reader = Callable[[Sequence[str]], Iterable[pa.Table]]
+@dataclass(frozen=True)
+class _Scan:
+    """All that DuckDB asks of a scanner. Arrow's own would run our code on its threads."""
+
+    reader: pa.RecordBatchReader
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        return self.reader
 
 
-class LazyTable(ds.InMemoryDataset):  # type: ignore[misc]
-    """A table that is read only when DuckDB scans it, and then only in the columns it asks for."""
+class WarmTable(ds.InMemoryDataset):  # type: ignore[misc]
+    """A table's warm rows, decompressed only as far as DuckDB's scan of them needs."""
 
-    def __init__(self, schema: pa.Schema, read: Reader, failures: Failures) -> None:
+    def __init__(
+        self, table: str, schema: pa.Schema, snapshots: Sequence[Snapshot], failures: Failures
+    ) -> None:
         super().__init__(schema.empty_table())
-        self._read = read
+        self._table = table
+        self._snapshots = [each.only(segments=each.head.segments) for each in snapshots]
         self._failures = failures
 
-    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> ds.Scanner:
-        wanted = self.schema.names if columns is None else columns
-        # An expression does not list its columns, but it prints them.
-        tested = "" if filter is None else str(filter)
-        needed = [name for name in self.schema.names if name in wanted or name in tested]
-        schema = pa.schema([self.schema.field(name) for name in needed or self.schema.names[:1]])
-        batches = self._batches(schema.names)
-        return ds.Scanner.from_batches(
-            batches, schema=schema, columns=wanted, filter=filter, use_threads=False
-        )
+    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> _Scan:
+        schema = schema_of(self._table, columns or self.schema.names)
+        return _Scan(pa.RecordBatchReader.from_batches(schema, self._batches(schema, filter)))
 
-    def _batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, schema: pa.Schema, condition: Any) -> Iterator[pa.RecordBatch]:
         try:
-            for table in self._read(columns):
-                yield from table.to_batches()
+            for snapshot in self._snapshots:
+                for rows in self._read(snapshot, schema.names, condition):
+                    yield from rows.to_batches()
         except StorageError as error:
             self._failures.append(error)
             raise
+
+    def _read(self, snapshot: Snapshot, columns: list[str], condition: Any) -> Iterator[pa.Table]:
+        if condition is None:
+            yield from snapshot.read(self._table, columns)
+            return
+        # An expression does not list its columns, but it prints them.
+        words = set(re.findall(r"\w+", str(condition)))
+        tested = [name for name in self.schema.names if name in words or not name.isidentifier()]
+        for rows in snapshot.read(self._table, [*tested, "seq"]):
+            rows = rows.filter(condition)
+            if rows.num_rows and not set(columns) <= set(rows.schema.names):
+                passed = Selection(seqs=numbers(rows["seq"]))
+                wider = snapshot.read(self._table, [*columns, *tested], passed)
+                rows = pa.concat_tables(wider).filter(condition)
+            if rows.num_rows:
+                yield rows.select(columns)

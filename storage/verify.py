@@ -1,0 +1,146 @@
+"""Reading a whole store to prove that it holds every transaction exactly once."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from storage.alerts import ALERT, OUTBOX
+from storage.errors import DamageError
+from storage.heights import heights_between
+from storage.keys import NO_ROW, hash_keys
+from storage.manifest import Segment, load_head
+from storage.ranges import Ranges
+from storage.schema import numbers
+from storage.selection import LARGEST, Selection
+from storage.shard import Shard, Snapshot
+from storage.sql.stock import current_views
+from storage.values import Problem
+from storage.warm import check_frames
+
+if TYPE_CHECKING:
+    from storage.store import Store
+
+_ATTEMPTS = 5
+_PAUSE_SECONDS = 0.05
+
+
+def verify(store: "Store") -> list[Problem]:
+    """Check every byte first; cross-checks of files that fail that would only repeat it."""
+    problems: list[Problem] = []
+
+    def attempt(check: Callable[[], object]) -> None:
+        try:
+            check()
+        except DamageError as error:
+            problems.append(Problem(str(error.path), error.problem, error.remedy))
+
+    attempt(lambda: (store.journal.read(), store.journal.recorded_gaps()))
+    for shard in store.open_shards():
+        shard.release()
+        attempt(partial(_check_entries, shard))
+    if any(problem.path.endswith("hot.mdb") for problem in problems):
+        return problems
+    snapshots = store.snapshots()
+    for snapshot in snapshots:
+        for file in snapshot.checked_files():
+            attempt(file.read)
+        for segment in snapshot.head.segments:
+            attempt(partial(_check_segment, snapshot, segment))
+    if problems or not snapshots:
+        return problems
+    for snapshot in snapshots:
+        attempt(partial(_check_counts, snapshot))
+        attempt(partial(_check_heights, snapshot.shard))
+        attempt(partial(_check_keys, snapshot, snapshots))
+    return [*problems, *_check_views(store)]
+
+
+def _check_entries(shard: Shard) -> None:
+    with shard.hot.read() as entries:
+        head = load_head(entries)
+        kinds = Counter(key[:1] for key, _ in entries.items(b""))
+    if (kinds[ALERT], kinds[OUTBOX]) != (head.alerts, head.outbox_end - head.outbox_start):
+        raise DamageError(shard.hot.path, "it has lost alerts")
+
+
+def _check_segment(snapshot: Snapshot, segment: Segment) -> None:
+    check_frames(snapshot.frames(segment))
+
+
+def _check_counts(snapshot: Snapshot) -> None:
+    """The manifest's counts are those of the files, and each transaction has all its logs."""
+    snapshot, head = replace(snapshot, hidden=Ranges()), snapshot.head
+
+    def count(table: str, chain_id: int | None) -> int:
+        tables = snapshot.read(table, ["seq"], Selection(chain_id=chain_id))
+        return sum(rows.num_rows for rows in tables)
+
+    expected: list[tuple[str, int | None, int]] = [("rejects", None, head.rejects)]
+    for chain_id, chain in head.chains.items():
+        tables = snapshot.read("transactions", ["log_count"], Selection(chain_id=chain_id))
+        logs = sum(int(numbers(rows["log_count"], 0).sum()) for rows in tables)
+        expected += [("transactions", chain_id, chain.transactions), ("logs", chain_id, logs)]
+        expected += [("blocks", chain_id, chain.blocks)]
+    for table, chain_id, wanted in expected:
+        if (found := count(table, chain_id)) != wanted:
+            of_chain = "" if chain_id is None else f" of chain {chain_id}"
+            problem = f"it counts {wanted:,} {table}{of_chain}, but the files hold {found:,}"
+            raise DamageError(snapshot.shard.hot.path, problem)
+
+
+def _check_heights(shard: Shard) -> None:
+    """The canonical hashes are those of the stored blocks."""
+    for _ in range(_ATTEMPTS):
+        snapshot = shard.snapshot()
+        with shard.hot.read() as entries:
+            if load_head(entries).version != snapshot.head.version:
+                continue
+            for chain_id in snapshot.head.chains:
+                blocks = snapshot.collect("blocks", ["block_number"], Selection(chain_id=chain_id))
+                stored = zip(*(column.to_pylist() for column in blocks.columns), strict=True)
+                canonical = heights_between(entries, chain_id, 0, LARGEST)
+                if odd := set(stored) ^ {(number, height.seq) for number, height in canonical}:
+                    height = min(number for number, _ in odd)
+                    problem = f"block {height} of chain {chain_id} differs from the stored one"
+                    raise DamageError(shard.hot.path, problem)
+            return
+
+
+def _check_keys(snapshot: Snapshot, everyone: Sequence[Snapshot]) -> None:
+    """Looking up each row's hash finds that row, and no other of the same chain."""
+    for rows in snapshot.read("transactions", ["chain_id", "hash", "seq"]):
+        keys, own = hash_keys(rows["hash"]), numbers(rows["seq"])
+        for other in everyone:
+            asked, seqs = other.lookup(keys)
+            itself = (seqs == own[asked]) & (other is snapshot)
+            if other is snapshot and len(np.unique(asked[itself])) < len(own):
+                path = snapshot.shard.run_path(0).with_name("*.keys")
+                raise DamageError(path, "some transactions cannot be found by their hash")
+            suspects = rows.take(np.unique(asked[~itself & (seqs != NO_ROW)]))
+            asked, found = other.locate(suspects["hash"], ["chain_id"])
+            twice = numbers(found["chain_id"]) == numbers(suspects["chain_id"])[asked]
+            if other is snapshot:
+                twice &= numbers(found["seq"]) != numbers(suspects["seq"])[asked]
+            if twice.any():
+                problem = f"the transaction {found['hash'][int(twice.argmax())]} is stored twice"
+                raise DamageError(snapshot.shard.hot.path, problem)
+
+
+def _check_views(store: "Store") -> list[Problem]:
+    path, shards = store.path / "cold" / "views.sql", store.open_shards()
+    if not any(shard.head().next_frame for shard in shards):
+        return []
+    # A live writer rewrites the file just after each change of its manifest.
+    for attempt in range(_ATTEMPTS):
+        time.sleep(attempt * _PAUSE_SECONDS)
+        with suppress(FileNotFoundError):
+            if path.read_bytes() == current_views(shards):
+                return []
+    remedy = "Run `golem compact`, which rewrites it. Only stock DuckDB reads this file."
+    return [Problem(str(path), "it does not list the files as they are now", remedy)]
