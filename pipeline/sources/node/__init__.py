@@ -1,0 +1,1 @@
+"""The follower of a JSON-RPC node."""

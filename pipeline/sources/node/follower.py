@@ -1,0 +1,225 @@
+"""Backfill, then follow the head: in order, through reorgs, and with no hole left unsaid."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+
+from pipeline.core.config.rpc import RpcConfig
+from pipeline.core.errors import UnavailableError, UsageError
+from pipeline.sources.limits import BATCH_TRANSACTIONS
+from pipeline.sources.node.blocks import Fetched, Header
+from pipeline.sources.node.client import Failure
+from pipeline.sources.node.connection import Connection
+from pipeline.sources.node.cursor import MAX_REORG_DEPTH, heights_in, without
+from pipeline.sources.node.ledger import END, Ledger
+from pipeline.sources.node.patience import Patience
+from pipeline.sources.node.reorgs import first_orphan
+
+Outcomes = Mapping[int, Fetched | Failure]
+
+# Further than this, a backfill costs enough that the user should ask for it.
+_UNASKED_BACKFILL = 10_000
+_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 512
+_WINDOW_BYTES = 32 << 20
+_WINDOW_SECONDS = 5  # under `rps`
+_MAX_GAPS_IN_A_ROW = 200
+_MAX_REORGS_IN_A_ROW = 20
+
+_log = logging.getLogger(__name__)
+
+
+class Follower:
+    def __init__(
+        self, connection: Connection, patience: Patience, ledger: Ledger, config: RpcConfig
+    ) -> None:
+        self._connection, self._patience, self._config = connection, patience, config
+        self._ledger, self._cursor = ledger, ledger.cursor
+        self._first, self._last = 0, END
+        self._head_height = 0
+        self._window = _FEWEST_BLOCKS
+        self._ahead: tuple[list[int], Future[dict[int, Fetched | Failure]]] | None = None
+        self._gaps_from, self._gaps_tried, self._gaps_due = 0, -1, 0.0
+        self._gaps_in_a_row = self._reorgs_in_a_row = 0
+        self._highest, self._doubted, self._is_behind = self._cursor.top, -1, False
+
+    def run(self, first: int | None, last: int | None) -> None:
+        """Return when every block up to `last` is delivered or set aside; with None, never."""
+        head = self._head()
+        self._last, self._gaps_from = END if last is None else last, first or 0
+        self._first = self._start() if first is None else first
+        while True:
+            self._retry_gaps_when_due()
+            if self._next_heights():
+                while (heights := self._next_heights()) and self._advance(heights):
+                    self._retry_gaps_when_due()
+            elif self._check_top(head):
+                pass
+            elif self._cursor.undone(self._first, self._last):
+                self._reorgs_in_a_row = 0
+                self._patience.sleep(self._config.poll_seconds)
+            elif self._retry_all_gaps():
+                return
+            head = self._head()
+
+    def _head(self) -> Header:
+        head = self._patience.insist(self._connection.blocks.head)
+        self._head_height = head.height
+        self._ledger.tell(head_block=head.height)
+        return head
+
+    @property
+    def _end(self) -> int:
+        return min(self._head_height - self._config.confirmations, self._last)
+
+    def _start(self) -> int:
+        """Choose where to begin, when the user has not said."""
+        if self._cursor.top < 0:
+            held = self._ledger.held_blocks()
+            if self._end - max(held, default=0) > _UNASKED_BACKFILL:
+                if self._end == self._last:
+                    raise UsageError("nothing was followed before, so --to needs --from")
+                _log.warning("starting at the head, block %d; --from backfills", self._end)
+                return self._end
+            self._cursor.deliver(held)
+        return self._cursor.top + 1
+
+    def _next_heights(self, after: int = -1) -> list[int]:
+        return heights_in(self._cursor.undone(max(self._first, after + 1), self._end), self._window)
+
+    def _fetch(self, heights: list[int], retries: int) -> Future[dict[int, Fetched | Failure]]:
+        return self._connection.start(self._connection.blocks.fetch(heights, retries))
+
+    def _advance(self, heights: list[int]) -> bool:
+        """Deliver a window of blocks while the next is fetched. False if it was cut short."""
+        ahead, self._ahead = self._ahead, None
+        heights, future = ahead or (heights, self._fetch(heights, self._config.retries))
+        outcomes = self._patience.result(future)
+        self._resize(outcomes)
+        later = self._next_heights(after=heights[-1])
+        self._ahead = (later, self._fetch(later, self._config.retries)) if later else None
+        if not self._settle(outcomes):
+            self._drop_ahead()
+            return False
+        for outcome in outcomes.values():
+            self._gaps_in_a_row = self._gaps_in_a_row + 1 if isinstance(outcome, Failure) else 0
+        if isinstance(outcome, Failure) and self._gaps_in_a_row >= _MAX_GAPS_IN_A_ROW:
+            raise UnavailableError(
+                f"the node failed to give {self._gaps_in_a_row} blocks in a row, up to block "
+                f"{heights[-1]}: {outcome.cause}. Use another node, or a later --from"
+            )
+        return True
+
+    def _drop_ahead(self) -> None:
+        if self._ahead:
+            self._ahead[1].cancel()
+        self._ahead = None
+
+    def _resize(self, outcomes: Outcomes) -> None:
+        """Aim at a batch of the engine's size, within bounds on memory and on the wait."""
+        blocks = [outcome for outcome in outcomes.values() if isinstance(outcome, Fetched)]
+        fullness = max(
+            sum(block.transactions for block in blocks) / BATCH_TRANSACTIONS,
+            sum(len(block.record) for block in blocks) / _WINDOW_BYTES,
+            0.5,
+        )
+        paced = _WINDOW_SECONDS * (self._config.rps or _MOST_BLOCKS) / 2
+        self._window = max(int(min(len(outcomes) / fullness, _MOST_BLOCKS, paced)), _FEWEST_BLOCKS)
+
+    def _settle(self, outcomes: Outcomes) -> bool:
+        """Deliver or set aside each block in turn. False if some were left for another try."""
+        outages = self._patience.outages
+        if any(isinstance(outcome, Failure) for outcome in outcomes.values()):
+            self._head()
+        was_down = self._patience.outages > outages
+        blocks: dict[int, Fetched] = {}
+        causes: dict[int, str] = {}
+        stranger = None
+        for height, outcome in outcomes.items():
+            if isinstance(outcome, Failure):
+                # Neither an outage nor a chain that has shrunk is the fault of this block.
+                if was_down or height > self._head_height:
+                    break
+                causes[height] = outcome.cause
+            elif self._follows_on(outcome.header, blocks):
+                blocks[height] = outcome
+            else:
+                stranger = height
+                break
+        self._ledger.set_aside(causes | self._ledger.deliver(blocks))
+        if self._cursor.top > self._highest:
+            self._highest, self._reorgs_in_a_row = self._cursor.top, 0
+        if stranger is not None:
+            self._settle_stranger(stranger)
+        return len(blocks) + len(causes) == len(outcomes)
+
+    def _follows_on(self, header: Header, pending: Mapping[int, Fetched]) -> bool:
+        below = header.height - 1
+        parent = pending[below].header.hash if below in pending else self._cursor.hashes.get(below)
+        return None in (parent, header.parent_hash) or parent == header.parent_hash
+
+    def _settle_stranger(self, height: int) -> None:
+        """A block is not the child of the one below: either that is an orphan, or this is."""
+        # Far below the head no chain is shorter, and blocks are simply replaced.
+        is_top = height > self._cursor.top and self._head_height - height < MAX_REORG_DEPTH
+        if self._walk_back(height - 1, END if is_top else height - 1):
+            return
+        if self._doubted == height:
+            self._ledger.set_aside({height: "its parent hash is not the hash of the block below"})
+        self._doubted = height
+
+    def _check_top(self, head: Header) -> bool:
+        """Look for a reorg that brings no higher block; say whether there was one."""
+        top = max(self._cursor.hashes, default=-1)
+        if head.height < top and not self._is_behind:
+            _log.warning("the node is at block %d, behind block %d", head.height, top)
+        self._is_behind = head.height < top
+        # A lower head on the same chain is a node that lags, and no reason to drop anything.
+        return self._cursor.hashes.get(head.height) != head.hash and self._walk_back(
+            head.height, END if head.height - top < MAX_REORG_DEPTH else top
+        )
+
+    def _walk_back(self, start: int, last: int) -> bool:
+        first = first_orphan(self._cursor, start, self._hashes_at)
+        if first is None:
+            return False
+        self._reorgs_in_a_row += 1
+        if self._reorgs_in_a_row > _MAX_REORGS_IN_A_ROW:
+            raise UnavailableError(
+                f"the node keeps changing its mind about block {first}; "
+                "it may be several nodes that disagree. Use another, or --confirmations"
+            )
+        self._drop_ahead()
+        self._ledger.take_back(first, last)
+        self._first = min(self._first, first)
+        return True
+
+    def _hashes_at(self, heights: Sequence[int]) -> dict[int, str]:
+        return self._patience.insist(lambda: self._connection.blocks.hashes(heights))
+
+    def _retry_gaps_when_due(self) -> None:
+        """Try the blocks set aside, in turn, until a window of them fails."""
+        if time.monotonic() < self._gaps_due:
+            return
+        heights = self._gaps_above(self._gaps_tried) or self._gaps_above(-1)
+        while heights:
+            self._gaps_tried = heights[-1]
+            heights = self._gaps_above(heights[-1]) if self._retry(heights) else []
+        self._gaps_due = time.monotonic() + self._config.gap_retry_seconds
+
+    def _retry_all_gaps(self) -> bool:
+        """Give each a last try, and say whether that leaves nothing to do."""
+        heights = self._gaps_above(-1)
+        while heights:
+            self._retry(heights)
+            heights = self._gaps_above(heights[-1])
+        return not self._cursor.undone(self._first, self._last)
+
+    def _gaps_above(self, height: int) -> list[int]:
+        outside = [(-1, max(self._gaps_from - 1, height)), (self._end + 1, END)]
+        return heights_in(without(self._cursor.set_aside, outside), self._window)
+
+    def _retry(self, heights: list[int]) -> bool:
+        before = self._ledger.report.blocks
+        self._settle(self._patience.result(self._fetch(heights, 0)))
+        return self._ledger.report.blocks > before

@@ -1,0 +1,37 @@
+"""One run of the follower, from the first call to the last commit."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from pipeline.core.config.rpc import RpcConfig
+from pipeline.sources.node.connection import Connection
+from pipeline.sources.node.cursor import CursorFile
+from pipeline.sources.node.follower import Follower
+from pipeline.sources.node.ledger import Ledger
+from pipeline.sources.node.patience import Patience, StoppedError
+from pipeline.sources.node.results import Followed
+from pipeline.sources.node.sinks import Sink
+
+
+def follow_node(
+    config: RpcConfig,
+    open_sink: Callable[[], AbstractContextManager[Sink]],
+    data_dir: Path,
+    span: tuple[int | None, int | None],
+    stop: threading.Event,
+    on_progress: Callable[[Followed], None],
+) -> Followed:
+    ledger = None
+    with suppress(StoppedError), Connection(config) as connection:
+        patience = Patience(connection, config, stop)
+        # First, so that a wrong URL leaves nothing behind.
+        chain_id = patience.insist(connection.blocks.chain_id)
+        with open_sink() as sink:
+            file = CursorFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
+            with file.locked():
+                patience.on_idle = sink.idle
+                ledger = Ledger(chain_id, sink, file, on_progress)
+                Follower(connection, patience, ledger, config).run(*span)
+    return ledger.report if ledger else Followed()

@@ -1,0 +1,124 @@
+"""HTTP to a node, at a pace that it accepts. No message from here holds any part of the URL."""
+
+import asyncio
+import ipaddress
+import os
+import re
+import time
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from urllib.parse import unquote
+
+import aiohttp
+from yarl import URL
+
+from pipeline.core.config.rpc import RpcConfig
+from pipeline.core.errors import UsageError
+from pipeline.core.taint import MASK, Secret, terminal_safe
+from pipeline.sources.limits import MAX_RECORD_BYTES
+
+_SHORTEST_KEY = 4
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An HTTP status and body; or, with no status, why there was no reply."""
+
+    status: int | None
+    body: bytes = b""
+    problem: str = ""
+    retry_after: float | None = None
+
+
+def checked_url(secret: Secret | None) -> URL:
+    if not secret:
+        raise UsageError("no node is given: set GOLEM_RPC_URL, or pass --rpc")
+    try:
+        url = URL(secret.reveal().strip())
+        if url.scheme in ("http", "https") and url.host:
+            return url
+    except ValueError:
+        pass
+    raise UsageError("the node's URL must start with http:// or https:// and name a host")
+
+
+class Transport:
+    def __init__(self, url: URL, config: RpcConfig) -> None:
+        self._url, self._config = url, config
+        self._session: aiohttp.ClientSession | None = None
+        self._next_turn = self._paused_until = 0.0
+        # Providers put the key in the path, the query, the login or the host's first label.
+        parts = re.split(r"[/?&=:@#]", f"{url.raw_path_qs}/{url.raw_user}/{url.raw_password}")
+        parts += [url.host or "", "" if _is_local(url) else (url.host or "").partition(".")[0]]
+        texts = {str(url), *parts, *map(unquote, parts)} - {"None"}
+        self._secrets = sorted((t for t in texts if len(t) >= _SHORTEST_KEY), key=len, reverse=True)
+
+    def scrubbed(self, text: str) -> str:
+        """Make a provider's words fit to show: some echo the key."""
+        for secret in self._secrets:
+            text = re.sub(re.escape(secret), MASK, text, flags=re.IGNORECASE)
+        return terminal_safe(text[:200])
+
+    def pause(self, seconds: float) -> None:
+        """Hold back every request."""
+        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+    async def post(self, body: bytes, calls: int) -> Reply:
+        await self._wait_for_turn(calls)
+        self._session = self._session or aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(total=self._config.timeout_seconds),
+            headers={"Content-Type": "application/json", "User-Agent": "golem"},
+            trust_env=not _is_local(self._url),  # HTTPS_PROXY
+        )
+        try:
+            async with self._session.post(self._url, data=body, allow_redirects=False) as response:
+                received = bytearray()
+                async for part in response.content.iter_any():
+                    received += part
+                    if len(received) > MAX_RECORD_BYTES:
+                        return Reply(413)
+                wait = _retry_after(response.headers.get("Retry-After"))
+                return Reply(response.status, bytes(received), retry_after=wait)
+        except TimeoutError:
+            return Reply(None, problem=f"no reply in {self._config.timeout_seconds:g} s")
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            return Reply(None, problem=_problem(error))
+
+    async def _wait_for_turn(self, calls: int) -> None:
+        while (wait := max(self._next_turn, self._paused_until) - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        if self._config.rps:
+            self._next_turn = time.monotonic() + calls / self._config.rps
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+
+def _is_local(url: URL) -> bool:
+    try:
+        return ipaddress.ip_address(url.host or "").is_loopback
+    except ValueError:
+        return url.host == "localhost"
+
+
+def _problem(error: Exception) -> str:
+    """Name a failure in our own words, since the library's quote the URL."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed, or the certificate is not trusted"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        number = error.os_error.errno or 0
+        return os.strerror(number).lower() if number > 0 else "the host cannot be found"
+    return f"the connection broke ({type(error).__name__})"
+
+
+def _retry_after(header: str | None) -> float | None:
+    """Read the header's seconds, or its date."""
+    if header is None:
+        return None
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", header.strip()):
+        return float(header)
+    try:
+        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
+    except (ValueError, OverflowError):
+        return None
