@@ -5,7 +5,6 @@ import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from pipeline.core.config import GolemConfig
 from pipeline.engine.chain import ChainModel, score_table
 from pipeline.facts import Facts
 from pipeline.sources.records import decode_objects
+from tests.support import REAL_DATA
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 TOPS = (1e-4, 1e-3, 1e-2)
 
 Record = dict[str, Any]
@@ -49,7 +48,7 @@ class Corpus:
 
 
 def load_corpus() -> Corpus:
-    if not DATA.is_dir():
+    if not REAL_DATA.is_dir():
         sys.exit("the real chain data is not in ../shared/data")
     exploits = list(_loose("labelled/exploits.jsonl.gz"))
     sampled = {_hash(record): record for record in _loose("labelled/sampled.jsonl.gz")}
@@ -70,7 +69,7 @@ def load_corpus() -> Corpus:
 
 
 def _loose(name: str) -> Iterator[Record]:
-    with gzip.open(DATA / name) as lines:
+    with gzip.open(REAL_DATA / name) as lines:
         for record in map(json.loads, lines):
             if "block" not in record:
                 yield record

@@ -50,8 +50,10 @@ class Budget:
         """Mark the alerts. Hidden rows and repeats neither alert nor raise the bar for others."""
         levels = np.where(hidden, -1, levels_of(evidence))
         act: Keys = paired(facts.callee, facts.behaviour_id)
+        # A watched sender is not silenced by its own earlier, different acts.
+        sender = np.where(watched, facts.hash_prefix, facts.sender)
         state = self._at_least, self._totals, self._recent
-        rows = levels, facts.chain_time, facts.sender.view(np.int64), act.view(np.int64), watched
+        rows = levels, facts.chain_time, sender.view(np.int64), act.view(np.int64), watched
         return _choose(*state, *self._settings, *rows)
 
 

@@ -1,6 +1,6 @@
 """One chain's triage: runs the signals, fuses them into a score, and chooses alerts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from pipeline.triage.ragged import Flags, Floats, Keys, ramp
 from pipeline.triage.rarity import Rarity
 from pipeline.triage.scene import Arrays, History
 from pipeline.triage.signals import SIGNALS
+from pipeline.triage.signals.base import Reading
 from pipeline.triage.signals.episode import Episode
 from pipeline.triage.weights import (
     DETAIL_PREFIX,
@@ -97,15 +98,19 @@ class Triage:
         self, facts: Facts, protocols: Keys, extra: Mapping[str, Column] | None = None
     ) -> Scores:
         """Score each row, then learn it. `extra` holds extensions' strengths, by signal name."""
-        strengths, trace = self._measure(facts, protocols)
+        scene = self._history.observe(facts, protocols)
+        readings = {signal.name: signal.measure(scene) for signal in self._signals}
         for name, values in sorted((extra or {}).items()):
-            strengths[name] = _rounded(ramp(values, 0, 1), _STRENGTH_STEPS)
+            readings[name] = Reading(ramp(values.astype(np.float64), 0, 1))
+        strengths = _rounded([reading.strength for reading in readings.values()], _STRENGTH_STEPS)
+        trace = {SIGNAL_PREFIX + name: row for name, row in zip(readings, strengths, strict=True)}
+        trace |= _details(readings, strengths)
+
         evidence = facts.hash_prefix * (_TIE_POINTS / 2**64)
-        multipliers = self._hedge.weights
-        for name, strength in strengths.items():
-            weight = self._weight(name, multipliers.get(name, 1.0))
+        for (name, weight), strength in zip(
+            self._weights(readings).items(), strengths, strict=True
+        ):
             evidence += np.float64(weight) * strength
-            trace[SIGNAL_PREFIX + name] = strength
             if weight != shipped_weight(name):
                 trace[WEIGHT_PREFIX + name] = np.full(len(facts), weight, np.float32)
         return Scores(score_of(evidence), _coarse(self._rarity.observe(evidence)), trace)
@@ -150,23 +155,14 @@ class Triage:
         for signal in self._signals:
             signal.restored()
 
-    def _measure(
-        self, facts: Facts, protocols: Keys
-    ) -> tuple[dict[str, Column], dict[str, Column]]:
-        scene = self._history.observe(facts, protocols)
-        strengths, details = {}, {}
-        for signal in self._signals:
-            reading = signal.measure(scene)
-            strength = strengths[signal.name] = _rounded(reading.strength, _STRENGTH_STEPS)
-            for key, values in reading.details.items():
-                column = f"{DETAIL_PREFIX}{signal.name}_{key}"
-                details[column] = _rounded(np.where(strength, values, 0.0), _DETAIL_STEPS)
-        return strengths, details
-
-    def _weight(self, name: str, multiplier: float) -> float:
-        weight = self._config.weights.get(name, shipped_weight(name))
-        weight *= min(max(multiplier, _LEAST_MULTIPLIER), _MOST_MULTIPLIER)
-        return weight * self.exploration if name in _EXPLORING else weight
+    def _weights(self, names: Iterable[str]) -> dict[str, float]:
+        weights = {name: self._config.weights.get(name, shipped_weight(name)) for name in names}
+        for name, multiplier in self._hedge.weights.items():
+            if multiplier != 1 and name in weights:
+                weights[name] *= min(max(multiplier, _LEAST_MULTIPLIER), _MOST_MULTIPLIER)
+        for name in _EXPLORING:
+            weights[name] *= self.exploration
+        return weights
 
     def _take_feedback(self, body: Mapping[str, Any]) -> None:
         truth = float(bool(body["important"]))
@@ -194,10 +190,25 @@ def _require_known_signals(weights: Mapping[str, float]) -> None:
             )
 
 
-def _rounded(values: NDArray[Any], steps: int) -> Column:
-    column: Column = np.rint(values * steps, dtype=np.float32)
-    column /= steps
-    return column
+def _details(readings: Mapping[str, Reading], strengths: Column) -> dict[str, Column]:
+    """The detail columns, with 0 wherever their signal is silent."""
+    columns, owners = {}, []
+    for owner, (name, reading) in enumerate(readings.items()):
+        for key, values in reading.details.items():
+            columns[f"{DETAIL_PREFIX}{name}_{key}"] = values
+            owners.append(owner)
+    rounded = _rounded(list(columns.values()), _DETAIL_STEPS)
+    # Masking the bits also clears a NaN or a sign, which multiplying by 0 would keep.
+    rounded.view(np.uint32)[...] *= (strengths > 0)[owners]
+    return dict(zip(columns, rounded, strict=True))
+
+
+def _rounded(columns: list[NDArray[Any]], steps: int) -> Column:
+    table = np.array(columns, np.float32)
+    table *= steps
+    np.rint(table, out=table)
+    table *= 1 / steps
+    return table
 
 
 def _coarse(values: Floats) -> Column:

@@ -39,7 +39,15 @@ def ramp(values: NDArray[Any], low: float, high: float) -> Floats:
     >>> ramp(np.array([0, 2, 9, np.nan]), 1, 3).tolist()
     [0.0, 0.5, 1.0, 0.0]
     """
-    line: Floats = np.fmin(np.fmax((values - low) / (high - low), 0.0), 1.0)
+    return _ramp(np.ascontiguousarray(values, np.float64), float(low), 1 / (high - low))
+
+
+@njit(cache=True, nogil=True)
+def _ramp(values: Floats, low: float, slope: float) -> Floats:
+    line = np.empty(len(values))
+    for place in range(len(values)):
+        height = (values[place] - low) * slope
+        line[place] = min(height, 1.0) if height > 0 else 0.0
     return line
 
 
@@ -55,8 +63,8 @@ def strongest(values: Floats, rows: Integers, row_count: int) -> tuple[Floats, I
 
 
 def picked(values: NDArray[Any], places: Integers) -> Floats:
-    """`values` at the places that `strongest` gave; 0 for a row with none."""
-    return np.concatenate((values, (0.0,)))[places]
+    """`values` at the places that `strongest` gave; any number for a row with none."""
+    return values[places].astype(np.float64, copy=False) if len(values) else np.zeros(len(places))
 
 
 @njit(cache=True, nogil=True)

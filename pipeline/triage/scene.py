@@ -32,7 +32,7 @@ AMOUNT_SPREAD = 2.5
 # At first everything is new, so being new counts in full only after this many rows.
 _MATURE_ROWS = 1000
 # Past this many calls a contract is established, whoever deployed it.
-_ESTABLISHED_CALLS = 16
+_ESTABLISHED_CALLS = 8
 _BUSY_GAS = 300_000
 _DUST_WEI = 1e15
 

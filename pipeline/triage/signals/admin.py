@@ -11,6 +11,7 @@ from pipeline.triage.signals.base import Reading, Signal
 
 _EVENTS = np.array(sorted({*ADMIN_EVENTS, *SET_UP_EVENTS}), np.uint64)
 _SETS_UP = np.isin(_EVENTS, np.array(SET_UP_EVENTS, np.uint64))
+_MAY_BE_LISTED = marked(_EVENTS.astype(np.uint16).astype(np.int64), 2**16)  # a quick first sieve
 
 
 class Admin(Signal):
@@ -26,11 +27,13 @@ class Admin(Signal):
         facts = scene.facts
         contract_row = owners(facts.contract_offsets)
         uses = self._contracts.count(facts.contracts, contract_row)
-        kinds = np.searchsorted(_EVENTS[:-1], facts.log_event)
-        logs = np.flatnonzero(_EVENTS[kinds] == facts.log_event)
+        logs = np.flatnonzero(_MAY_BE_LISTED[facts.log_event.astype(np.uint16)])
+        kinds = np.searchsorted(_EVENTS[:-1], facts.log_event[logs])
+        listed = _EVENTS[kinds] == facts.log_event[logs]
+        logs, kinds = logs[listed], kinds[listed]
         if not len(logs):
             return Reading(np.zeros(len(scene)), {"log": np.zeros(len(scene))})
-        rows, sets_up = scene.log_row[logs], _SETS_UP[kinds[logs]]
+        rows, sets_up = scene.log_row[logs], _SETS_UP[kinds]
         ownership = facts.log_event[logs] == OWNERSHIP_TRANSFERRED
         first_owner = ownership & (facts.log_topics[logs, 0] == ZERO_ADDRESS)
         renounced = ownership & (facts.log_topics[logs, 1] == ZERO_ADDRESS)

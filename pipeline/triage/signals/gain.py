@@ -20,6 +20,6 @@ class Gain(Signal):
         strength, flow = strongest(sizes, flows.row, len(scene))
         details = {
             "log": picked(facts.move_log[flows.move], flow),
-            "bits": np.log2(1 + picked(flows.net, flow)),
+            "bits": np.log2(1 + np.abs(picked(flows.net, flow))),
         }
         return Reading(strength, details)

@@ -40,10 +40,13 @@ class Surprise(Signal):
 def _divergence(
     beliefs: Baselines, scene: Scene, values: Floats, known: Flags, *, assumed: float
 ) -> Floats:
-    usual = beliefs.observe(scene.protocol, values, scene.rows, known)
-    excess = usual.excess(values, assumed)
-    step = 1 / (_CONVICTION + 1)
-    variance_ratio = (1 - step) * (1 + step * excess**2)
-    nats = (variance_ratio + (step * excess) ** 2 - 1 - np.log(variance_ratio)) / 2
+    rows = np.flatnonzero(known)
+    usual = beliefs.observe(scene.protocol[rows], values[rows], rows, known[rows])
+    excess = usual.excess(values[rows], assumed)
     # Less gas or less ether than usual harms nobody.
-    return np.where(known & (usual.seen >= _LEAST_SEEN) & (excess > 1), nats, 0.0)
+    high = np.flatnonzero((usual.seen >= _LEAST_SEEN) & (excess > 1))
+    squared, step = excess[high] ** 2, 1 / (_CONVICTION + 1)
+    variance_ratio = (1 - step) * (1 + step * squared)
+    nats = np.zeros(len(scene))
+    nats[rows[high]] = (variance_ratio + step**2 * squared - 1 - np.log(variance_ratio)) / 2
+    return nats
