@@ -101,6 +101,15 @@ def score_table(spans: list[ScoredSpan]) -> pa.Table:
         "rarity": np.concatenate([span.scores.rarity for span in spans], dtype=np.float32),
         "alert": np.concatenate([span.alert for span in spans]),
     }
-    for name in spans[0].scores.trace:
-        columns[name] = np.concatenate([span.scores.trace[name] for span in spans])
+    for name in dict.fromkeys(name for span in spans for name in span.scores.trace):
+        # A column that only some spans have is null in the others, as it is between batches.
+        values = np.concatenate([_trace_column(span.scores, name) for span in spans])
+        absent = np.isnan(values)
+        columns[name] = pa.array(values, mask=absent if absent.any() else None)
     return pa.table(columns)
+
+
+def _trace_column(scores: Scores, name: str) -> NDArray[np.float32]:
+    if name in scores.trace:
+        return scores.trace[name]
+    return np.full(len(scores.score), np.nan, np.float32)
