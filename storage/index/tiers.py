@@ -56,7 +56,10 @@ class _Segment:
 
     @cached_property
     def keys(self) -> Keys:
-        return np.sort(np.asarray(self.graph.keys, np.uint64))
+        # Without its look-up table, which searching does not need, usearch lists garbage.
+        graph = self._space.graph(key_lookups=True)
+        graph.view(self._bytes.data)
+        return np.sort(np.asarray(graph.keys, np.uint64))
 
     def copy(self) -> "Index":
         graph = self._space.graph(key_lookups=True)

@@ -46,6 +46,7 @@ def test_every_insert_is_found_at_once_and_after_every_merge(tmp_path, space, ma
     assert firsts(index, vectors) == list(range(1200))
     reopened = VectorIndex(tmp_path, space)
     assert (reopened.mark, [entry.stop for entry in reopened.entries]) == (1000, [700, 300])
+    assert reopened.is_merged(keys(0, 1200)).tolist() == [True] * 1000 + [False] * 200
     assert firsts(reopened, vectors[:1000]) == list(range(1000))
 
 
