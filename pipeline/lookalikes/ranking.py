@@ -30,7 +30,7 @@ FEATURE_WORTH = {
     Kind.VALUE: 0.25,
     Kind.LOGS: 0.25,
     Kind.FAILED: 1.0,
-    Kind.MOVE: 0.25,
+    Kind.MOVE: 0.5,
     Kind.EVENT: 1.0,
     Kind.PAIR: 0.25,
 }
@@ -98,6 +98,8 @@ class Pool:
             postings: Postings = getattr(run, family)
             sums = postings.sums(rarity.weights(family, postings.keys))
             self._totals += self._by_row(family, sums)
+            if family == "features":
+                self._behaviour_totals = sums
 
     def similarities(self, query: Query) -> Floats:
         """One for each row, rounded so that the order of summing cannot decide a tie."""
@@ -112,8 +114,8 @@ class Pool:
         cosines: Floats = shared / np.sqrt(np.maximum(total * self._totals, 1e-300))
         return cosines.round(6)
 
-    def shared(self, query: Query, row: int) -> list[tuple[Family, int]]:
-        """The traits that a row has in common with the query, the heaviest first."""
+    def shared(self, query: Query, row: int) -> tuple[list[tuple[Family, int]], float]:
+        """The traits in common with a row, the heaviest first; and the cosine of features alone."""
         rows: Indices = np.array([row])
         behaviour = self.run.behaviours.slots[rows].astype(np.int64)
         found = []
@@ -123,7 +125,10 @@ class Pool:
             held = {theirs} if family == "callees" else set(theirs)
             ours = zip(keys.tolist(), query.weights[family].tolist(), strict=True)
             found += [(weight, family, key) for key, weight in ours if key in held]
-        return [(family, key) for _, family, key in sorted(found, key=lambda trait: -trait[0])]
+        found.sort(key=lambda trait: -trait[0])
+        alike = sum(weight for weight, family, _ in found if family == "features")
+        totals = query.weights["features"].sum() * self._behaviour_totals[behaviour[0]]
+        return [(family, key) for _, family, key in found], round(float(alike / totals**0.5), 6)
 
     def _by_row(self, family: Family, values: NDArray[Any]) -> NDArray[Any]:
         return values[self.run.behaviours.slots] if family == "features" else values

@@ -4,6 +4,8 @@ import msgspec
 
 CLOSE = 0.3
 """From this similarity on, a match is worth calling a look-alike."""
+CLOSE_BEHAVIOUR = 0.8
+"""So is one that does nearly the same on other contracts."""
 
 
 class Lookalike(msgspec.Struct, frozen=True, kw_only=True):
@@ -12,6 +14,7 @@ class Lookalike(msgspec.Struct, frozen=True, kw_only=True):
     query: str
     hash: str
     similarity: float  # 1 for the same behaviour on the same contracts, 0 for nothing in common
+    behaviour_similarity: float  # the same with addresses left out
     close: bool
     shared: list[str]  # what the two have in common, in words, the most telling first
     chain_id: int

@@ -26,6 +26,7 @@ _SHOWN = ("hash", "chain_id", "block_number", "from_address", "to_address", "pro
 class Match(NamedTuple):
     similarity: float
     shared: list[tuple[Family, int]]
+    behaviour_similarity: float
     row: dict[str, Any]
 
 
@@ -37,6 +38,9 @@ class _Ranked(NamedTuple):
     @property
     def place(self) -> tuple[int, int]:
         return self.pool.shard, int(self.pool.run.seqs[self.position])
+
+    def match(self, query: Query, row: dict[str, Any]) -> Match:
+        return Match(self.similarity, *self.pool.shared(query, self.position), row)
 
 
 class _ShardSearch:
@@ -118,9 +122,7 @@ class Search:
             if len(live) < k and len(ranking) == wanted:
                 found += self._live_matches([query], [own_hash], k, wanted * 8)
             else:
-                found.append(
-                    [Match(r.similarity, r.pool.shared(query, r.position), w) for r, w in live[:k]]
-                )
+                found.append([ranked.match(query, row) for ranked, row in live[:k]])
         return found
 
     def _rank(self, queries: Sequence[Query], wanted: int) -> list[list[_Ranked]]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pipeline.facts.features import KIND_SHIFT, Kind
 from pipeline.facts.keys import address_key
 from pipeline.lookalikes.ranking import Family
-from pipeline.lookalikes.results import CLOSE, Lookalike
+from pipeline.lookalikes.results import CLOSE, CLOSE_BEHAVIOUR, Lookalike
 from pipeline.lookalikes.search import Match
 from pipeline.names import Names
 
@@ -27,14 +28,23 @@ def lookalikes(
             return f"sent to {names.address(chain_id, callee)}"
         return f"touches {names.address(chain_id, addresses[key])}"
 
-    for similarity, shared, row in matches:
-        if any(family == "callees" for family, _ in shared):
-            implied = ("contracts", address_key(callee))
-            shared = [trait for trait in shared if trait != implied]
+    for similarity, shared, behaviour_similarity, row in matches:
         yield Lookalike(
             query=query["hash"],
             similarity=similarity,
-            close=similarity >= CLOSE,
-            shared=list(dict.fromkeys(word(*trait) for trait in shared[:_SHARED_SHOWN])),
+            behaviour_similarity=behaviour_similarity,
+            close=similarity >= CLOSE or behaviour_similarity >= CLOSE_BEHAVIOUR,
+            shared=list(
+                dict.fromkeys(word(*trait) for trait in _telling(shared, address_key(callee)))
+            ),
             **row,
         )
+
+
+def _telling(shared: list[tuple[Family, int]], callee: int) -> list[tuple[Family, int]]:
+    """Keep the heaviest traits, but none that says much the same as another."""
+    pairs = [(f, key) for f, key in shared if f == "features" and key >> KIND_SHIFT == Kind.PAIR]
+    implied = set(pairs[1:])
+    if any(family == "callees" for family, _ in shared):
+        implied.add(("contracts", callee))
+    return [trait for trait in shared if trait not in implied][:_SHARED_SHOWN]

@@ -56,7 +56,7 @@ def similar(
     for query, hits in by_query.items():
         if not hits:
             say(f"Nothing is close to {query}: no transaction searched has anything in common.")
-        elif not hits[0].close:
+        elif not any(hit.close for hit in hits):
             say(f"Nothing is close to {query}: the best match is only {hits[0].similarity:.2f}.")
         if as_json:
             print_json(hits)
@@ -66,20 +66,20 @@ def similar(
 
 def _print_hits(query: str, hits: list["Lookalike"]) -> None:
     """Each hash stands whole on a line, so that it can be copied at any terminal width."""
-    from rich.padding import Padding
-    from rich.text import Text
-
     from pipeline.core.taint import terminal_safe
 
-    out = console()
-    out.print(Text(f"Like {query}", "bold"), soft_wrap=True)
+    width, indent = console().width, " " * 6
+    click.secho(f"Like {query}", bold=True)
     for hit in hits:
-        style = "" if hit.close else "dim"
-        place = f"chain {hit.chain_id}, block {hit.block_number}, score {hit.score:.3f}"
-        distant = "" if hit.close else "distant; "
-        detail = f"{distant}{place}\nshared: {terminal_safe('; '.join(hit.shared))}"
-        out.print(Text(f"{hit.similarity:.2f}  {hit.hash}", style), soft_wrap=True)
-        out.print(Padding(Text(detail, style), (0, 0, 0, 6), expand=False))
+        place = f"chain {hit.chain_id}, block {hit.block_number}, triage score {hit.score:.3f}"
+        alike = f"behaviour {hit.behaviour_similarity:.2f}" if hit.close else "distant"
+        shared = terminal_safe(f"shared: {'; '.join(hit.shared)}")
+        lines = [
+            f"{hit.similarity:.2f}  {hit.hash}",
+            f"{indent}{alike}; {place}",
+            click.wrap_text(shared, width, indent, indent),
+        ]
+        click.secho("\n".join(lines), dim=not hit.close)
 
 
 COMMANDS = [similar]
