@@ -108,6 +108,7 @@ class Agent:
             tick = self._turned = self._ticks if behind > _MAX_TURNS_BEHIND else self._turned + 1
             due = [alert for turn, alert in self._waiting if turn <= tick]
             self._waiting = [(turn, alert) for turn, alert in self._waiting if turn > tick]
+        self._turns.remember(due)
         self._turns.take(tick, due, self._deliver)
         if due:
             self._host.cortex.write_engine(active_count=min(self.pending, 2**16 - 1))

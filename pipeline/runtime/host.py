@@ -68,7 +68,7 @@ class Host:
         # A hook that fails on every batch is logged the 1st, 10th, 100th time and so on.
         if str(count).rstrip("0") == "1":
             times = f" (failure {count:,})" if count > 1 else ""
-            _log.warning("%s%s", error, times, exc_info=error.__cause__)
+            _log.warning("%s%s", error, times)
         self.events.emit(ExtensionFailed(name, TaintedString(str(error))))
         self.cortex.write_engine(extension_failures=min(self.failures.total(), 2**32 - 1))
         # Ingest is waiting on `signals`, so the agent's thread passes those failures on.

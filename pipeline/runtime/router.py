@@ -1,5 +1,6 @@
 """Give a case its tier under the day's budget, and an analyser that the tier allows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +13,8 @@ from pipeline.core.tiers import CognitiveTier, deliberation_threshold, surprise_
 from pipeline.runtime.casebook import Casebook, embed
 from pipeline.runtime.results import Route
 
-# Below this reward, an analyser with no record is worth a try.
-_GOOD_ENOUGH = 0.5
+# An analyser with no record gets a try once the best has less reward or more evidence than this.
+_GOOD_ENOUGH, _WELL_KNOWN = 0.5, 3
 # Keeps the surprise of a record-breaking alert finite.
 _LEAST_RANK = 0.01
 
@@ -22,18 +23,27 @@ def daily_budget(config: GolemConfig) -> float:
     return min(config.heartbeat.max_daily_cost_usd, config.inference.daily_budget_usd)
 
 
-def pick(allowed: Sequence[Analyser], choice: Choice | None, *, explore: bool) -> tuple[str, str]:
-    """Give an analyser and the reason. The field only exploits, so the exploring is done here."""
+def pick(allowed: Sequence[Analyser], choice: Choice | None, exploration: float) -> tuple[str, str]:
+    """Give an analyser and the reason.
+
+    The field only exploits, so here thin evidence earns the benefit of the doubt. Evidence
+    decays, which brings a neglected analyser up for another try.
+    """
     standing = {c.analyser: c for c in choice.candidates} if choice else {}
     by_default = sorted(allowed, key=lambda a: (-a.tier, a.cost_usd, a.name))
     untried = [a.name for a in by_default if a.name not in standing]
     if choice is None:
         return untried[0], "no outcomes for such cases yet, so the highest tier allowed"
-    if untried and (explore or standing[choice.analyser].reward < _GOOD_ENOUGH):
+    hopes = {c.analyser: c.score + exploration / math.sqrt(c.evidence) for c in choice.candidates}
+    best = standing[choice.analyser]
+    if untried and exploration and (best.reward < _GOOD_ENOUGH or best.evidence > _WELL_KNOWN):
         return untried[0], "exploring: it has no outcomes for such cases"
-    if explore:
-        return min(standing.values(), key=lambda c: c.evidence).analyser, "exploring"
-    return choice.analyser, "kept by hysteresis" if choice.held else "best record on such cases"
+    if choice.held:
+        return choice.analyser, "kept by hysteresis"
+    hopeful = max(hopes, key=hopes.__getitem__)
+    if hopeful != choice.analyser:
+        return hopeful, "exploring: its record on such cases is thin"
+    return choice.analyser, "best record on such cases"
 
 
 class Router:
@@ -92,8 +102,6 @@ class Router:
             with self._casebook.field() as field:
                 names = [a.name for a in allowed]
                 choice = field.choose(embedding, allowed=names, previous=self._previous)
-        # The hash is the dice, so `route` shows what a turn would do.
-        explore = int(row["hash"][-8:], 16) / 2**32 < self._config.routing.exploration
-        analyser, why = pick(allowed, choice, explore=explore)
+        analyser, why = pick(allowed, choice, self._config.routing.exploration)
         self._previous = analyser, embedding
         return analyser, why

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from pipeline.core.errors import UsageError
 from storage import Limits
 
 if TYPE_CHECKING:
@@ -139,8 +138,6 @@ class Sql(Tool, frozen=True):
             result_bytes=100 * settings.max_reply_bytes,
         )
         result = grimoire.store.sql(self.query, self.params, limits=limits)
-        if len(set(result.columns)) < len(result.columns):
-            raise UsageError("two columns have the same name; rename one with AS")
         rows = [dict(zip(result.columns, row, strict=True)) for row in result.rows]
         return Page(rows, result.truncated)
 

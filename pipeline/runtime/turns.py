@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
@@ -39,6 +40,8 @@ class Turns:
         self._analysers = {a.name: (e, a) for e in host.registry.extensions for a in e.analysers}
         self._steered_through = host.store.journal.last()
         self._warned = False
+        self._recent: dict[int, dict[str, float]] = defaultdict(dict)
+        self.remember(map(cases.alert_of, host.store.alerts()))
 
     def take(
         self, tick: int, pending: Sequence[Alert], between: Callable[[], None] = lambda: None
@@ -76,12 +79,17 @@ class Turns:
         awake = [
             a for e, a in self._analysers.values() if not self._registry.is_resting(e, "analyse")
         ]
-        alerts = [a for a in self._host.store.alerts() if a.chain_id == row["chain_id"]]
-        alerts.sort(key=lambda alert: alert.block_number or 0)
-        scores = [a.score for a in alerts if a.score is not None and not a.withdrawn]
-        return self._router.route(
-            row, awake, scores[-_RECENT_ALERTS:], self._host.cortex.snapshot()
-        )
+        scores = list(self._recent[row["chain_id"]].values())
+        return self._router.route(row, awake, scores, self._host.cortex.snapshot())
+
+    def remember(self, alerts: Iterable[Alert]) -> None:
+        """Add to the recent alerts, against which a case is ranked."""
+        for alert in alerts:
+            if alert.hash and alert.score is not None and not alert.withdrawn:
+                recent = self._recent[alert.chain_id]
+                recent[alert.hash] = alert.score
+                if len(recent) > _RECENT_ALERTS:
+                    del recent[next(iter(recent))]
 
     def _handle(self, alert: Alert, stored: Stored) -> tuple[Route, Routed]:
         row = stored.row
@@ -90,17 +98,17 @@ class Turns:
         self._registry.notify(
             "on_debug", f"{route.hash}: {tier.name}, {route.analyser or 'nobody'} ({route.why})"
         )
-        if route.analyser is not None:
+        if (name := route.analyser) is not None:
             case = self._registry.gate(
                 "on_before_provider_request",
-                self._case(alert, row, tier, route.analyser),
+                self._case(alert, row, tier, name),
                 strict=True,
             )
             if isinstance(case, Block):
                 route = msgspec.structs.replace(route, analyser=None, why=case.reason)
             else:
-                verdict = self._judge(case, stored, route.analyser)
-                self._registry.notify("on_agent_end", Routed(alert, tier, route.analyser, verdict))
+                verdict = self._judge(case, stored, name)
+                self._registry.notify("on_agent_end", Routed(alert, tier, name, verdict))
         route = msgspec.structs.replace(route, budget_left_usd=self._show_budget(tier))
         if verdict is not None:
             route = msgspec.structs.replace(route, important=verdict.important, label=verdict.label)

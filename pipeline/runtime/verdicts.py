@@ -29,7 +29,7 @@ class Scribe:
             for name, mute in mutes.items()
         ]
         for control in self._journal.read(after=self._read_through, kinds=LABEL_KINDS):
-            self._lessons.apply(control)
+            self._lessons.foresee([(control.kind, control.body)])
             self._read_through = control.number
         if all(is_model(old.author) for old in self._lessons.of(stored.row["chain_id"], tx_hash)):
             for request in requests:

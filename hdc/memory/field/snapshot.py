@@ -130,7 +130,7 @@ def _validate_bucket(bucket: Bucket, policy: FieldPolicy) -> None:
     _require(math.isclose(start, bucket.start, rel_tol=1e-12), "has buckets of another size")
     _require(len(bucket.embedding) == 4 * policy.dimension, "has an embedding of another size")
     length = np.linalg.norm(from_bytes(bucket.embedding))
-    consistent = bucket.contributions and length <= 1.001 * bucket.weight
+    consistent = bool(bucket.contributions and length <= 1.001 * bucket.weight)
     for part in bucket.contributions.values():
         bound = part.weight * (1 + TOLERANCE)
         in_range = abs(part.reward) <= bound and 0 <= part.cost <= bound * policy.max_cost

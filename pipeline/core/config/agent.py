@@ -34,7 +34,7 @@ class ExtensionsConfig(Section):
 class RoutingConfig(Section):
     outcome_interval_seconds: Annotated[float, Meta(ge=1, le=1e8)] = 86_400
     minimum_support: PositiveInt = 1
-    exploration: Share = 0.1
+    exploration: Amount = 0.5
     cost_scale_usd: PositiveFloat = 1
     hysteresis_margin: Amount = 0
     principals: dict[str, str] = {}  # noqa: RUF012 (author to trust domain; empty admits all)

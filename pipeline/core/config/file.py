@@ -10,6 +10,7 @@ from pipeline.core.config.schema import Key, Origin
 from pipeline.core.errors import ConfigError
 
 _HINTS = (
+    ("```", "remove the Markdown fence"),
     ("[“”‘’]", "use straight quotes"),
     ("\xa0", "replace the non-breaking space"),
     (r'"[^"]*\\', "write a Windows path in single quotes"),

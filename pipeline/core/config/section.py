@@ -1,6 +1,6 @@
 """The base of every section of `golem.toml`, and the ranges that many keys share."""
 
-from typing import Annotated
+from typing import Annotated, dataclass_transform
 
 import msgspec
 from msgspec import Meta
@@ -15,6 +15,8 @@ Port = Annotated[int, Meta(ge=1, le=65535)]
 FilePath = Annotated[str, Meta(min_length=1, extra={"path": True})]
 
 
+# msgspec passes `frozen` on to subclasses, and type checkers have to be told.
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Settings with defaults; an unknown key is an error.
 

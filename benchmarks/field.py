@@ -1,0 +1,194 @@
+"""Field memory's four acceptance gates, on a synthetic replay.
+
+Twelve families of cases share common features, as transactions do. Each family is easy, medium or
+hard; an analyser's reward depends on that, with noise. Five principals report the outcomes.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+import hdc
+from hdc.memory.field import (
+    FieldMemory,
+    FieldPolicy,
+    InMemoryFieldStore,
+    Outcome,
+    Principal,
+    project,
+)
+from hdc.memory.field.embedding import Embedding
+from pipeline.core.config.agent import RoutingConfig
+from pipeline.core.messages import Analyser
+from pipeline.runtime.casebook import family_of, policy_of
+from pipeline.runtime.router import pick
+
+SEEDS = range(100, 106)
+FAMILIES, PRINCIPALS, ROUNDS, HELD_OUT = 12, 5, 30, 20
+NAMES = ("cheap", "balanced", "frontier")
+COSTS = np.array([0.1, 0.6, 2.0])
+# Mean reward, by difficulty and analyser.
+SKILL = np.array([[0.75, 0.65, 0.7], [0.3, 0.7, 0.7], [-0.1, 0.3, 0.85]])
+NOISE = 0.3
+UTILITY = SKILL - 0.1 * COSTS
+INTERVAL = 3600.0
+SHIPPED = RoutingConfig(outcome_interval_seconds=INTERVAL)
+
+Router = Callable[[Embedding, list[str]], str]
+
+
+@dataclass(frozen=True)
+class Label:
+    embedding: Embedding
+    analyser: int
+    reward: float
+    principal: str
+
+
+class World:
+    """Cases, a clock, and a field that hears every label."""
+
+    def __init__(self, seed: int, policy: FieldPolicy | None = None) -> None:
+        self.random = np.random.default_rng(seed)
+        self.difficulty = np.arange(FAMILIES) % 3
+        self.labels: list[Label] = []
+        self.now = 0.0
+        self._common = self._features(8)
+        self._own = [self._features(12) for _ in range(FAMILIES)]
+        self.field = FieldMemory(
+            InMemoryFieldStore(),
+            verifier=lambda outcome: Principal(str(outcome.proof), "team"),
+            key=bytes(32),
+            clock=lambda: self.now,
+            policy=policy or policy_of(SHIPPED),
+        )
+
+    def _features(self, count: int) -> np.ndarray:
+        return self.random.integers(2**64, size=count, dtype=np.uint64)
+
+    def case(self, family: int) -> Embedding:
+        """Four common features, ten of the family's twelve, and three of its own."""
+        common = self.random.choice(self._common, 4, replace=False)
+        typical = self.random.choice(self._own[family], 10, replace=False)
+        features = np.concatenate([common, typical, self._features(3)])
+        return project(hdc.encode(features, np.array([0, len(features)]))[0])
+
+    def report(self, family: int, case: Embedding, analyser: int, lie: float | None = None) -> None:
+        earned = SKILL[self.difficulty[family], analyser] + NOISE * self.random.standard_normal()
+        honest = float(np.clip(earned, -1, 1)), f"analyst {self.random.integers(PRINCIPALS)}"
+        label = Label(case, analyser, *(honest if lie is None else (lie, "liar")))
+        self.labels.append(label)
+        outcome = Outcome(
+            centroid=family_of(self.field, case),
+            embedding=case,
+            analyser=NAMES[analyser],
+            reward=label.reward,
+            cost=float(COSTS[analyser]),
+            observed_at=self.now,
+            idempotency_key=str(len(self.labels)),
+            proof=label.principal,
+        )
+        self.field.update(outcome)
+
+    def replay(self, rounds: int, *, poison: bool = False) -> "World":
+        """One label a family and interval, analysers in turn. A liar adds every tenth label."""
+        for turn in range(rounds):
+            self.now += INTERVAL
+            for family in range(FAMILIES):
+                self.report(family, self.case(family), turn % 3)
+                if poison and turn % 9 == 8:
+                    self.report(family, self.case(family), self.best(family), lie=-1.0)
+        return self
+
+    def best(self, family: int) -> int:
+        return int(UTILITY[self.difficulty[family]].argmax())
+
+    def by_field(self, case: Embedding, allowed: list[str]) -> str:
+        choice = self.field.choose(case, allowed=allowed)
+        return choice.analyser if choice else allowed[0]
+
+    def by_top_k(self, case: Embedding, allowed: list[str]) -> str:
+        """The ordinary way: the best mean utility among the k nearest past outcomes."""
+        cosines = np.array([label.embedding for label in self.labels]) @ case
+        nearest = [self.labels[i] for i in np.argsort(-cosines)[: self.field.policy.retrieval_k]]
+        seen: dict[str, list[float]] = {}
+        for label in nearest:
+            utility = label.reward - 0.1 * COSTS[label.analyser]
+            seen.setdefault(NAMES[label.analyser], []).append(utility)
+        return max(allowed, key=lambda name: fmean(seen.get(name, [-np.inf])))
+
+    def utility(self, route: Router) -> float:
+        """Mean utility on new cases. Each router may spend what a perfect one would."""
+        families = list(range(FAMILIES)) * HELD_OUT
+        left = sum(COSTS[self.best(family)] for family in families) + 1e-9
+        total = 0.0
+        for done, family in enumerate(families, 1):
+            spare = left - COSTS[0] * (len(families) - done)
+            allowed = [name for name, cost in zip(NAMES, COSTS, strict=True) if cost <= spare]
+            analyser = NAMES.index(route(self.case(family), allowed))
+            left -= COSTS[analyser]
+            total += UTILITY[self.difficulty[family], analyser]
+        return total / len(families)
+
+    def share_right(self) -> float:
+        families = list(range(FAMILIES)) * 5
+        return fmean(
+            self.by_field(self.case(f), list(NAMES)) == NAMES[self.best(f)] for f in families
+        )
+
+
+def membership_auc(world: World) -> float:
+    """Tell recorded cases from new ones by the score that `choose` gives them."""
+
+    def scores(cases: Iterable[Embedding]) -> np.ndarray:
+        choices = map(world.field.choose, cases)
+        return np.array([choice.candidates[0].score if choice else -9 for choice in choices])
+
+    members = scores(label.embedding for label in world.labels).reshape(-1, FAMILIES)
+    strangers = scores(world.case(i % FAMILIES) for i in range(members.size)).reshape(-1, FAMILIES)
+    # The attacker compares like with like: cases of one family.
+    return float((members[:, None] > strangers[None]).mean())
+
+
+def recovery(world: World, *, own_choices: bool) -> float:
+    """Change every family's difficulty, give it 16 labels, and count the right choices."""
+    world.difficulty = (world.difficulty + 1) % 3
+    if not own_choices:
+        return world.replay(16).share_right()
+    analysers = [Analyser(name=name) for name in NAMES]
+    for _ in range(16):
+        world.now += INTERVAL
+        for family in range(FAMILIES):
+            case = world.case(family)
+            name, _ = pick(analysers, world.field.choose(case), SHIPPED.exploration)
+            world.report(family, case, NAMES.index(name))
+    return world.share_right()
+
+
+def measure(seed: int) -> dict[str, float]:
+    clean, poisoned = World(seed).replay(ROUNDS), World(seed).replay(ROUNDS, poison=True)
+    unscaled = World(seed, FieldPolicy(minimum_similarity=clean.field.policy.minimum_similarity))
+    field, top_k = clean.utility(clean.by_field), clean.utility(clean.by_top_k)
+    return {
+        "lift over top-k, % (gate: 5 or more)": 100 * (field / top_k - 1),
+        "membership inference, AUC (gate: 0.55 or less)": membership_auc(clean),
+        "points lost to poison (gate: under 5)": 100
+        * (field - poisoned.utility(poisoned.by_field)),
+        "  top-k loses": 100 * (top_k - poisoned.utility(poisoned.by_top_k)),
+        "right before the drift, %": 100 * clean.share_right(),
+        "right 16 labels after it, % (gate: 90 or more)": 100 * recovery(clean, own_choices=False),
+        "  with labels only on its own choices": 100
+        * recovery(World(seed).replay(ROUNDS), own_choices=True),
+        "  with windows of days, not of labels": 100
+        * recovery(unscaled.replay(ROUNDS), own_choices=False),
+    }
+
+
+def main() -> None:
+    runs = [measure(seed) for seed in SEEDS]
+    print(f"Field memory, synthetic replay: mean (least to most) of {len(runs)} seeds")
+    for name in runs[0]:
+        figures = [run[name] for run in runs]
+        print(f"{name:50} {fmean(figures):6.2f} ({min(figures):.2f} to {max(figures):.2f})")
