@@ -44,7 +44,7 @@ def lookalikes(
 def _telling(shared: list[tuple[Family, int]], callee: int) -> list[tuple[Family, int]]:
     """Keep the heaviest traits, but none that says much the same as another."""
     pairs = [(f, key) for f, key in shared if f == "features" and key >> KIND_SHIFT == Kind.PAIR]
-    implied = set(pairs[1:])
+    implied: set[tuple[Family, int]] = set(pairs[1:])
     if any(family == "callees" for family, _ in shared):
         implied.add(("contracts", callee))
     return [trait for trait in shared if trait not in implied][:_SHARED_SHOWN]

@@ -6,6 +6,7 @@ import pytest
 
 import hdc
 from benchmarks.fingerprints import encoded, observed
+from benchmarks.index_recall import recalls
 from storage import faults
 from storage.index import Cosine, Hamming, VectorIndex, shelf
 
@@ -63,19 +64,9 @@ def test_cosine_distances_agree_with_numpy_in_both_tiers(tmp_path):
 
 
 def test_recall_on_real_fingerprints_holds_across_merges(tmp_path, real_data):
-    vectors = np.random.default_rng(0).permutation(encoded(observed()[0]))
-    queries, known = vectors[:300], vectors[300:]
-    index = VectorIndex(tmp_path, Hamming(), segment_vectors=3500)
-    for start in range(0, len(known), 1000):
-        stop = min(start + 1000, len(known))
-        index.add(keys(start, stop), known[start:stop])
-        index.merge()
-        _, exact = hdc.top_k(queries, known[:stop], 10)
-        found = np.stack([known[hit.keys] for hit in index.search(queries, 10)])
-        apart = np.stack(
-            [hdc.hamming(rows, query) for rows, query in zip(found, queries, strict=True)]
-        )
-        assert (apart <= exact[:, -1:]).mean() >= 0.99
+    by_size = recalls(tmp_path, encoded(observed()[0]))
+    assert len(by_size) >= 4
+    assert min(by_size.values()) >= 0.99
 
 
 @both_spaces
