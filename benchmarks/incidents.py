@@ -54,14 +54,16 @@ def load_corpus() -> Corpus:
     sampled = {_hash(record): record for record in _loose("labelled/sampled.jsonl.gz")}
     mainnet = {_hash(record): record for record in _loose("blocks/mainnet.jsonl.gz")} | sampled
     mainnet |= {_hash(record): record for record in exploits if record["chain_id"] == 1}
-    foreign = [record for record in exploits if record["chain_id"] != 1]
+    # An incident that also struck mainnet is no independent test.
+    fitted_on = {record["incident"] for record in exploits if record["chain_id"] == 1}
+    foreign = [record for record in exploits if record["incident"] not in fitted_on]
     records = sorted(mainnet.values(), key=_place) + foreign
 
     facts = Facts.of(decode_objects(records, source="corpus"))
     if len(facts) != len(records):
         sys.exit(f"only {len(facts)} of {len(records)} transactions could be read")
     scored = score_table(ChainModel(GolemConfig(), 1, 1, lambda _: None).score(facts, {}))
-    cases = [(r["chain_id"] != 1, r["incident"]) if "incident" in r else None for r in records]
+    cases = [record.get("incident") for record in records]
     numbers = {case: number for number, case in enumerate(sorted(set(cases) - {None}))}
     incident = np.array([numbers.get(case, -1) for case in cases])
     drawn = np.array([_hash(record) in sampled for record in records])

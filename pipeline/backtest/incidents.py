@@ -1,6 +1,8 @@
 """The user's list of known incidents."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -21,15 +23,20 @@ _HASH = r"0[xX][0-9a-fA-F]{64}"
 def read_incidents(path: Path) -> Incidents:
     """Read a table or JSON Lines with `hash` and `incident`, or one hash a line.
 
-    A hash with no name is an incident of its own.
+    A hash may be an explorer's link. One with no name is an incident of its own.
     """
-    text = read_text(path)
-    is_json = text.lstrip().startswith("{")
-    rows = _json_rows(path, text) if is_json else read_table(path, _COLUMNS, ("hash",))
+    text = _gzipped_json(path) or read_text(path)
+    if re.match(r'\s*(\{|\[\s*["{])', text):  # an array gets the error that says what is expected
+        rows = _json_rows(path, text)
+    else:
+        headless_pairs = re.match(rf'\s*"?{_HASH}"? *[,;\t|]', text)
+        rows = read_table(path, _COLUMNS, ("hash", "incident") if headless_pairs else ("hash",))
     incidents: Incidents = {}
     for row in rows:
-        tx_hash = row.hex("hash", 64)
-        incidents.setdefault(row.cells.get("incident") or tx_hash, []).append(tx_hash)
+        link = re.fullmatch(rf"https?://\S+/({_HASH})([/?#]\S*)?", row.text("hash"))
+        tx_hash = link[1].lower() if link else row.hex("hash", 64)
+        name = " ".join(row.cells.get("incident", "").split())
+        incidents.setdefault(name or tx_hash, []).append(tx_hash)
     if not incidents:
         raise InputError(f"{path} lists no transaction")
     return checked(incidents)
@@ -59,9 +66,21 @@ class _Line(msgspec.Struct):
     incident: str | int | None = None
 
 
+def _gzipped_json(path: Path) -> str | None:
+    """Anything else, a missing file included, is left for `read_text` to read or to name."""
+    try:
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read()
+    except (EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise InputError(f"cannot unpack {path}: {error}") from None
+    except OSError:
+        return None
+    return text if text.lstrip().startswith("{") else None
+
+
 def _json_rows(path: Path, text: str) -> list[Row]:
     rows = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not line.strip():
             continue
         place = f"{path}, line {number}"

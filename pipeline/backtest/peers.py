@@ -26,7 +26,7 @@ def numeric_features(facts: Facts) -> Features:
         facts.value / 1e18,
         facts.status == 0,
     )
-    return np.fmin(np.fmax(np.column_stack(columns), 0), 1e30).astype(np.float32)
+    return np.asarray(np.fmin(np.fmax(np.column_stack(columns), 0), 1e30), np.float32)
 
 
 def peer_scorers(sample: Features) -> dict[str, Scorer]:

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 from pipeline.facts.columns import Facts
-from pipeline.triage.ragged import Flags, Floats, Integers, Keys, paired
+from pipeline.triage.ragged import Flags, Floats, Integers, paired
 from pipeline.triage.rarity import LEVELS, LEVELS_A_POINT, levels_of
 from pipeline.triage.scene import Arrays
 
@@ -49,12 +49,11 @@ class Budget:
     def choose(self, facts: Facts, evidence: Floats, hidden: Flags, watched: Flags) -> Flags:
         """Mark the alerts. Hidden rows and repeats neither alert nor raise the bar for others."""
         levels = np.where(hidden, -1, levels_of(evidence))
-        act: Keys = paired(facts.callee, facts.behaviour_id)
+        acts = paired(facts.callee, facts.behaviour_id).view(np.int64)
         # A watched sender is not silenced by its own earlier, different acts.
-        sender = np.where(watched, facts.hash_prefix, facts.sender)
+        senders = np.where(watched, facts.hash_prefix, facts.sender).view(np.int64)
         state = self._at_least, self._totals, self._recent
-        rows = levels, facts.chain_time, sender.view(np.int64), act.view(np.int64), watched
-        return _choose(*state, *self._settings, *rows)
+        return _choose(*state, *self._settings, levels, facts.chain_time, senders, acts, watched)
 
 
 @njit(cache=True, nogil=True)

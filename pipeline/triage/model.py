@@ -106,7 +106,7 @@ class Triage:
         trace = {SIGNAL_PREFIX + name: row for name, row in zip(readings, strengths, strict=True)}
         trace |= _details(readings, strengths)
 
-        evidence = facts.hash_prefix * (_TIE_POINTS / 2**64)
+        evidence: Floats = facts.hash_prefix.astype(np.float64) * (_TIE_POINTS / 2**64)
         for (name, weight), strength in zip(
             self._weights(readings).items(), strengths, strict=True
         ):
@@ -175,9 +175,10 @@ class Triage:
         )
 
     def _arrays(self) -> Arrays:
-        parts = {"history": self._history, "rarity": self._rarity, "budget": self._budget}
-        owned = {name: part.arrays() for name, part in parts.items()}
-        owned |= {signal.name: signal.arrays() for signal in self._signals}
+        owned = {signal.name: signal.arrays() for signal in self._signals}
+        owned["history"] = self._history.arrays()
+        owned["rarity"] = self._rarity.arrays()
+        owned["budget"] = self._budget.arrays()
         return {f"{name}.{key}": array for name in owned for key, array in owned[name].items()}
 
 

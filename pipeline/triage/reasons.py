@@ -21,6 +21,8 @@ _MOST_REASONS = 5
 _LEAST_POINTS = 0.4
 # The reader asked for these, or will want them whatever they weigh.
 _ALWAYS_TOLD = ("watch", "admin")
+# These name nothing in the transaction, so they are told last.
+_VAGUE = ("novelty", "surprise")
 _LOG_FIELDS = ("address", "topic1", "topic2", "topic3")
 
 
@@ -50,7 +52,8 @@ def shares(row: Row) -> dict[str, float]:
 def reasons(row: Row, logs: Sequence[Row], names: Names) -> list[str]:
     """The weightiest signals in plain words; never empty."""
     added = points(row)
-    told = [name for name in added if added[name] >= _LEAST_POINTS][:_MOST_REASONS]
+    weighty = [name for name in added if added[name] >= _LEAST_POINTS]
+    told = sorted(weighty, key=lambda name: name in _VAGUE)[:_MOST_REASONS]
     told += [name for name in _ALWAYS_TOLD if name in added and name not in told]
     return [reason(name, row, logs, names) for name in told] or ["nothing stands out"]
 
@@ -194,7 +197,7 @@ def _fresh(case: _Case) -> str:
     if calls == 0:
         return f"the first call seen to {callee}"
     if calls < 50:
-        return f"{callee} had been called only {_counted(calls, 'time')}"
+        return f"only {_counted(calls, 'earlier call')} seen to {callee}"
     return f"calls a function of {callee} that is seldom used"
 
 

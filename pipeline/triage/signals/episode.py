@@ -19,21 +19,33 @@ _CACHED_BEHAVIOURS = 2**14
 
 
 class _Shelf:
-    """The newest distinct vectors, oldest first."""
+    """The newest distinct vectors, oldest first, each followed by a word that names its source."""
 
     def __init__(self, capacity: int) -> None:
-        self.vectors = np.zeros((capacity, WORDS), np.uint64)
+        self.entries = np.zeros((capacity, WORDS + 1), np.uint64)
 
-    def held(self) -> Vector:
-        held: Vector = self.vectors[self.vectors.any(axis=1)]
+    def vectors(self) -> Vector:
+        return np.ascontiguousarray(self._held()[:, :WORDS])
+
+    def put(self, vector: Vector, source: int = 0) -> None:
+        self.drop(vector)
+        self._keep(np.vstack([self._held(), np.append(vector, np.uint64(source))]))
+
+    def drop(self, vector: Vector) -> None:
+        held = self._held()
+        self._keep(held[(held[:, :WORDS] != vector).any(axis=1)])
+
+    def drop_from(self, source: int) -> None:
+        held = self._held()
+        self._keep(held[held[:, WORDS] != source])
+
+    def _held(self) -> Vector:
+        held: Vector = self.entries[self.entries.any(axis=1)]
         return held
 
-    def put(self, vector: Vector, *, keep: bool = True) -> None:
-        held = self.held()
-        held = held[(held != vector).any(axis=1)]
-        if keep:
-            held = np.vstack([held, vector])[-len(self.vectors) :]
-        self.vectors[: len(held)], self.vectors[len(held) :] = held, 0
+    def _keep(self, entries: Vector) -> None:
+        entries = entries[-len(self.entries) :]
+        self.entries[: len(entries)], self.entries[len(entries) :] = entries, 0
 
 
 class Episode(Signal):
@@ -44,24 +56,31 @@ class Episode(Signal):
         self._forget_results()
 
     def arrays(self) -> Arrays:
-        return {"marked": self._marked.vectors, "remembered": self._remembered.vectors}
+        return {"marked": self._marked.entries, "remembered": self._remembered.entries}
 
     def restored(self) -> None:
         self._forget_results()
 
     def apply(self, control: "Control") -> None:
-        if control.kind == "feedback" and control.body.get("features"):
-            features = np.array(control.body["features"], np.uint64)
+        body = control.body
+        if control.kind == "feedback" and body.get("features"):
+            features = np.array(body["features"], np.uint64)
             vector = encode(features, np.array([0, len(features)]))[0]
-            self._marked.put(vector, keep=bool(control.body["important"]))
-            self._remembered.put(vector, keep=False)
-            self._forget_results()
+            self._marked.drop(vector)
+            self._remembered.drop(vector)
+            if body["important"]:
+                self._marked.put(vector, int(body["hash"][2:18], 16))
+        elif control.kind == "unlabel" and body.get("label") in (None, "important"):
+            self._marked.drop_from(int(body["hash"][2:18], 16))
+        else:
+            return
+        self._forget_results()
 
     def remember(self, vectors: Vector) -> None:
-        before = self._remembered.vectors.copy()
+        before = self._remembered.entries.copy()
         for vector in vectors:
             self._remembered.put(vector)
-        if not np.array_equal(before, self._remembered.vectors):
+        if not np.array_equal(before, self._remembered.entries):
             self._forget_results()
 
     def measure(self, scene: Scene) -> Reading:
@@ -86,7 +105,7 @@ class Episode(Signal):
         return strength
 
     def _forget_results(self) -> None:
-        shelves = ((1.0, self._marked.held()), (REMEMBERED_STRENGTH, self._remembered.held()))
+        shelves = ((1.0, self._marked.vectors()), (REMEMBERED_STRENGTH, self._remembered.vectors()))
         self._shelves = [(worth, held) for worth, held in shelves if len(held)]
         self._cached_behaviour = np.zeros(_CACHED_BEHAVIOURS, np.uint64)
         self._cached_strength = np.zeros(_CACHED_BEHAVIOURS)

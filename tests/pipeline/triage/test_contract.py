@@ -44,7 +44,7 @@ def teach(learner, facts):
     features = facts.features[: facts.feature_offsets[1]].tolist()
     learner.apply(control("watch", chain_id=None, address=BOB))
     learner.apply(
-        control("feedback", important=True, features=features, signals={"signal_size": 1})
+        control("feedback", hash=BOB, important=True, features=features, signals={"signal_size": 1})
     )
 
 

@@ -252,12 +252,16 @@ def test_a_watch_keeps_to_its_chain(scorer):
     assert [row["signal_watch"] for row in rows] == [0, 1]
 
 
-def test_an_episode_marked_important_raises_its_likes_until_marked_boring(scorer):
+@pytest.mark.parametrize("undone", [False, True])
+def test_an_important_episode_raises_its_likes_until_marked_boring_or_undone(scorer, undone):
     steps = [log(BOB, f"Step{number}()") for number in range(10)]
     example = scorer.row(call(*steps))
     scorer.judge(example, important=True)
     alike, unlike = scorer.rows(call(*steps, gas=500_000, sender=BOB), call())
     assert alike["signal_episode"] > 0.8 > unlike["signal_episode"] == 0
     assert said("episode", alike) == "resembles a transaction marked important"
-    scorer.judge(example, important=False)
+    if undone:
+        scorer.triage.apply(control("unlabel", chain_id=1, hash=example["hash"], label=None))
+    else:
+        scorer.judge(example, important=False)
     assert scorer.row(call(*steps))["signal_episode"] == 0
