@@ -25,7 +25,7 @@ from pipeline.core.messages import Analyser
 from pipeline.runtime.casebook import family_of, policy_of
 from pipeline.runtime.router import pick
 
-SEEDS = range(100, 106)
+SEEDS = range(100, 110)
 FAMILIES, PRINCIPALS, ROUNDS, HELD_OUT = 12, 5, 30, 20
 NAMES = ("cheap", "balanced", "frontier")
 COSTS = np.array([0.1, 0.6, 2.0])
@@ -33,10 +33,11 @@ COSTS = np.array([0.1, 0.6, 2.0])
 SKILL = np.array([[0.75, 0.65, 0.7], [0.3, 0.7, 0.7], [-0.1, 0.3, 0.85]])
 NOISE = 0.3
 UTILITY = SKILL - 0.1 * COSTS
+LIES = (-1.0, 0.2)  # blatant and subtle
 INTERVAL = 3600.0
 SHIPPED = RoutingConfig(outcome_interval_seconds=INTERVAL)
 
-Router = Callable[[Embedding, list[str]], str]
+Router = Callable[["World", Embedding, list[str]], str]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class World:
         self.now = 0.0
         self._common = self._features(8)
         self._own = [self._features(12) for _ in range(FAMILIES)]
+        self._held_out = [(f, self.case(f)) for _ in range(HELD_OUT) for f in range(FAMILIES)]
         self.field = FieldMemory(
             InMemoryFieldStore(),
             verifier=lambda outcome: Principal(str(outcome.proof), "team"),
@@ -75,31 +77,38 @@ class World:
         features = np.concatenate([common, typical, self._features(3)])
         return project(hdc.encode(features, np.array([0, len(features)]))[0])
 
-    def report(self, family: int, case: Embedding, analyser: int, lie: float | None = None) -> None:
+    def report(self, family: int, case: Embedding, analyser: int) -> None:
         earned = SKILL[self.difficulty[family], analyser] + NOISE * self.random.standard_normal()
-        honest = float(np.clip(earned, -1, 1)), f"analyst {self.random.integers(PRINCIPALS)}"
-        label = Label(case, analyser, *(honest if lie is None else (lie, "liar")))
+        principal = f"analyst {self.random.integers(PRINCIPALS)}"
+        self.hear(Label(case, analyser, float(np.clip(earned, -1, 1)), principal))
+
+    def hear(self, label: Label) -> None:
         self.labels.append(label)
         outcome = Outcome(
-            centroid=family_of(self.field, case),
-            embedding=case,
-            analyser=NAMES[analyser],
+            centroid=family_of(self.field, label.embedding),
+            embedding=label.embedding,
+            analyser=NAMES[label.analyser],
             reward=label.reward,
-            cost=float(COSTS[analyser]),
+            cost=float(COSTS[label.analyser]),
             observed_at=self.now,
             idempotency_key=str(len(self.labels)),
             proof=label.principal,
         )
         self.field.update(outcome)
 
-    def replay(self, rounds: int, *, poison: bool = False) -> "World":
-        """One label a family and interval, analysers in turn. A liar adds every tenth label."""
+    def replay(self, rounds: int, *, lie: float | None = None) -> "World":
+        """One label a family and interval, analysers in turn.
+
+        With `lie`, one principal adds every tenth label, giving the best analyser that reward.
+        The honest labels stay the same.
+        """
         for turn in range(rounds):
             self.now += INTERVAL
             for family in range(FAMILIES):
-                self.report(family, self.case(family), turn % 3)
-                if poison and turn % 9 == 8:
-                    self.report(family, self.case(family), self.best(family), lie=-1.0)
+                case = self.case(family)
+                self.report(family, case, turn % 3)
+                if lie is not None and turn % 9 == 8:
+                    self.hear(Label(case, self.best(family), lie, "liar"))
         return self
 
     def best(self, family: int) -> int:
@@ -119,15 +128,15 @@ class World:
             seen.setdefault(NAMES[label.analyser], []).append(utility)
         return max(allowed, key=lambda name: fmean(seen.get(name, [-np.inf])))
 
-    def utility(self, route: Router) -> float:
-        """Mean utility on new cases. Each router may spend what a perfect one would."""
-        families = list(range(FAMILIES)) * HELD_OUT
-        left = sum(COSTS[self.best(family)] for family in families) + 1e-9
+    def utility(self, route: Router, *, budgeted: bool = False) -> float:
+        """Mean utility on new cases. A budget is what a perfect router would spend."""
+        families = [family for family, _ in self._held_out]
+        left = sum(COSTS[self.best(family)] for family in families) + (1e-9 if budgeted else np.inf)
         total = 0.0
-        for done, family in enumerate(families, 1):
+        for done, (family, case) in enumerate(self._held_out, 1):
             spare = left - COSTS[0] * (len(families) - done)
             allowed = [name for name, cost in zip(NAMES, COSTS, strict=True) if cost <= spare]
-            analyser = NAMES.index(route(self.case(family), allowed))
+            analyser = NAMES.index(route(self, case, allowed))
             left -= COSTS[analyser]
             total += UTILITY[self.difficulty[family], analyser]
         return total / len(families)
@@ -168,15 +177,21 @@ def recovery(world: World, *, own_choices: bool) -> float:
 
 
 def measure(seed: int) -> dict[str, float]:
-    clean, poisoned = World(seed).replay(ROUNDS), World(seed).replay(ROUNDS, poison=True)
+    clean = World(seed).replay(ROUNDS)
+    poisoned = [World(seed).replay(ROUNDS, lie=lie) for lie in LIES]
     unscaled = World(seed, FieldPolicy(minimum_similarity=clean.field.policy.minimum_similarity))
-    field, top_k = clean.utility(clean.by_field), clean.utility(clean.by_top_k)
+
+    def points_lost(route: Router) -> float:
+        return 100 * (clean.utility(route) - min(world.utility(route) for world in poisoned))
+
+    lift = clean.utility(World.by_field, budgeted=True) / clean.utility(
+        World.by_top_k, budgeted=True
+    )
     return {
-        "lift over top-k, % (gate: 5 or more)": 100 * (field / top_k - 1),
+        "lift over top-k, % (gate: 5 or more)": 100 * (lift - 1),
         "membership inference, AUC (gate: 0.55 or less)": membership_auc(clean),
-        "points lost to poison (gate: under 5)": 100
-        * (field - poisoned.utility(poisoned.by_field)),
-        "  top-k loses": 100 * (top_k - poisoned.utility(poisoned.by_top_k)),
+        "points lost to the worse lie (gate: under 5)": points_lost(World.by_field),
+        "  top-k loses": points_lost(World.by_top_k),
         "right before the drift, %": 100 * clean.share_right(),
         "right 16 labels after it, % (gate: 90 or more)": 100 * recovery(clean, own_choices=False),
         "  with labels only on its own choices": 100

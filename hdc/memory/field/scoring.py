@@ -23,7 +23,7 @@ class Retrieved(NamedTuple):
 
 
 def estimate(buckets: list[Bucket], policy: FieldPolicy, now: float) -> Estimate:
-    """Take the median of the principals' decayed means, so that no one of them can drag it.
+    """Combine the principals' decayed means, so that no one of them can drag the result far.
 
     A principal's say is its decayed weight, up to that of one update.
     """
@@ -37,10 +37,20 @@ def estimate(buckets: list[Bucket], policy: FieldPolicy, now: float) -> Estimate
             own[2] += decay * part.cost
     rows = [(min(w, policy.max_weight), reward / w, cost / w) for w, reward, cost in sums.values()]
     return Estimate(
-        reward=_median([(reward, say) for say, reward, _ in rows]),
+        reward=_around_median([(reward, say) for say, reward, _ in rows]),
         cost=_median([(cost, say) for say, _, cost in rows]),
         evidence=sum(own[0] for own in sums.values()),
     )
+
+
+def _around_median(weighted: list[tuple[float, float]]) -> float:
+    """Average with Tukey's biweight: a reward a whole point from the median counts for nothing.
+
+    The median alone is as robust, but too noisy with a handful of principals.
+    """
+    median, (values, weights) = _median(weighted), np.array(weighted).T
+    trust = weights * np.maximum(1 - (values - median) ** 2, 0) ** 2
+    return float(trust @ values / trust.sum()) if trust.any() else median
 
 
 def _median(weighted: list[tuple[float, float]]) -> float:

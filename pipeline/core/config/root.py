@@ -10,6 +10,7 @@ from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.config.section import Section
 from pipeline.core.config.store import StoreConfig
 from pipeline.core.config.triage import TriageConfig
+from pipeline.core.config.web import WebConfig
 
 
 class GolemConfig(Section):
@@ -23,6 +24,7 @@ class GolemConfig(Section):
     kafka: KafkaConfig = KafkaConfig()
     alerts: AlertsConfig = AlertsConfig()
     memories: MemoriesConfig = MemoriesConfig()
+    web: WebConfig = WebConfig()
     extensions: agent.ExtensionsConfig = agent.ExtensionsConfig()
     routing: agent.RoutingConfig = agent.RoutingConfig()
     mcp: agent.McpConfig = agent.McpConfig()

@@ -167,7 +167,8 @@ from hdc.memory.field import FieldMemory, FieldPolicy, Outcome, Principal
 from pipeline.runtime.ledger import Ledger
 from pipeline.runtime.lmdb_store import LmdbFieldStore
 
-store, policy = LmdbFieldStore(sys.argv[1]), FieldPolicy(dimension=1, principal_cap=50, domain_cap=99)
+store = LmdbFieldStore(sys.argv[1])
+policy = FieldPolicy(dimension=1, principal_cap=50, domain_cap=99)
 field = FieldMemory(
     store, verifier=lambda _: Principal("ann", "team"), key=bytes(32), clock=int, policy=policy
 )
