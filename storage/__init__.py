@@ -11,7 +11,7 @@ from storage.errors import (
     StorageError,
 )
 from storage.store import Store
-from storage.values import Alert, Control, Counts, Gap, Limits, SqlResult
+from storage.values import Alert, Control, Counts, Gap, Limits, Problem, SqlResult
 from storage.writer import ShardWriter
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Gap",
     "IncompatibleStoreError",
     "Limits",
+    "Problem",
     "QueryError",
     "ShardBusyError",
     "ShardWriter",

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 from zlib import crc32
 
 import lmdb
@@ -17,6 +18,14 @@ from storage.errors import DamageError, DiskError, MissingFileError
 
 # Address space only; growing a map would break the other processes' transactions.
 _MAP_BYTES = 64 * 2**30
+_DAMAGE = (
+    lmdb.CorruptedError,
+    lmdb.InvalidError,
+    lmdb.PageNotFoundError,
+    lmdb.VersionMismatchError,
+    lmdb.IncompatibleError,
+    lmdb.BadTxnError,
+)
 
 
 class Entries:
@@ -78,88 +87,87 @@ class Entries:
         self._transaction.delete(key)
 
 
-class Hot:
-    """One LMDB file. Get it from `open_hot`: a process may open a file only once."""
+@contextmanager
+def _translated(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise DamageError(path, f"LMDB reports {error}") from error
+    except lmdb.Error as error:
+        raise DiskError(f"Cannot use {path}: {error}. Earlier commits are safe.") from error
 
-    def __init__(self, path: Path, *, create: bool) -> None:
+
+class Hot:
+    """A handle on one LMDB file. A process may open a file only once, so handles share it."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path
         self.pid = os.getpid()
-        writable = create or os.access(path, os.W_OK)
-        with self._translated():
-            self._environment = lmdb.open(
-                str(path),
-                subdir=False,
-                map_size=_MAP_BYTES,
-                max_readers=512,
-                max_spare_txns=0,
-                readonly=not writable,
-                lock=writable or os.access(f"{path}-lock", os.W_OK),
-                mode=0o666,
-                lib_version=0,
-            )
-            claimed = (self._environment.info()["last_pgno"] + 1) * self._environment.stat()[
-                "psize"
-            ]
-        self.inode = path.stat().st_ino
-        # LMDB would answer a read past the end of the file with SIGBUS.
-        if path.stat().st_size < claimed:
-            self.close()
-            raise DamageError(path, "it is cut short")
-
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except (
-            lmdb.CorruptedError,
-            lmdb.InvalidError,
-            lmdb.PageNotFoundError,
-            lmdb.VersionMismatchError,
-            lmdb.IncompatibleError,
-            lmdb.BadTxnError,
-        ) as error:
-            raise DamageError(self.path, f"LMDB reports {error}") from error
-        except lmdb.Error as error:
-            raise DiskError(
-                f"Cannot use {self.path}: {error}. Earlier commits are safe."
-            ) from error
+        with _opening, _translated(path):
+            _close_unused()
+            if not create and not (path.exists() and path.stat().st_size):
+                raise MissingFileError(path, "the file is missing or empty")
+            shared = _shared.get(_identity(path)) if path.exists() else None
+            if shared is None:
+                shared = _Shared(_open(path, create), self.pid, weakref.WeakSet())
+                _shared[_identity(path)] = shared
+            shared.users.add(self)
+        self._environment = shared.environment
 
     @contextmanager
     def read(self) -> Iterator[Entries]:
-        with self._translated(), self._environment.begin() as transaction:
+        with _translated(self.path), self._environment.begin() as transaction:
             yield Entries(self.path, transaction)
 
     @contextmanager
     def write(self) -> Iterator[Entries]:
         """Commit and sync all changes on leaving, or none."""
-        with self._translated(), self._environment.begin(write=True) as transaction:
+        with _translated(self.path), self._environment.begin(write=True) as transaction:
             yield Entries(self.path, transaction)
 
     def clear_dead_readers(self) -> None:
         """Release the pages that killed readers still pin."""
         self._environment.reader_check()
 
-    def close(self) -> None:
-        self._environment.close()
+
+class _Shared(NamedTuple):
+    environment: lmdb.Environment
+    pid: int
+    users: weakref.WeakSet[Hot]
 
 
-_open: weakref.WeakValueDictionary[Path, Hot] = weakref.WeakValueDictionary()
+_shared: dict[tuple[int, int], _Shared] = {}
 _opening = threading.Lock()
 
 
-def open_hot(path: Path, *, create: bool = False) -> Hot:
-    """Share this process's handle on a file; it closes with its last user."""
-    with _opening:
-        try:
-            found = path.stat()
-        except FileNotFoundError:
-            found = None
-        if not create and not (found and found.st_size):
-            raise MissingFileError(path, "the file is missing or empty")
-        hot = _open.get(path)
-        if hot and found and (hot.pid, hot.inode) == (os.getpid(), found.st_ino):
-            return hot
-        if hot:
-            hot.close()
-        hot = _open[path] = Hot(path, create=create)
-        return hot
+def _identity(path: Path) -> tuple[int, int]:
+    found = path.stat()
+    return found.st_dev, found.st_ino
+
+
+def _close_unused() -> None:
+    """Close the files that nobody uses, and those inherited by a fork, which nobody may."""
+    for identity, shared in list(_shared.items()):
+        if not shared.users or shared.pid != os.getpid():
+            _shared.pop(identity).environment.close()
+
+
+def _open(path: Path, create: bool) -> lmdb.Environment:
+    writable = create or os.access(path, os.W_OK)
+    environment = lmdb.open(
+        str(path),
+        subdir=False,
+        map_size=_MAP_BYTES,
+        max_readers=512,
+        max_spare_txns=0,
+        readonly=not writable,
+        lock=writable or os.access(f"{path}-lock", os.W_OK),
+        mode=0o666,
+        lib_version=0,
+    )
+    # LMDB would answer a read past the end of the file with SIGBUS.
+    used = (environment.info()["last_pgno"] + 1) * environment.stat()["psize"]
+    if path.stat().st_size < used:
+        environment.close()
+        raise DamageError(path, "it is cut short")
+    return environment

@@ -10,7 +10,7 @@ import msgspec
 
 from storage.disk import Disk, writing
 from storage.errors import DamageError, DiskError, IncompatibleStoreError
-from storage.hot import open_hot
+from storage.hot import Hot
 from storage.manifest import Catalog, Head, load_head, save
 from storage.shard import shard_folder
 
@@ -43,6 +43,15 @@ def requested_layout(shards: int | None, spread: int | None) -> Layout:
             f"spread must be from 1 to shards, and shards at most {MOST_SHARDS}."
         )
     return Layout(id=str(uuid.uuid4()), shards=shards, spread=spread).sealed()
+
+
+def layout_stamp(root: Path) -> tuple[int, int] | None:
+    """Tell one store from another that later takes its place."""
+    try:
+        found = (root / "store.json").stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
 
 
 def read_layout(root: Path) -> Layout | None:
@@ -84,7 +93,7 @@ def create_store(root: Path, disk: Disk, layout: Layout, encoder_version: int) -
         for number in range(layout.shards):
             _create_shard(root, disk, number, encoder_version)
         with writing(root):
-            open_hot(root / "journal.mdb", create=True)
+            Hot(root / "journal.mdb", create=True)
             disk.sync(root / "journal.mdb")
         disk.put(root / "store.json", [msgspec.json.format(msgspec.json.encode(layout)), b"\n"])
     finally:
@@ -95,7 +104,7 @@ def _create_shard(root: Path, disk: Disk, number: int, encoder_version: int) -> 
     folder = shard_folder(root, number)
     disk.make_folder(folder)
     with writing(folder):
-        with open_hot(folder / "hot.mdb", create=True).write() as entries:
+        with Hot(folder / "hot.mdb", create=True).write() as entries:
             if entries.get(b"head") and load_head(entries).next_frame:
                 raise DamageError(root / "store.json", "the file is missing")
             save(entries, Head(encoder_version=encoder_version), Catalog())

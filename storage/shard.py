@@ -17,7 +17,7 @@ from storage.checked import CheckedFile
 from storage.checkpoints import decode_checkpoint
 from storage.cold import ColdFile, part_name
 from storage.errors import MissingFileError
-from storage.hot import open_hot
+from storage.hot import Hot
 from storage.manifest import Blob, Catalog, Head, Part, Segment, load_catalog, load_head
 from storage.ranges import Ranges
 from storage.schema import ROW_TABLES, TABLES, concat, conform, numbers, schema_of, trace_columns
@@ -36,7 +36,7 @@ class Shard:
         self.number = number
         self.path = shard_folder(root, number)
         self.cold = root / "cold"
-        self.hot = open_hot(self.path / "hot.mdb")
+        self.hot = Hot(self.path / "hot.mdb")
         self.publishing = threading.Lock()
         self._lock = threading.Lock()
         self._latest: Snapshot | None = None

@@ -15,9 +15,9 @@ from storage.batch import LOG_SCHEMA, Batch, Indices
 from storage.disk import Disk
 from storage.errors import IncompatibleStoreError
 from storage.heights import heights_between
-from storage.hot import Hot, open_hot
+from storage.hot import Hot
 from storage.journal import Journal
-from storage.layout import Layout, create_store, read_layout, requested_layout
+from storage.layout import Layout, create_store, layout_stamp, read_layout, requested_layout
 from storage.schema import schema_of
 from storage.selection import LARGEST, Selection
 from storage.shard import Shard, Snapshot, shard_folder
@@ -53,20 +53,23 @@ class Store:
         self.disk = disk or Disk()
         self._wanted = shards, spread
         self._layout: Layout | None = None
+        self._stamp: object = None
         self._shards: list[Shard] = []
         self._journal_file: Hot | None = None
         if self._open(create) is None:
             requested_layout(shards, spread)
 
     def _open(self, create: bool = False) -> Layout | None:
-        if self._layout and self._shards[0].hot.pid == os.getpid():
+        """Open the store anew if it has appeared or been replaced, or after a fork."""
+        stamp = os.getpid(), layout_stamp(self.path)
+        if self._layout and stamp == self._stamp:
             return self._layout
         layout = read_layout(self.path)
         if layout is None and create:
             create_store(
                 self.path, self.disk, requested_layout(*self._wanted), self.encoder_version
             )
-            layout = read_layout(self.path)
+            return self._open()
         if layout:
             self._require_layout(layout)
             shards = [Shard(self.path, number) for number in range(layout.shards)]
@@ -75,7 +78,8 @@ class Store:
                     f"{self.path} was written by encoder {stored}, and this Golem has encoder "
                     f"{self.encoder_version}. Nothing was changed. Upgrade Golem to open it."
                 )
-            self._shards, self._journal_file, self._layout = shards, None, layout
+            self._shards = shards
+        self._journal_file, self._layout, self._stamp = None, layout, stamp
         return layout
 
     def _require_layout(self, layout: Layout) -> None:
@@ -117,9 +121,10 @@ class Store:
         return Journal(self._open_journal)
 
     def _open_journal(self, create: bool) -> Hot | None:
-        if self._open(create) and self._journal_file is None:
-            self._journal_file = open_hot(self.path / "journal.mdb")
-        return self._journal_file
+        if not self._open(create):
+            return None
+        hot = self._journal_file = self._journal_file or Hot(self.path / "journal.mdb")
+        return hot
 
     def shard_path(self, shard: int) -> Path:
         return shard_folder(self.path, shard)
@@ -328,7 +333,7 @@ class Store:
 
         with Session(self, private=True) as session:
             session.prepare(query)
-            return session.connection.execute(query, params).to_arrow_table()
+            return session.connection.sql(query, params=params or None).to_arrow_table()
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """Open an ordinary DuckDB connection with all views, on the store as it is now."""

@@ -51,7 +51,8 @@ class ShardWriter:
     ) -> None:
         self.shard = shard
         self._store = store
-        self._files = store.open_shards()[shard]
+        self._everyone = store.open_shards()
+        self._files = self._everyone[shard]
         self._warm_seconds = warm_seconds
         self._window: int | None = None
         self._orphans: tuple[Blob | None, Orphans] | None = None
@@ -275,7 +276,7 @@ class ShardWriter:
             for other in {s for chain in chains for s in self._store.shards_of(chain)} - {
                 self.shard
             }:
-                sibling = self._store.open_shards()[other].snapshot()
+                sibling = self._everyone[other].snapshot()
                 if seen.get(other) != sibling.head.next_seq:
                     seen[other] = sibling.head.next_seq
                     claims.append(claims_against(sibling, rows, keys, stamp))
@@ -293,7 +294,7 @@ class ShardWriter:
             self._publish()
 
     def _publish(self) -> None:
-        publish_views(self._store.open_shards(), self._store.disk, self.shard)
+        publish_views(self._everyone, self._store.disk, self.shard)
 
     def outbox(self, limit: int | None = None, *, after: int = 0) -> list[tuple[int, Alert]]:
         """List the alerts and withdrawals not yet acknowledged, numbered, oldest first."""
@@ -354,6 +355,7 @@ class ShardWriter:
                 snapshot = self._files.snapshot()
                 self._upkeep.archive(snapshot, snapshot.head.segments[0])
             self._merge_all()
+            self._publish()
 
     def _require_checkpoint(self) -> None:
         self._ledger.require_open()
@@ -403,7 +405,6 @@ class ShardWriter:
             crash_point("prune.committed")
             self._merge_all(gone)
             self.compact()
-            self._publish()
             return len(gone)
 
     def rewrite(self, fingerprint: Fingerprinter) -> None:

@@ -78,7 +78,7 @@ class Session:
             config=_SETTINGS | {"temp_directory": str(spill)} | settings
         )
         self.connection.register_filesystem(self._files)
-        self.connection.execute("SET enable_progress_bar = false")
+        self.connection.execute("SET enable_progress_bar = false; CREATE SCHEMA tiers")
 
     def __enter__(self) -> Self:
         return self
@@ -124,8 +124,14 @@ class Session:
         self, name: str, schema: pa.Schema, rows: Callable[["Store"], list[dict[str, Any]]]
     ) -> str:
         table = pa.Table.from_pylist(rows(self._store) if self._store else [], schema)
-        self.connection.register(f"_hot_{name}", table)
-        return f"_hot_{name}"
+        return self._register(f"hot_{name}", table)
+
+    def _register(self, name: str, source: object) -> str:
+        """Put an Arrow source in a schema of its own, where SHOW TABLES does not list it."""
+        self.connection.execute("USE tiers")
+        self.connection.from_arrow(source).create_view(name)
+        self.connection.execute("USE main")
+        return f"tiers.{name}"
 
     def _table(self, table: str) -> str:
         snapshots, extra = self._snapshots, []
@@ -138,8 +144,7 @@ class Session:
         if any(snapshot.warm for snapshot in snapshots):
             schema = schema_of(table, [*TABLES[table].names, *extra])
             warm = WarmTable(table, schema, snapshots, self._failures)
-            self.connection.register(f"_warm_{table}", warm)
-            selects.append(f"FROM _warm_{table}")
+            selects.append("FROM " + self._register(f"warm_{table}", warm))
         return views.table_view(table, selects, extra)
 
     def _locator(self, snapshot: Snapshot) -> Callable[[Part], str]:
