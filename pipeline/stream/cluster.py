@@ -10,7 +10,7 @@ from kafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, 
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
-from pipeline.stream.connection import broker_errors, client_options
+from pipeline.stream.connection import broker_errors, client_options, connection_errors
 
 Partition = tuple[str, int]
 _SIZE_LIMIT = "max.message.bytes"
@@ -36,7 +36,7 @@ class Cluster:
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
         self._timeout_ms = int(config.connect_seconds * 1000)
-        with broker_errors(config, "reach"):
+        with connection_errors(config):
             self._admin = KafkaAdminClient(
                 **client_options(config), request_timeout_ms=max(self._timeout_ms, 10_000)
             )

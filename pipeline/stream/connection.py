@@ -1,24 +1,17 @@
 """How Kafka clients reach the broker, and what their failures tell the operator."""
 
+import logging
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import ConfigError, UnavailableError
-from pipeline.core.taint import MASK
 
 _REFUSALS = ("Authentication", "Authorization", "TooLarge", "InvalidTopic", "Unsupported")
-
-
-class _Password(str):
-    """kafka-python logs its options at debug level."""
-
-    def __repr__(self) -> str:
-        return MASK
 
 
 def broker_list(config: KafkaConfig) -> list[str]:
@@ -46,7 +39,12 @@ def tls_context(config: KafkaConfig) -> ssl.SSLContext | None:
 
 
 def password_of(config: KafkaConfig) -> str | None:
-    return _Password(config.password.reveal()) if config.password else None
+    """Give the password, and keep it from the clients' debug logs, which show every byte sent."""
+    if not config.password:
+        return None
+    for library in map(logging.getLogger, ("kafka", "aiokafka")):
+        library.setLevel(max(library.getEffectiveLevel(), logging.INFO))
+    return config.password.reveal()
 
 
 def client_options(config: KafkaConfig) -> dict[str, Any]:
@@ -72,6 +70,32 @@ def broker_errors(config: KafkaConfig, doing: str) -> Iterator[None]:
         yield
     except KafkaError as error:
         raise UnavailableError(f"cannot {doing} Kafka at {config.brokers}: {error}") from error
+
+
+@contextmanager
+def connection_errors(config: KafkaConfig) -> Iterator[None]:
+    """Say why a new client found no broker. kafka-python raises a timeout, and logs the cause."""
+    causes: list[Exception] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        causes.extend(part for part in record.args or () if isinstance(part, Exception))
+        return record.levelno >= shown
+
+    connections = logging.getLogger("kafka.net.manager")
+    level, shown = connections.level, connections.getEffectiveLevel()
+    connections.setLevel(min(shown, logging.WARNING))
+    connections.addFilter(note)
+    try:
+        yield
+    except KafkaError as error:
+        cause = next((told for told in causes if not isinstance(told, KafkaTimeoutError)), error)
+        # A broker hangs up on a wrong login or protocol, often before it has said why.
+        hung_up = is_refusal(cause) or "disconnected" in str(cause)
+        hint = "; check kafka.tls, the login and the password" if hung_up else ""
+        raise UnavailableError(f"cannot reach Kafka at {config.brokers}: {cause}{hint}") from error
+    finally:
+        connections.removeFilter(note)
+        connections.setLevel(level)
 
 
 def is_refusal(error: BaseException) -> bool:

@@ -10,7 +10,7 @@ from kafka import KafkaProducer
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UsageError
 from pipeline.stream.cluster import Cluster
-from pipeline.stream.connection import broker_errors, client_options
+from pipeline.stream.connection import broker_errors, client_options, connection_errors
 from pipeline.stream.values import (
     MAX_MESSAGE_BYTES,
     MAX_TEXT_BYTES,
@@ -41,7 +41,7 @@ class Sender:
         with Cluster(config) as cluster:
             cluster.ensure(self._topic, partitions=config.partitions, max_bytes=MAX_MESSAGE_BYTES)
         patience_ms = max(2000, int(config.patience_seconds * 1000))
-        with broker_errors(config, "reach"):
+        with connection_errors(config):
             self._client = KafkaProducer(
                 **client_options(config),
                 allow_auto_create_topics=False,

@@ -10,7 +10,7 @@ from kafka.errors import KafkaError
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
 from pipeline.stream.cluster import Cluster
-from pipeline.stream.connection import broker_errors, is_refusal
+from pipeline.stream.connection import connection_errors, is_refusal
 from pipeline.stream.etl.reader import TOPICS, Reader
 from pipeline.stream.routing import Router
 
@@ -32,7 +32,7 @@ class Bridge:
         for name in TOPICS:
             if cluster.find(config.etl_prefix + name) is None:
                 log.warning("ethereum-etl's topic %s does not exist yet", config.etl_prefix + name)
-        with broker_errors(config, "reach"):
+        with connection_errors(config):
             return cls(Reader(config, config.etl_chain_id), router)
 
     async def run(self) -> None:

@@ -66,6 +66,8 @@ class Reader:
         self.is_idle = False
         self._config = config
         self._chain_id = chain_id
+        self._committed: dict[Partition, OffsetAndMetadata] = {}
+        self._committed_at = 0.0
         self._rebalances = _Rebalances()
         self._consumer = KafkaConsumer(
             **client_options(config),
@@ -124,8 +126,6 @@ class Reader:
         )
         self._heights: dict[Partition, int] = {}
         self._read: dict[Partition, int] = {}
-        self._committed: dict[Partition, OffsetAndMetadata] = {}
-        self._committed_at = 0.0
         self._notes: dict[Partition, _Note] = {key: self._note_of(key) for key in partitions}
 
     def _note_of(self, partition: TopicPartition) -> _Note:

@@ -1,0 +1,168 @@
+"""One worker on the real broker."""
+
+import copy
+import json
+import random
+import re
+import sys
+from contextlib import closing
+
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+
+from pipeline import Grimoire
+from pipeline.core.config import GolemConfig
+from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
+from pipeline.stream.lag import read_lag
+from tests.pipeline.stream.support import (
+    assert_same_contents,
+    blocks,
+    hashes_of,
+    needs_broker,
+    query,
+    stored_hashes,
+    wait_for,
+)
+from tests.support import write_records
+
+pytestmark = needs_broker
+
+
+def test_real_blocks_give_the_rows_and_scores_of_ingest(site, golem, real_data, tmp_path):
+    paths = [real_data / "blocks", real_data / "labelled/exploits.jsonl.gz"]
+    assert golem("produce", *paths, env=site.variables()).exit_code == 0
+    site.drain()
+    assert golem("ingest", *paths, data_dir=tmp_path / "embedded").exit_code == 0
+    assert_same_contents(site.data_dir, tmp_path / "embedded")
+    assert {lag.messages for lag in read_lag(site.data_dir)} == {0}
+
+
+def test_junk_is_rejected_with_its_cause_and_a_20_mb_block_passes(site, golem, tmp_path):
+    first, heavy, last = records = blocks(3)
+    calldata = "0x" + random.Random(1).randbytes(20_000_000).hex()
+    heavy["block"]["transactions"][0]["input"] = calldata
+    path = write_records(tmp_path / "in.jsonl", [first, {"chain_id": 1}, heavy])
+    assert golem("topics", env=site.variables()).exit_code == 0
+    assert golem("produce", path, env=site.variables()).exit_code == 3
+    junk = [None, b"", b"\xff\x00junk", json.dumps(last).encode()]
+    site.send_raw(site.topic("events"), junk, key=str(SIMULATED_CHAIN_ID).encode())
+    site.send_raw(site.topic("shards"), [json.dumps(last).encode()])
+
+    site.drain()
+
+    assert stored_hashes(site.data_dir) == hashes_of(records)
+    assert query(site.data_dir, "SELECT max(length(input)) n FROM transactions") == [
+        {"n": len(calldata)}
+    ]
+    in_view = query(site.data_dir, "SELECT source, line, cause FROM rejects ORDER BY cause")
+    causes = ["malformed", "exactly one of the keys", "only workers", "tombstone", "empty"]
+    assert [cause in row["cause"] for cause, row in zip(causes, in_view, strict=True)] == [True] * 5
+    assert (in_view[1]["source"], in_view[1]["line"]) == (str(path), 2)
+    in_topic = sorted(reject["cause"] for reject in site.values("rejects"))
+    assert in_topic == [row["cause"] for row in in_view if "only workers" not in row["cause"]]
+
+
+def test_a_running_worker_alerts_withdraws_reports_and_obeys(site, golem, receiver):
+    chain = SimulatedChain(transactions_per_block=100)
+    records = list(chain.blocks(40, incidents_at=[39]))
+    alert_id = f"{SIMULATED_CHAIN_ID}:{chain.incidents[0].hash}"
+    receiver.status = 503
+    worker = site.start(settings={"alerts.webhook_url": receiver.url})
+    wait_for(lambda: worker.get("/healthz") == (200, "ok\n"), "a healthy worker")
+
+    def history(alerts):
+        return [
+            (alert["revision"], alert["withdrawn"]) for alert in alerts if alert["id"] == alert_id
+        ]
+
+    # The topic does not wait for a webhook that is down, and the webhook misses nothing.
+    site.produce(records)
+    wait_for(lambda: history(site.values("alerts")), "the alert")
+    site.produce([{"chain_id": SIMULATED_CHAIN_ID, "retract_above": 39}])
+    wait_for(lambda: len(history(site.values("alerts"))) > 1, "the withdrawal")
+    assert history(site.values("alerts")) == [(0, False), (1, True)]
+    assert alert_id.encode() in {message.key for message in site.messages("alerts")}
+    receiver.status = 204
+    wait_for(lambda: receiver.alerts == site.values("alerts"), "the webhook")
+
+    metrics = worker.get("/metrics")[1]
+    assert f'golem_transactions_total{{outcome="new"}} {len(hashes_of(records))}.0' in metrics
+    for name in ("lag_messages{", "rejects_total 0", "tier_bytes{", "stage_seconds_sum{"):
+        assert f"\ngolem_{name}" in metrics
+
+    assert golem("compact").exit_code == 0
+    (shard,) = Grimoire(site.data_dir, config=GolemConfig()).store.status().shards
+    assert (shard.warm_rows, shard.outbox) == (0, 0)
+    log = worker.stop()
+    assert "s3cret" not in log
+    assert "Traceback" not in log
+
+
+def test_events_that_are_read_again_never_reach_the_engine(site):
+    records = blocks(3)
+    rival = copy.deepcopy(blocks(1, seed=1, first_block=3)[0])
+    site.produce([*records, rival])
+    site.drain()
+    with site.admin() as admin:
+        starts = {TopicPartition(site.topic("events"), n): OffsetAndMetadata(0) for n in range(3)}
+        admin.alter_group_offsets(site.prefix, starts)
+    parcels = len(site.messages("shards"))
+
+    assert "0 new, 0 repeated" in site.drain()
+
+    assert len(site.messages("shards")) > parcels
+    assert stored_hashes(site.data_dir) == hashes_of([*records[:2], rival])
+
+
+def test_offsets_of_deleted_topics_do_not_hide_the_messages_of_new_ones(site):
+    records = blocks(6)
+    site.produce(records[:4])
+    worker = site.start()
+    wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(records[:4]), "the first blocks")
+    with site.admin() as admin:
+        admin.delete_topics([site.topic("events")])
+        wait_for(lambda: site.topic("events") not in admin.list_topics(), "the deletion")
+    site.produce(records[4:])
+    assert "deleted and made again" in worker.wait(status=1)
+    site.drain()
+    assert stored_hashes(site.data_dir) == hashes_of(records)
+
+
+def test_a_rebuild_reports_what_retention_has_cut(site, tmp_path):
+    records = blocks(4)
+    site.produce(records[:2])
+    site.drain()
+    cut = len(site.messages("shards"))
+    with site.admin() as admin:
+        admin.delete_records({TopicPartition(site.topic("shards"), 0): cut})
+    site.produce(records[2:])
+
+    log = site.drain(settings={"store.data_dir": tmp_path / "other"})
+
+    assert stored_hashes(tmp_path / "other") == hashes_of(records[2:])
+    cause = f"retention removed offsets 0 to {cut - 1} of {site.topic('shards')}/0"
+    assert cause in log
+    assert [cause in gap["cause"] for gap in query(tmp_path / "other", "FROM gaps")] == [True]
+
+
+def test_a_transactional_compressing_producer_is_read_without_gaps(site, golem):
+    records = blocks(3)
+    assert golem("topics", env=site.variables()).exit_code == 0
+    options = {"bootstrap_servers": site.broker.address, "transactional_id": site.prefix}
+    with closing(KafkaProducer(**options, compression_type="zstd")) as producer:
+        producer.init_transactions()
+        for record in records:
+            producer.begin_transaction()
+            producer.send(site.topic("events"), json.dumps(record).encode(), b"1").get(60)
+            producer.abort_transaction() if record is records[2] else producer.commit_transaction()
+    assert "gap" not in site.drain()
+    assert stored_hashes(site.data_dir) == hashes_of(records[:2])
+
+
+def test_fausts_own_command_runs_the_worker(site):
+    records = blocks(3)
+    site.produce(records)
+    worker = site.start(
+        command=[sys.executable, "-m", "faust", "-A", "pipeline.stream.app", "worker"]
+    )
+    wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(records), "the blocks")
+    assert not re.search("Traceback|ERROR", worker.stop())
