@@ -28,7 +28,9 @@ class Outlet:
 
     def add(self, batch: Batch) -> Iterator[Batch]:
         self._hold_problems()
-        self.has_records |= rejects_in(batch) < len(batch.records)
+        rejects = rejects_in(batch)
+        self.has_records |= rejects < len(batch.records)
+        self.has_rejects |= rejects > 0
         marks = np.arange(BATCH_TRANSACTIONS, len(batch.transactions), BATCH_TRANSACTIONS)[:-1]
         cuts = sorted({0, *np.searchsorted(batch.tx_offsets, marks).tolist(), len(batch.records)})
         for start, stop in pairwise(cuts):

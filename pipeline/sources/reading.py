@@ -108,6 +108,8 @@ class _Reading:
         if self._staging:
             yield from self._join(self._staging)
             self._conclude(self._staging)
+        if not self._outlet.has_records and not self._outlet.has_rejects:
+            self._warn("the input holds no blocks or transactions")
         yield from self._outlet.flush()
         self._progress.joined(1)
 

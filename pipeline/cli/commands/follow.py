@@ -22,7 +22,8 @@ from pipeline.cli.common import (
 if TYPE_CHECKING:
     from pipeline.sources.node.results import Followed
 
-_HEIGHT = click.IntRange(0, 2**62 - 1)
+_HEIGHT = click.IntRange(min=0)
+_RATE = click.FloatRange(0, 10**6, min_open=True)
 _LOG_SECONDS = 60
 _SHOWN_GAPS = 5
 
@@ -31,8 +32,8 @@ _SHOWN_GAPS = 5
 @click.option("--rpc", "url", metavar="URL", help="The node. Default: $GOLEM_RPC_URL.")
 @click.option("--from", "first", type=_HEIGHT, metavar="N", help="The first block to fetch.")
 @click.option("--to", "last", type=_HEIGHT, metavar="N", help="Stop after this block.")
-@click.option("--confirmations", type=int, metavar="N", help="Stay N blocks behind the head.")
-@click.option("--rps", type=float, metavar="N", help="Make at most N calls a second.")
+@click.option("--confirmations", type=_HEIGHT, metavar="N", help="Stay N blocks behind the head.")
+@click.option("--rps", type=_RATE, metavar="N", help="Make at most N calls a second.")
 @click.option("--kafka", "brokers", metavar="HOST:PORT", help="Send to Kafka, not to the store.")
 @json_option
 def follow(

@@ -111,6 +111,10 @@ class Cells:
     def _number(self, text: str) -> int:
         return whole_number(text, self.habits)
 
+    def _index(self, text: str) -> int:
+        # No tool makes a fraction of a height or a position.
+        return whole_number(text, Habits(thousands={",", "."} & set(text)))
+
     def _flag(self, text: str) -> int:
         return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else self._number(text)
 
@@ -153,7 +157,8 @@ class Cells:
             bounds = pc.min_max(self.column).as_py()
             if bounds["min"] >= 0 and bounds["max"] <= _LARGEST[cell]:
                 return self.column.cast(ARROW_TYPES[cell])
-        limbs, known = self._limbs(self._flag if cell is Cell.FLAG else self._number)
+        parsers = {Cell.FLAG: self._flag, Cell.INDEX: self._index}
+        limbs, known = self._limbs(parsers.get(cell, self._number))
         words = limbs.view(np.uint64)
         larger = known & ((words[:, 0] > _LARGEST[cell]) | words[:, 1:].any(axis=1))
         # A few chains put a key above the 64-bit count; the transaction is still worth keeping.

@@ -19,6 +19,8 @@ from pipeline.sources.lines import Lines, Problem, excerpt_of
 _DELIMITERS = ",;\t|"
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_LINES_A_ROW = 200
+# Rows are read together, so that one with a plain date can settle those with a doubtful one.
+_READ_BYTES = 2 << 20
 
 Numbered = list[tuple[int, bytes]]
 
@@ -72,9 +74,10 @@ class CsvReader:
                 yield header.layout
             elif not _is_blank(text):
                 self._held.append((number, text))
-        cut = self._last_row_start()
-        ready, self._held = self._held[:cut], self._held[cut:]
-        yield from self._read(ready, ends_file=False)
+        if sum(len(text) + 100 for _, text in self._held) >= _READ_BYTES:
+            cut = self._last_row_start()
+            ready, self._held = self._held[:cut], self._held[cut:]
+            yield from self._read(ready, ends_file=False)
 
     def finish(self) -> Iterator[Rows | Problem]:
         ready, self._held = self._held, []

@@ -67,7 +67,7 @@ def _read_columns(
             values[field.name] = cells.read(field.cell)
         if field.required or (needs_index and field.name == "log_index"):
             for row in np.flatnonzero(np.asarray(values[field.name].is_null())).tolist():
-                cells.faults.setdefault(row, "the cell is empty")
+                cells.faults.setdefault(row, "the value is missing")
         for row, fault in cells.faults.items():
             cause = f"column {name.strip()}: {fault}"
             if len(faults.get(row, "")) < 200:

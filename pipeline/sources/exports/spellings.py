@@ -15,11 +15,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPACED = re.compile(r"[0-9]{1,3}([ '’_\u00a0\u2009\u202f][0-9]{3})+")
 _GROUPED = re.compile(r"[0-9]{1,3}([.,])[0-9]{3}(\1[0-9]{3})*")
 _DECIMAL = re.compile(r"(.*[0-9])[.,]([0-9]*)")
-_EXPONENT = re.compile(r"[0-9]+([.,][0-9]*)?[eE][-+]?[0-9]+")
+_EXPONENT = re.compile(r"([0-9]+)(?:[.,]([0-9]*))?[eE]([-+]?[0-9]+)")
 
 _CLOCK = re.compile(
     r"(?<![0-9:+])(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(:(?P<second>[0-9]{2})([.,][0-9]+)?)?"
-    r"\s*((?P<half>[ap])\.?m\b\.?)?\s*(z\b|utc\b|gmt\b)?"
+    r"\s*((?P<half>[ap])\.?m\b\.?)?\s*(z\b|\+?utc\b|gmt\b)?"
     r"\s*((?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9]{2})?)?(\s*utc\b)?"
 )
 _NUMERIC_DATE = re.compile(r"([0-9]{1,4})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{1,4})\b")
@@ -55,8 +55,8 @@ def whole_number(text: str, habits: Habits) -> int:
     if len(text) > 200:
         raise ValueError("is not a whole number of up to 256 bits")
     text = text.removeprefix("+")
-    if _EXPONENT.fullmatch(text):
-        raise ValueError("has lost digits to scientific notation; export the column as text")
+    if scientific := _EXPONENT.fullmatch(text):
+        return _spelled_out(scientific[1], scientific[2] or "", int(scientific[3]))
     if grouped := _GROUPED.fullmatch(text):
         if not grouped[2] and habits.thousands != {grouped[1]}:
             raise ValueError("could be thousands or a fraction; export it without separators")
@@ -75,6 +75,17 @@ def whole_number(text: str, habits: Habits) -> int:
     if number >= _EXACT_FLOATS and len(decimal[2]) != 9:
         raise ValueError("was a floating-point number, which loses digits; export it as text")
     return number
+
+
+def _spelled_out(whole: str, fraction: str, exponent: int) -> int:
+    """Read scientific notation only if it shows every digit, as `4.83920E+05` does."""
+    digits, extra = whole + fraction, len(fraction) - exponent
+    if extra < 0 or len(digits) - extra > 15:
+        raise ValueError("has lost digits to scientific notation; export the column as text")
+    cut = max(len(digits) - extra, 0)
+    if digits[cut:].strip("0"):
+        raise ValueError("is not a whole number")
+    return int(digits[:cut] or 0)
 
 
 def unix_seconds(text: str, habits: Habits) -> int:

@@ -120,7 +120,7 @@ class StagedFile:
             return None
         if self.chain_id is None and not layout.has("chain_id"):
             raise NoChainError(NO_CHAIN)
-        lacking = [name for name in ("to_address", "value", "input") if not layout.has(name)]
+        lacking = [name for name in ("to_address", "input") if not layout.has(name)]
         return f"no column for {', '.join(lacking)}: stored as null" if lacking else None
 
     def add_parquet(self, file: ParquetTable) -> bool:

@@ -48,6 +48,7 @@ class Tally:
         self._chains.update(transactions["chain_id"][:1].to_pylist())
         self._lacking["part of their logs"] += partial
         self._lacking["logs"] += transactions["log_count"].null_count - partial
+        self._lacking["value"] += transactions["value"].null_count
         self._lacking["time"] += transactions["block_time"].null_count
         self._lacking["receipt"] += transactions["gas_used"].null_count
 
@@ -80,6 +81,7 @@ class Tally:
                 "ingest all the logs of their blocks to complete them"
             ),
             "receipt": "stored with gas used unknown; ingest the receipts to complete them",
+            "value": "stored with no value, since the export gives none",
             "time": "stored with no time; ingest the blocks to complete them",
         }
         for lack, remedy in remedies.items():

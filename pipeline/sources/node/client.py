@@ -17,7 +17,7 @@ from pipeline.sources.node.transport import Reply, Transport
 
 Call = tuple[str, list[object]]
 
-_GROW_AFTER = 100  # full batches answered in a row
+_GROW_AFTER = 50  # full batches answered in a row
 _THROTTLED = re.compile(r"rate.?limit|too many requests|per second|capacity|throttl|quota", re.I)
 _TOO_MUCH = re.compile(r"batch|too (large|big)|size|exceed|limit", re.I)
 
