@@ -1,6 +1,7 @@
 """How well things have gone together, asked from either side."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from hdc.accumulator import Accumulator
 from hdc.algebra import bind, permute
 from hdc.codebook import Codebook
 from hdc.memory.measures import require_share, weights_in
+
+_PAIRS_A_BUNDLE = 50
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class _Tally:
 
 
 class Associations:
-    """One bundle of bound pairs, each weighted by how well it did and not by how often.
+    """Bundles of bound pairs, each weighted by how well it did and not by how often.
 
     A pair's earlier outcomes shrink by `decay` whenever it gets a new one.
 
@@ -62,17 +65,22 @@ class Associations:
 
     def rank(self, *, left: str | None = None, right: str | None = None) -> list[Association]:
         """The pairs with the given side, or all of them, best first."""
-        if not self._tallies:
-            return []
-        atom = Codebook().atom
-        # The shift keeps (a, b) apart from (b, a), and (a, a) from cancelling.
-        pairs = np.array([bind(atom(one), permute(atom(other))) for one, other in self._tallies])
-        memory = Accumulator()
-        memory.add(pairs, [tally.fit for tally in self._tallies.values()])
-        fits = zip(self._tallies.items(), weights_in(memory.votes, pairs), strict=True)
-        found = [
-            Association(one, other, fit, (tally.total / tally.weight + 1) / 2, tally.count)
-            for ((one, other), tally), fit in fits
-            if left in (None, one) and right in (None, other)
-        ]
+        pairs, found = list(self._tallies), []
+        for start in range(0, len(pairs), _PAIRS_A_BUNDLE):
+            bundled = pairs[start : start + _PAIRS_A_BUNDLE]
+            asked = [left in (None, one) and right in (None, other) for one, other in bundled]
+            if any(asked):
+                found += compress(self._read(bundled), asked)
         return sorted(found, key=lambda pair: (-pair.fit, pair.left, pair.right))
+
+    def _read(self, pairs: list[tuple[str, str]]) -> list[Association]:
+        atom, tallies = Codebook().atom, [self._tallies[pair] for pair in pairs]
+        # The shift keeps (a, b) apart from (b, a), and (a, a) from cancelling.
+        vectors = np.array([bind(atom(one), permute(atom(other))) for one, other in pairs])
+        memory = Accumulator()
+        memory.add(vectors, [tally.fit for tally in tallies])
+        fits = weights_in(memory.votes, vectors)
+        return [
+            Association(*pair, fit, (tally.total / tally.weight + 1) / 2, tally.count)
+            for pair, tally, fit in zip(pairs, tallies, fits, strict=True)
+        ]

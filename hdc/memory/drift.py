@@ -122,7 +122,8 @@ def _permutation_test(reference: list[Window], window: Window) -> tuple[float, f
     votes = np.vstack([part.votes for part in (*reference, window)])
     rows = np.concatenate([part.rows for part in (*reference, window)])
     total, later = int(rows.sum()), int(window.rows.sum())
-    share = votes.sum(axis=0) / total
+    pooled = votes.sum(axis=0)
+    votes, share = votes.compress(pooled > 0, axis=1), pooled[pooled > 0] / total
     surplus = votes - rows[:, None] * share
     variance = (surplus**2).sum(axis=0) / total
 
@@ -130,8 +131,9 @@ def _permutation_test(reference: list[Window], window: Window) -> tuple[float, f
     # Whole numbers keep the products exact, so replay holds whatever BLAS does.
     scaled = np.rint(surplus * (64 / np.sqrt(variance + _RARE_SHARE)))
     splits = _splits(len(rows), len(window.rows))
-    sizes = splits @ rows
-    evidence = (splits @ (scaled @ scaled.T) * splits).sum(axis=1) / (sizes * (total - sizes))
+    # Row by row, because a matrix product wakes BLAS threads that then spin beside the engine.
+    gram, sizes = np.vecdot(scaled[:, None], scaled), np.vecdot(splits, rows)
+    evidence = np.vecdot(np.vecmat(splits, gram), splits) / (sizes * (total - sizes))
     p_value = float((evidence >= evidence[0] * (1 - 1e-6)).mean())
 
     spread = 1 / later + 1 / (total - later)

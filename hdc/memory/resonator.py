@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hdc.memory.measures import signs
 from hdc.vectors import DIMENSIONS, Vector, checked
+
+_Signs = NDArray[np.float32]
 
 _MATCH = 0.99  # the cosine at which a decoded product is the target
 
@@ -19,17 +22,29 @@ class Resonator:
     (3, 17, 5)
     """
 
-    def __init__(self, codebooks: Sequence[Vector], *, sweeps: int = 50) -> None:
+    def __init__(self, codebooks: Sequence[Vector], *, sweeps: int = 50, starts: int = 1) -> None:
+        """A search can settle on a wrong answer; each of the further `starts` begins elsewhere."""
         if not codebooks or not all(len(book) for book in codebooks):
             raise ValueError("a resonator needs codebooks, each with at least one codeword")
         self._books = [signs(checked(book, "a codebook", ndim=2)) for book in codebooks]
-        self._sweeps = sweeps
+        self._sweeps, self._starts = sweeps, starts
 
     def factor(self, product: Vector) -> tuple[int, ...] | None:
         """The row of each codebook, or None if no combination was found that gives `product`."""
         target = signs(checked(product, "product", ndim=1))
-        # Each factor starts as all its codewords at once, and is never snapped to just one.
-        guesses = [np.copysign(1, book.sum(axis=0)) for book in self._books]
+        for start in range(self._starts):
+            # Each factor starts as all its codewords at once, and is never snapped to just one.
+            chance = np.random.RandomState(start)
+            mixes = (chance.choice([1, -1 if start else 1], len(book)) for book in self._books)
+            guesses = [
+                np.copysign(1, mix.astype(np.float32) @ book)
+                for mix, book in zip(mixes, self._books, strict=True)
+            ]
+            if rows := self._search(target, guesses):
+                return rows
+        return None
+
+    def _search(self, target: _Signs, guesses: list[_Signs]) -> tuple[int, ...] | None:
         unexplained = target * np.prod(guesses, axis=0)
         for _ in range(self._sweeps):
             rows = []

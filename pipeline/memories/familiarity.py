@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hdc import Vector
+from hdc.memory.legacy import Ancestors
 from hdc.memory.novelty import CompositionalNovelty, Novelty
 from pipeline.facts.features import KIND_SHIFT, Kind
 from pipeline.memories.episodes import vector_of
@@ -30,16 +32,16 @@ def familiarity(store: Store, names: Names, row: Mapping[str, Any]) -> Familiari
     known, earlier = _known_before(store, row)
     novelty = known.judge(features, telling=np.isin(features >> KIND_SHIFT, _TELLING_KINDS))
     unknown = [names.feature(part) for part in novelty.unknown_parts]
-    sightings = _sightings(store, row)
+    seen_before = sightings(ancestors_of(store), vector_of(features))
     return Familiarity(
         verdict=novelty.verdict,
         novelty=round(novelty.score, 3),
         unknown_parts=unknown,
         concepts=concepts_of(row),
-        ancestors=sightings,
+        ancestors=seen_before,
         lines=[
             _in_words(novelty, unknown, earlier),
-            *(f"an ancestor saw this: {seen.lesson}" for seen in sightings),
+            *(f"an ancestor saw this: {seen.lesson}" for seen in seen_before),
         ],
     )
 
@@ -58,8 +60,7 @@ def _known_before(store: Store, row: Mapping[str, Any]) -> tuple[CompositionalNo
     return CompositionalNovelty(features, offsets, familiar_cosine=_FAMILIAR_COSINE), earlier
 
 
-def _sightings(store: Store, row: Mapping[str, Any]) -> list[AncestorSighting]:
-    ancestors, vector = ancestors_of(store), vector_of(row["features"])
+def sightings(ancestors: Ancestors, vector: Vector) -> list[AncestorSighting]:
     if not ancestors.has_seen(vector):
         return []
     return [
@@ -82,6 +83,6 @@ def _in_words(novelty: Novelty, unknown: list[str], earlier: int) -> str:
         return f"familiar: its like is among {before}"
     if novelty.verdict == "unknown":
         return f"unknown: none of {before} shows this: {news}"
-    return f"a new mix of known parts, against {before}" + (
-        f"; new is only: {news}" if news else ""
-    )
+    if unknown:
+        return f"a new mix: {before} show its parts, except for: {news}"
+    return f"a new mix of known parts: {before} show each, but never together"

@@ -39,7 +39,7 @@ def news_in(testament: Testament, store: Store, path: Path) -> list[Generation]:
     news = []
     for generation in testament.generations:
         for name, product in generation.regimes:
-            if _state_of(product) is None:
+            if state_of(product) is None:
                 raise InputError(
                     f"{path} is refused, and nothing was changed: its regime {name!r} is "
                     "spelled in another codebook than this Golem's"
@@ -65,7 +65,7 @@ def ancestors_of(store: Store) -> Ancestors:
 
 def inherited_namings(store: Store) -> list[Naming]:
     regimes = (regime for g in reversed(inherited(store)) for regime in g.regimes)
-    return [Naming(name, [(_state_of(product) or {}, 1.0)]) for name, product in regimes]
+    return [Naming(name, [(state_of(product) or {}, 1.0)]) for name, product in regimes]
 
 
 def inherited_outcomes(store: Store) -> list[Outcome]:
@@ -87,7 +87,7 @@ def packed(vector: Vector) -> bytes:
     return vector.astype("<u8").tobytes()
 
 
-def _state_of(product: bytes) -> dict[str, str] | None:
+def state_of(product: bytes) -> dict[str, str] | None:
     if (rows := _resonator().factor(_vector(product))) is None:
         return None
     levels = zip(_LEVELS.items(), rows, strict=True)
@@ -96,7 +96,8 @@ def _state_of(product: bytes) -> dict[str, str] | None:
 
 @functools.cache
 def _resonator() -> Resonator:
-    return Resonator([np.array([_atom(s, level) for level in _LEVELS[s]]) for s in _LEVELS])
+    books = [np.array([_atom(signal, level) for level in _LEVELS[signal]]) for signal in _LEVELS]
+    return Resonator(books, starts=8)
 
 
 def _atom(signal: str, level: str) -> Vector:

@@ -21,7 +21,8 @@ class Rows(msgspec.Struct):
     protocols: NDArray[np.uint64]
 
     def take(self, rows: Integers, offsets: Integers) -> "Rows":
-        features = self.features[children_of(offsets, rows)]
+        whole = len(rows) == len(self.sizes)
+        features = self.features.copy() if whole else self.features[children_of(offsets, rows)]
         return Rows(features, self.sizes[rows], self.blocks[rows], self.protocols[rows])
 
     def window(self) -> Window:

@@ -28,8 +28,9 @@ _MAX_WORDS = 32
 
 
 def find(store: Store, names: Names, expression: str, n: int, chain_id: int | None) -> list[Found]:
-    chains = [chain for chain in store.heads() if chain_id in (None, chain)]
-    named = _named_addresses(names, chains or [1])
+    filled = (chain for chain, head in store.heads().items() if head.transactions)
+    chains = [chain for chain in filled if chain_id in (None, chain)]
+    named = _named_addresses(names, [*store.heads()] or [1])
     algebra = ConceptAlgebra(
         [*feature_words(), *SIGNAL_WORDS], also=lambda w: w in named or _ADDRESS.fullmatch(w)
     )

@@ -11,7 +11,7 @@ from hdc.memory import (
 )
 from hdc.memory.world import prevailing
 
-SPACE = StateSpace({signal: "0123" for signal in "abcde"})
+SPACE = StateSpace(dict.fromkeys("abcde", "0123"))
 
 
 def state(levels):
