@@ -1,8 +1,9 @@
 PYTHON ?= python3
 PORT ?= 9092
 VENV ?= .venv
+PEERS ?= .cache/bench-venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: demo test lint bench kafka clean
 
@@ -19,8 +20,8 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # TOPICS narrows it: make bench TOPICS="ingest kafka"
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks $(TOPICS)
+bench: $(VENV)/.golem $(PEERS)/.bench
+	BENCH_PYTHON=$(abspath $(BIN))/python $(PEERS)/bin/python -m benchmarks $(TOPICS)
 
 kafka:
 	$(PYTHON) -m dev.kafka --port $(PORT)
@@ -30,13 +31,15 @@ clean:
 
 $(VENV)/.golem: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) -e .
+	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.golem
-	$(PIP) -e ".[dev]"
+	$(BIN)/python $(INSTALL) -e ".[dev]"
 	touch $@
 
-$(VENV)/.bench: $(VENV)/.dev
-	$(PIP) -e ".[bench]"
+# Apart, because the peers bring PyTorch and pandas, which slow every start.
+$(PEERS)/.bench: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python $(INSTALL) -e ".[dev,bench]"
 	touch $@

@@ -1,11 +1,15 @@
 """Run `golem` as a user does, and measure the process."""
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+# `make bench` names an environment without the peers: pyarrow imports pandas if it finds it.
+PYTHON = os.environ.get("BENCH_PYTHON", sys.executable)
 
 _POLL_SECONDS = 0.05
 
@@ -17,15 +21,19 @@ class Run:
     peak_anonymous_bytes: int
 
 
+def command(store: Path, *args: object) -> list[str]:
+    return [PYTHON, "-m", "pipeline", "--data-dir", str(store), *map(str, args)]
+
+
 def golem(store: Path, *args: object, watch_memory: bool = False) -> Run:
-    return run([sys.executable, "-m", "pipeline", "--data-dir", store, *args], watch_memory)
+    return run(command(store, *args), watch_memory)
 
 
-def run(command: list[object], watch_memory: bool = False) -> Run:
+def run(words: list[str], watch_memory: bool = False) -> Run:
     peak = 0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
-        with subprocess.Popen(list(map(str, command)), stdout=out, stderr=errors) as process:
+        with subprocess.Popen(words, stdout=out, stderr=errors) as process:
             while watch_memory and process.poll() is None:
                 peak = max(peak, _anonymous_bytes(process.pid))
                 time.sleep(_POLL_SECONDS)
@@ -33,7 +41,7 @@ def run(command: list[object], watch_memory: bool = False) -> Run:
         out.seek(0)
         errors.seek(0)
         if process.returncode:
-            sys.exit(f"{command} exited with {process.returncode}: {errors.read()}")
+            sys.exit(f"{words} exited with {process.returncode}: {errors.read()}")
         return Run(seconds, out.read(), peak)
 
 

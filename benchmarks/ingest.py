@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.commands import disk_bytes, golem, run
+from benchmarks.commands import PYTHON, disk_bytes, golem, run
 from benchmarks.timing import best_seconds
 from tests.support import REAL_DATA
 
@@ -71,7 +71,7 @@ def size(store: Path) -> None:
 def start_up(store: Path) -> None:
     best = best_seconds(
         {
-            "import": lambda: run([sys.executable, "-c", "import duckdb, pyarrow"]),
+            "import": lambda: run([PYTHON, "-c", "import duckdb, pyarrow"]),
             "--help": lambda: golem(store, "--help"),
             "top": lambda: golem(store, "top"),
         },

@@ -9,6 +9,7 @@ from pipeline.verbs.queue import QueueVerbs
 from pipeline.verbs.similar import SimilarVerbs
 from pipeline.verbs.store import StoreVerbs
 from pipeline.verbs.teaching import TeachingVerbs
+from pipeline.verbs.traffic import TrafficVerbs
 
 
 class Grimoire(
@@ -20,6 +21,7 @@ class Grimoire(
     BacktestVerbs,
     MemoryVerbs,
     AgentVerbs,
+    TrafficVerbs,
     StoreVerbs,
 ):
     """A store, and every verb on it. It holds no lock between calls and needs no closing.

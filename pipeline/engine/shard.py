@@ -90,9 +90,8 @@ class ShardEngine:
             # Only rows are rolled forward after a crash, so a control needs a checkpoint.
             if controls or self._checkpoint_is_due():
                 self._save()
-        if merges := self._upkeep.merges():
-            notice = ChainNotice(0, Notice("merge", {"shard": self.shard}))
-            self._publish(Report(self.shard, notices=(notice,) * merges))
+        for _ in range(self._upkeep.merges()):
+            self._publish_merge()
 
     def close(self) -> None:
         with self._opened:
@@ -157,6 +156,11 @@ class ShardEngine:
             else:
                 self.writer.compact()
             self._index.merge()
+        self._publish_merge()
+
+    def _publish_merge(self) -> None:
+        notice = ChainNotice(0, Notice("merge", {"shard": self.shard}))
+        self._publish(Report(self.shard, notices=(notice,)))
 
     def _checkpoint_is_due(self) -> bool:
         waited = time.monotonic() - self._checkpointed_at

@@ -1,10 +1,12 @@
 """`golem demo`."""
 
 import shlex
+import sys
 from typing import TYPE_CHECKING
 
 import click
 
+from pipeline.cli.commands.serve import port_option, run_server
 from pipeline.cli.common import json_option, open_grimoire, print_json, say, settings
 
 if TYPE_CHECKING:
@@ -17,8 +19,10 @@ _SEARCHED = 100
 
 
 @click.command()
+@click.option("--serve", is_flag=True, help="Then open the web page on it.")
+@port_option
 @json_option
-def demo(as_json: bool) -> None:
+def demo(serve: bool, port: int | None, as_json: bool) -> None:
     """Run a simulated chain with planted incidents.
 
     The store is ./golem-demo, unless a flag or a setting names another.
@@ -26,7 +30,7 @@ def demo(as_json: bool) -> None:
     from pipeline.core.config import GolemConfig
 
     chosen = settings().store.data_dir != GolemConfig().store.data_dir
-    grimoire = open_grimoire(None if chosen else {"store.data_dir": _DEMO_DIR})
+    grimoire = open_grimoire({"web.port": port} | ({} if chosen else {"store.data_dir": _DEMO_DIR}))
     say("This chain is SIMULATED: two hours of made-up traffic, scored by the real engine.")
     say("The first run also compiles Golem's kernels, which takes up to a minute.\n")
     incidents = grimoire.demo()
@@ -34,6 +38,8 @@ def demo(as_json: bool) -> None:
         print_json(grimoire.top(_SHOWN))
     else:
         _show(grimoire, incidents)
+    if serve:
+        run_server(grimoire, open_browser=sys.stdout.isatty())
 
 
 def _show(grimoire: "Grimoire", incidents: "list[Incident]") -> None:

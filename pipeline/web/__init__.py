@@ -1,0 +1,1 @@
+"""The page and its JSON API, a face of `pipeline.Grimoire`."""

@@ -1,0 +1,59 @@
+import { h } from "./dom.js";
+
+const ZERO = `0x${"0".repeat(40)}`;
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+
+export const count = (number) => number.toLocaleString("en");
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const percent = (share) => `${Math.round(share * 100)}%`;
+export const short = (hex) => `${hex.slice(0, 6)}…${hex.slice(-4)}`;
+export const rarity = (oneIn) => (oneIn > 1 ? `1 in ${count(oneIn)}` : null);
+
+export function time(seconds) {
+  return seconds === null ? "time unknown" : `${new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
+}
+
+export function duration(seconds) {
+  const units = [[31_536_000, "year"], [86_400, "day"], [3_600, "hour"], [60, "minute"]];
+  const [size, unit] = units.find(([length]) => seconds >= length) ?? [1, "second"];
+  return plural(Math.round(seconds / size), unit);
+}
+
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(size, 1)) / 3));
+  return `${compact.format(size / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+export function quantity(number) {
+  const size = Math.abs(number);
+  if (size > 0 && size < 1e-6) return "<0.000001";
+  if (size >= 1e15) return size.toExponential(2).replace("e+", "e");
+  return (size >= 1e5 ? compact : precise).format(size);
+}
+
+export function asset(amount) {
+  if (amount.nft) return `× NFT ${amount.symbol ?? short(amount.token)}`;
+  return amount.units === null ? `units of ${short(amount.token)}` : amount.symbol;
+}
+
+export const sizeOf = (amount) => Number(amount.units ?? amount.raw);
+
+/** Rounded for the eye; the exact figure is in the tooltip. */
+export function signedAmount(amount) {
+  const lost = amount.raw.startsWith("-");
+  return h(lost ? "span.loss" : "span.gain", { title: `${amount.units ?? amount.raw} ${amount.token ?? ""}` },
+    `${lost ? "−" : "+"}${quantity(sizeOf(amount))} ${asset(amount)}`);
+}
+
+export function addressLink(address, names = {}) {
+  if (address === null) return "a new contract";
+  if (address === ZERO) return "mint, burn, wrap";
+  return h(names[address] ? "a" : "a.hex", { href: `/?touching=${address}`, title: address }, names[address] ?? short(address));
+}
+
+export function transactionUrl(row) {
+  return `/tx/${row.hash}?chain_id=${row.chain_id}`;
+}
+
+export const nameOrShort = (text) => (/^0x[0-9a-f]{40}$/.test(text) ? short(text) : text);

@@ -1,0 +1,107 @@
+import { get } from "./api.js";
+import { empty, facts, fill, firstOf, h, later, meter, section, table } from "./dom.js";
+import { flowDiagram } from "./flows.js";
+import { addressLink, asset, count, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, time, transactionUrl } from "./format.js";
+import { teaching } from "./teach.js";
+
+const FIRST_LOGS = 20;
+const FIRST_PARTIES = 8;
+const LONGEST_ARGUMENT = 90;
+const MAX_UINT = String(2n ** 256n - 1n);
+
+export async function transactionView({ hash, query, keys }) {
+  const load = (recall) => get(`transactions/${hash}`, { chain_id: query.chain_id, recall });
+  const tx = await load(false);
+  const marks = h("div.headline");
+  const teach = teaching(() => tx, async () => drawMarks(await load(false)));
+  const drawMarks = (now) => fill(marks, h("strong.big", now.score.toFixed(3)), rarity(now.rarity),
+    now.alert && h("span.chip.alert", "alert"),
+    now.status === 0 && h("span.chip.alert", "failed"),
+    now.watched.length > 0 && h("span.chip.watch", "watched"),
+    now.muted_by && h("span.chip", `muted as “${now.muted_by}”`),
+    now.labels.map((label) => teach.chip(now, label.label, label.note)));
+  drawMarks(tx);
+  Object.assign(keys, teach.keys);
+  return [
+    h("div.title", h("div", h("h1.hex", tx.hash), marks), teach.buttons(tx)),
+    h("section.card", summary(tx)),
+    h("div.pair",
+      section("Why it is here", h("ul.why", tx.reasons.map((reason) => h("li", reason))),
+        later(async () => (await load(true)).familiarity?.lines.map((line) => h("p.quiet", line)))),
+      section("Each signal's share of the score", signals(tx))),
+    section("Token flows", tx.flows.length ? flowDiagram(tx) : empty(tx.logs ? "No value or token moved" : "The logs are unknown", "Internal ETH moves leave no log, so Golem cannot see them.")),
+    tx.net.length > 0 && section("Net changes", firstOf(tx.net, FIRST_PARTIES, "parties", (some) => netChanges(some, tx))),
+    section("Look-alikes", later(async () => lookalikes(await get(`transactions/${hash}/similar`, { k: 6 })))),
+    section("Logs", logs(tx)),
+  ];
+}
+
+function summary(tx) {
+  const party = (address) => [tx.names[address] && `${tx.names[address]} `, h("a.hex", { href: `/?touching=${address}` }, address)];
+  return facts([
+    ["From", party(tx.from_address)],
+    [tx.to_address ? "To" : "Created", tx.to_address || tx.contract_address ? party(tx.to_address ?? tx.contract_address) : "a contract"],
+    ["Function", tx.function && h("code", tx.function)],
+    ["Protocol", tx.protocol !== tx.to_address && tx.protocol !== tx.names[tx.to_address] && tx.protocol && nameOrShort(tx.protocol)],
+    ["Block", `${tx.chain} ${count(tx.block_number)}, position ${tx.tx_index}`],
+    ["Time", time(tx.time)],
+    ["Nonce", tx.nonce === null ? null : count(tx.nonce)],
+    ["Gas used", tx.gas_used === null ? null : count(tx.gas_used)],
+    ["Fee", tx.fee && `${quantity(sizeOf(tx.fee))} ${asset(tx.fee)}`],
+    ["Explorer", /^https?:\/\//.test(tx.url) && h("a", { href: tx.url, target: "_blank", rel: "noreferrer" }, `${new URL(tx.url).host} ↗`)],
+  ]);
+}
+
+function signals(tx) {
+  const shown = tx.signals.filter((signal) => signal.share >= 0.005);
+  if (!shown.length) return empty("No signal fired");
+  return h("div.shares", shown.map((signal) =>
+    [h("span", signal.name.replaceAll("_", " ")), meter(signal.share / shown[0].share), h("span.number", percent(signal.share))]));
+}
+
+function netChanges(parties, tx) {
+  return table(["Party", "Gained", "Lost"], parties.map((party) => [
+    [addressLink(party.address, tx.names), party.role && h("small", ` ${party.role}`)],
+    ...[false, true].map((lost) => h("div.amounts", party.changes.filter((change) => change.raw.startsWith("-") === lost).map(signedAmount))),
+  ]));
+}
+
+function lookalikes(found) {
+  if (!found.length) return empty("Nothing like it is stored");
+  return [
+    !found.some((one) => one.close) && h("p.quiet", "Nothing is close. These are the nearest."),
+    table(["Transaction", ">Likeness", ">Score", ">Block", "Sender", "What they share"], found.map((one) => [
+      h("a.hex", { href: transactionUrl(one), title: one.hash }, short(one.hash)),
+      percent(one.similarity), one.score.toFixed(3), count(one.block_number), addressLink(one.from_address), one.shared.join(" · "),
+    ])),
+  ];
+}
+
+function logs(tx) {
+  if (!tx.logs?.length) return tx.logs ? empty("It made no logs") : empty("The logs are unknown", "Its source had no receipt. Ingest one to complete it.");
+  const nameOf = (log) => log.event ?? (log.topics.length ? `${log.topics[0].slice(0, 10)}…` : "anonymous");
+  const numbered = tx.logs.map((log, position) => ({ ...log, position }));
+  const byName = [...Map.groupBy(numbered, nameOf)].sort(([, a], [, b]) => b.length - a.length);
+  const list = h("div");
+  const show = (some) => fill(list, firstOf(some, FIRST_LOGS, "logs", (first) =>
+    table([">#", "Contract", "Event", "Arguments"], first.map((log) =>
+      [log.position, addressLink(log.address, tx.names), h(log.event ? "strong" : "span.hex", nameOf(log)), logArguments(log, tx.names)]))));
+  const groups = [["All", numbered], ...byName];
+  const picker = h("select", { "aria-label": "Event", onchange: () => show(groups[picker.selectedIndex][1]) },
+    groups.map(([name, some]) => h("option", `${name}: ${plural(some.length, "log")}`)));
+  show(numbered);
+  return [byName.length > 1 && h("p", picker), list];
+}
+
+function logArguments(log, names) {
+  const raw = [...log.topics.slice(1).map((topic, at) => [`topic ${at + 1}`, topic.replace(/^0x0{24}(?!0{8})/, "0x")]), ["data", log.data]];
+  const pairs = log.arguments ? Object.entries(log.arguments) : raw.filter(([, value]) => value !== "0x");
+  const shown = (value) => {
+    if (/^0x[0-9a-f]{40}$/.test(value) && /[^0x]/.test(value)) return addressLink(value, names);
+    if (value === MAX_UINT) return h("span", { title: value }, "the maximum");
+    const text = value.replace(/^0x0{8,}(?=.)/, "0x0…");
+    if (text.length <= LONGEST_ARGUMENT) return h("span.hex", { title: value }, text);
+    return h("details", h("summary.hex", `${text.slice(0, 24)}…`), h("span.hex", value));
+  };
+  return h("div.arguments", pairs.map(([name, value]) => h("span", h("small", `${name} `), shown(value))));
+}
