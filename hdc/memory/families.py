@@ -30,13 +30,15 @@ class Families:
     def __init__(self, *, bits: int, capacity: int, bar: float = 0.15) -> None:
         if bits % 64 or not 0 < bits <= 10_240:
             raise ValueError(f"bits must be a multiple of 64 up to 10,240, got {bits}")
+        if not 0 <= bar < 1:
+            raise ValueError(f"bar must be a cosine in [0, 1), got {bar}")
         self.bar = bar
         self.names: list[str | None] = [None] * capacity
         self.centre: Floats = np.zeros(bits, np.float32)
         self.axes: Floats = np.zeros((capacity, bits), np.float32)
 
     def regroup(self, prototypes: Mapping[str, Floats]) -> dict[str, tuple[int, float]]:
-        """Put each prototype in its nearest family, or found one in its name if none is near.
+        """Put each prototype in a family near it, or found one in its name if none is near.
 
         Earlier prototypes found first. A family keeps its name and place while it has a member.
         Returns each member's place and its cosine with the family.
@@ -47,12 +49,12 @@ class Families:
         self.centre = np.rint(votes.sum(axis=0) / len(votes))
         directions = _scaled(votes - self.centre)
         places = self._place(list(prototypes), directions)
-        membership = (places == np.arange(len(self.names))[:, None]).astype(np.float32)
-        self.axes = _scaled(membership @ directions)
+        membership = places == np.arange(len(self.names))[:, None]
+        self.axes = _scaled(np.stack([directions[members].sum(axis=0) for members in membership]))
         self.names = [n if m.any() else None for n, m in zip(self.names, membership, strict=True)]
-        cosines = _cosines(directions, self.axes)
+        cosines = np.einsum("ij,ij->i", directions, self.axes[places]) / _AXIS_LENGTH**2
         return {
-            name: (int(place), float(cosines[row, place]))
+            name: (int(place), float(cosines[row]))
             for row, (name, place) in enumerate(zip(prototypes, places, strict=True))
             if place >= 0
         }
@@ -71,15 +73,17 @@ class Families:
 
     def _place(self, names: list[str], directions: Floats) -> NDArray[np.int64]:
         cosines = _cosines(directions, self.axes)
-        places = np.full(len(names), -1)
+        places, joined = np.full(len(names), -1), np.zeros(len(self.names), np.bool_)
         for row, name in enumerate(names):
-            best = int(cosines[row].argmax())
-            if self.names[best] is not None and cosines[row, best] > self.bar:
-                places[row] = best
+            near = np.flatnonzero(cosines[row] > self.bar)
+            if near.size:
+                # A family that has a member already goes first, so that its twins die out.
+                places[row] = near[np.argmax(cosines[row, near] + 2 * joined[near])]
             elif None in self.names and name not in self.names and directions[row].any():
                 places[row] = place = self.names.index(None)
                 self.names[place] = name
                 cosines[:, place] = _cosines(directions, directions[row : row + 1])[:, 0]
+            joined[places[row]] |= places[row] >= 0
         return places
 
 
@@ -90,7 +94,8 @@ def _scaled(rows: Floats) -> Floats:
 
 
 def _cosines(left: Floats, right: Floats) -> Floats:
-    return np.asarray(left @ right.T / _AXIS_LENGTH**2, np.float32)
+    # Not `@`: BLAS would wake its threads, which costs more than this work on a busy machine.
+    return np.asarray(np.einsum("ik,jk->ij", left, right) / _AXIS_LENGTH**2, np.float32)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})

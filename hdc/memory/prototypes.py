@@ -1,6 +1,7 @@
 """Category prototypes: bundles of labelled examples, behind a quality gate, with vote decay."""
 
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -20,9 +21,11 @@ _ESTABLISHED_WEIGHT = 2.5
 _RIVAL_CONTRADICTION = 0.1
 
 _REMEMBERED_FITS = 256
-_REACH_SLACK = 0.8
+_REACH_SLACK = 0.9
 _WIDEST_REACH, _NARROWEST_REACH = 0.2, 0.5
 _LEAST_LEAD = 0.02
+# Of everyday cases, a category may take this many times those that are plainly in it, and a share.
+_SPREAD, _SPARE_SHARE = 3, 0.02
 
 
 class Disposition(StrEnum):
@@ -57,13 +60,14 @@ class _Category:
     prototypes: list[Accumulator] = field(default_factory=list)
     # How well each example fitted before it was learned.
     fits: deque[float] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_FITS))
+    floor: float = -1.0  # set by `Categories.calibrate`
 
     def nearest(self, vector: Vector) -> tuple[Accumulator | None, float]:
         signs = unpack(vector).astype(np.float32) * 2 - 1
         best, largest = None, -1.0
         for prototype in self.prototypes:
-            votes = prototype.votes
-            cosine = float(votes @ signs) / (float(votes @ votes) * DIMENSIONS) ** 0.5
+            dot, square = (np.einsum("i,i", prototype.votes, v) for v in (signs, prototype.votes))
+            cosine = float(dot / np.sqrt(square * DIMENSIONS))
             if cosine > largest:
                 best, largest = prototype, min(cosine, 1.0)
         return best, largest
@@ -121,11 +125,28 @@ class Categories:
         """Give the category, or None if none is in reach or two are level, and every cosine."""
         cosines = {name: category.nearest(vector)[1] for name, category in self._categories.items()}
         ranked = dict(sorted(cosines.items(), key=lambda item: (-item[1], item[0])))
-        if not ranked:
+        near = [name for name in ranked if ranked[name] >= self._categories[name].reach()]
+        if not near or ranked[near[0]] <= self._categories[near[0]].floor:
             return None, ranked
-        name, (best, second, *_) = next(iter(ranked)), (*ranked.values(), -1.0)
-        sure = best >= self._categories[name].reach() and best - second >= _LEAST_LEAD
-        return name if sure else None, ranked
+        level = len(near) > 1 and ranked[near[0]] - ranked[near[1]] < _LEAST_LEAD
+        return None if level else near[0], ranked
+
+    def calibrate(self, everyday: Sequence[Vector]) -> None:
+        """Narrow each category that would claim much of a random sample on weak likeness.
+
+        Examples that differ widely give a wide category, though they may all be rare things.
+        """
+        for category in self._categories.values():
+            category.floor = -1.0
+        claimed = defaultdict(list)
+        for name, cosines in map(self.classify, everyday):
+            if name is not None:
+                claimed[name].append(cosines[name])
+        for name, claims in claimed.items():
+            plain = sum(cosine >= _NARROWEST_REACH for cosine in claims)
+            allowed = _SPREAD * plain + int(_SPARE_SHARE * len(everyday))
+            if allowed < len(claims):
+                self._categories[name].floor = sorted(claims, reverse=True)[allowed]
 
     def _gate(self, name: str, example: Vector, nearest: Accumulator | None) -> Disposition:
         rivals = [v for other, held in self._established.items() if other != name for v in held]

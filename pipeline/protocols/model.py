@@ -54,6 +54,10 @@ def family_name(founder: str) -> str:
     return f"like {founder}"
 
 
+def _is_address(name: str) -> bool:
+    return name.startswith("0x") and len(name) == 42
+
+
 _CREATION_KEY = np.uint64(name_key("contract creation"))
 
 
@@ -168,7 +172,7 @@ class Protocols:
         weights = self._prototypes["weight"]
         # A named protocol makes a better namesake than an address, and a busy one than a quiet one.
         settled = sorted(
-            (name.startswith("0x") and len(name) == 42, -self._prototypes["calls"][at], name, at)
+            (_is_address(name), -self._prototypes["calls"][at], name, at)
             for at, name in enumerate(self._prototype_names)
             if name is not None and weights[at] >= _SETTLED_WEIGHT
         )
@@ -177,7 +181,22 @@ class Protocols:
         places = {name: at for *_, name, at in settled}
         means = {name: self._votes[at] / weights[at] for name, at in places.items()}
         self._members = self._families.regroup(means)
+        self._rename_after_named_members()
+        self._tell_callees(places)
+        self._families_changed()
 
+    def _rename_after_named_members(self) -> None:
+        founders = self._families.names
+        for name, (place, _) in self._members.items():
+            if (
+                _is_address(founders[place] or "")
+                and not _is_address(name)
+                and name not in founders
+            ):
+                founders[place], self._family_rows[place] = name, 0
+
+    def _tell_callees(self, places: Mapping[str, int]) -> None:
+        """Bring the callees' families up to date, given the places of the grouped prototypes."""
         # Each table's last entry answers for NONE.
         alive = np.array([name is not None for name in self._families.names] + [False])
         self._family_rows[~alive[:-1]] = 0
@@ -190,7 +209,6 @@ class Protocols:
             verdicts[at] = NONE if self._families.names[place] == name else place
         verdict = verdicts[self._callees["prototype"]]
         np.copyto(family, verdict, where=verdict >= NONE)
-        self._families_changed()
 
     def _families_changed(self) -> None:
         names = [family_name(founder or "") for founder in self._families.names]

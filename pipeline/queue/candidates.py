@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.queue.cursor import Moment
-from pipeline.queue.reader import MUTE_COLUMNS, WATCH_COLUMN, Reader
+from pipeline.queue.reader import MUTE_COLUMNS, Reader
+from pipeline.teaching.results import Watch
+from pipeline.teaching.stakes import WATCH_COLUMN
 from pipeline.triage.weights import evidence_of
 from storage import Store
 
@@ -43,16 +45,14 @@ def best_rows(
     ranked = _Ranking(reader, filters, moment).run(store, depth)
     if not ranked.num_rows:
         return ranked
-    columns = [name for name in MUTE_COLUMNS if name != "score"]
+    columns = [name for name in MUTE_COLUMNS if name not in ranked.column_names]
     parts = []
     for shard in ranked["shard"].unique().to_pylist():
         keys = ranked.filter(pc.equal(ranked["shard"], shard)).sort_by("seq")
         rows = store.fetch(shard, keys["seq"].to_numpy(), columns)
         # A reorg may have taken a row away in between.
         keys = keys.filter(pc.is_in(keys["seq"], rows["seq"]))
-        parts.append(
-            rows.append_column("shard", keys["shard"]).append_column("score", keys["score"])
-        )
+        parts.append(pa.table({name: t[name] for t in (keys, rows) for name in t.column_names}))
     return pa.concat_tables(parts, promote_options="default").sort_by(BEST_FIRST)
 
 
@@ -69,7 +69,7 @@ class _Ranking:
         if moment.earliest is not None:
             scope.append(f"block_time >= epoch_ms({moment.earliest * 1000:d})")
         self._scope = " AND ".join(scope)
-        self._change = self._points_from_watches(reader)
+        self._watched, self._watch_points = self._is_watched(reader.watches), reader.watch_points
         self._conditions = [self._scope]
         if filters.touching is not None:
             self._conditions.append(self._touches([filters.touching]))
@@ -79,29 +79,27 @@ class _Ranking:
 
     def run(self, store: Store, depth: int) -> pa.Table:
         half = evidence_of(0.5)
-        points = f"greatest({half} * score / (1 - score) + change, 0)"
-        score = f"CASE WHEN change = 0 THEN score ELSE {points} / ({points} + {half}) END"
-        rows = f"SELECT shard, seq, score, {self._change} AS change FROM transactions"
+        # Today's watches add their points, and those of the row's own day take theirs back.
+        change = f"(watched - coalesce({WATCH_COLUMN}, 0)) * {float(self._watch_points)!r}"
+        points = f"greatest({half} * score / (1 - score) + {change}, 0)"
+        score = f"CASE WHEN {change} = 0 THEN score ELSE {points} / ({points} + {half}) END"
+        columns = f"shard, seq, score, {WATCH_COLUMN}, {self._watched} AS watched"
         return store.query(
-            f"SELECT shard, seq, {score} AS score "
-            f"FROM ({rows} WHERE {' AND '.join(self._conditions)}) "
+            f"SELECT shard, seq, {score} AS score, watched AS {WATCH_COLUMN} "
+            f"FROM (SELECT {columns} FROM transactions WHERE {' AND '.join(self._conditions)}) "
             f"ORDER BY 3 DESC, 1, 2 LIMIT {depth:d}",
             self._parameters,
         )
 
-    def _points_from_watches(self, reader: Reader) -> str:
-        """What today's watches add to a row's evidence, less what those of its day added."""
-        if not reader.ever_watched:
-            return "0"
+    def _is_watched(self, watches: Sequence[Watch]) -> str:
         by_chain = defaultdict(list)
-        for watch in reader.watches:
+        for watch in watches:
             by_chain[watch.chain_id].append(watch.address)
         tests = [
             self._touches(addresses) + ("" if chain is None else f" AND chain_id = {chain:d}")
             for chain, addresses in by_chain.items()
         ]
-        watched = f"coalesce({' OR '.join(tests) or 'false'}, false)::DOUBLE"
-        return f"({watched} - coalesce({WATCH_COLUMN}, 0)) * {float(reader.watch_points)!r}"
+        return f"coalesce({' OR '.join(tests) or 'false'}, false)::DOUBLE"
 
     def _touches(self, addresses: Sequence[str]) -> str:
         given = self._list(addresses)

@@ -11,7 +11,7 @@ class Moment(msgspec.Struct, frozen=True, array_like=True):
     """Rows stored later, and labels and watches given later, are left out."""
 
     next_seqs: list[int]  # by shard
-    journal: int
+    journal_end: int
     earliest: int | None  # what `since` came to, in Unix seconds
 
 

@@ -48,8 +48,8 @@ def read_queue(
         raise UsageError(
             "that cursor belongs to other filters or another store; give the same ones"
         )
-    moment = cursor.moment if cursor else _now(store, filters)
-    reader = Reader(store, config, moment.journal)
+    reader = Reader(store, config, cursor.moment.journal_end if cursor else None)
+    moment = cursor.moment if cursor else _now(store, filters, reader)
     if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.muted):
         return []
     depth = max(_FIRST_DEPTH, n)
@@ -68,14 +68,14 @@ def read_queue(
     ]
 
 
-def _now(store: Store, filters: Filters) -> Moment:
+def _now(store: Store, filters: Filters, reader: Reader) -> Moment:
     earliest = None
     if filters.since_seconds is not None:
         heads = (head for chain, head in store.heads().items() if filters.chain_id in (None, chain))
         newest = max((head.timestamp or 0 for head in heads), default=0)
         earliest = max(newest - filters.since_seconds, 0)
     next_seqs = [store.next_seq(shard) for shard in range(store.shards)]
-    return Moment(next_seqs, store.journal.last(), earliest)
+    return Moment(next_seqs, reader.journal_end, earliest)
 
 
 def _groups(rows: pa.Table, reader: Reader, filters: Filters) -> Iterator[_Group]:

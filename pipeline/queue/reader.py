@@ -14,12 +14,11 @@ from pipeline.teaching.lessons import IMPORTANT, LABEL_KINDS, WATCH_KINDS, Lesso
 from pipeline.teaching.likeness import Behaviours
 from pipeline.teaching.mutes import NOT_MUTED, MutedExamples
 from pipeline.teaching.results import Watch
-from pipeline.teaching.stakes import STAKE_COLUMNS, stakes_of
+from pipeline.teaching.stakes import STAKE_COLUMNS, WATCH_COLUMN, stakes_of
 from pipeline.triage import reasons as triage
-from pipeline.triage.weights import SIGNAL_PREFIX, WATCH_POINTS, evidence_of, score_of
+from pipeline.triage.weights import WATCH_POINTS, evidence_of, score_of
 from storage import Store
 
-WATCH_COLUMN = SIGNAL_PREFIX + "watch"
 BEHAVIOUR_COLUMNS = ("chain_id", "hash", "from_address", "to_address", "features")
 MUTE_COLUMNS = (*BEHAVIOUR_COLUMNS, *STAKE_COLUMNS)
 
@@ -44,6 +43,7 @@ class Reader:
     def __init__(self, store: Store, config: GolemConfig, journal_end: int | None = None) -> None:
         controls = store.journal.read(kinds=(*LABEL_KINDS, *WATCH_KINDS))
         controls = [c for c in controls if journal_end is None or c.number <= journal_end]
+        self.journal_end = controls[-1].number if controls else 0
         self.names = Names(config)
         self.lessons = Lessons(controls)
         self.watches = watches_in_force(controls)
@@ -67,6 +67,9 @@ class Reader:
         told = [self._watch_reason(row["chain_id"], watch) for watch in watches.values()]
         told = told[:_MOST_WATCH_REASONS] + [r for r in others if r != "nothing stands out"]
         return Reading({**row, WATCH_COLUMN: 1.0}, list(watches), told)
+
+    def as_read(self, stored: Stored) -> Stored:
+        return Stored(dict(self.read(stored).row), stored.logs)
 
     def muted_by(self, rows: pa.Table) -> list[str | None]:
         """Name the label that mutes each row. `rows` has `MUTE_COLUMNS`, and scores as read."""

@@ -193,7 +193,7 @@ class _Account:
                 places.append(f"{others:,} more")
             lead = f"  {emitters[name].total():>{len(str(len(logs)))}}  {name:{longest}}  "
             self._page.line(places, lead=lead, between=", ")
-        self._rest(len(events) - len(shown), "more event")
+        self._rest(len(events) - len(shown), "more unnamed event")
 
     def _event(self, log: Log) -> str:
         return log.event or (f"{log.topics[0][:10]}…" if log.topics else "an anonymous event")

@@ -1,10 +1,11 @@
 """Stored rows as plain dictionaries, found by the hashes that users paste."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from pipeline.core.errors import NotFoundError, UsageError
@@ -13,6 +14,9 @@ from storage import Store
 from storage.batch import Batch
 
 Row = dict[str, Any]
+
+# Neighbouring rows are read together, so a sample is taken in runs.
+_SAMPLE_RUNS, _RUN_ROWS = 24, 8
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,16 @@ def find_each(store: Store, hashes: Iterable[str], chain_id: int | None) -> list
             where = "" if chain_id is None else f" on chain {chain_id}"
             raise NotFoundError(f"{store.path} holds no transaction {tx_hash}{where}")
     return [only(found[tx_hash]) for tx_hash in wanted]
+
+
+def sample(store: Store) -> Iterator[Stored]:
+    """Take about 200 rows, evenly from first to last."""
+    ends = [store.next_seq(shard) for shard in range(store.shards)]
+    for shard, end in enumerate(ends):
+        if end:
+            runs = -(-_SAMPLE_RUNS * end // sum(ends))
+            seqs = np.add.outer(np.arange(runs) * end // runs, np.arange(_RUN_ROWS))
+            yield from unpack(store.fetch_rows(shard, seqs.ravel()))
 
 
 def only(twins: list[Stored]) -> Stored:

@@ -36,7 +36,9 @@ def encode(lesson: Lesson) -> hdc.Vector:
 
 
 class Classifier:
-    def __init__(self, lessons: Iterable[Lesson]) -> None:
+    """`everyday` is a sample of the traffic, which keeps a loose category from claiming it all."""
+
+    def __init__(self, lessons: Iterable[Lesson], everyday: Iterable[Lesson] = ()) -> None:
         self._categories = Categories()
         self._told: dict[tuple[int, str], str] = {}
         self.quarantined: set[tuple[int, str, str]] = set()
@@ -46,6 +48,8 @@ class Classifier:
             self._told[lesson.chain_id, lesson.hash] = lesson.label
             if self._categories.learn(lesson.label, encode(lesson)) is Disposition.QUARANTINE:
                 self.quarantined.add(lesson.key)
+        if self._told:
+            self._categories.calibrate([encode(case) for case in everyday])
 
     def classify(self, case: Lesson) -> Classification:
         """Classify a case; one that was labelled keeps its latest label."""

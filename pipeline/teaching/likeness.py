@@ -13,11 +13,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline.facts.features import KIND_SHIFT, Kind
 from pipeline.facts.keys import NO_ADDRESS, address_key
 from storage.batch import children_of, offsets_of
 
 ANYONE = 0.75
 SAME_ACTOR = 0.4
+SAME_FUNCTION = 0.3
 
 Keys = NDArray[np.uint64]
 Integers = NDArray[np.int64]
@@ -78,9 +80,18 @@ class Behaviours:
         shared = np.bincount(rows * len(self) + matches, minlength=len(others) * len(self))
         shared = shared.reshape(len(others), len(self))
         either = np.diff(others.offsets)[:, None] + np.diff(self.offsets) - shared
-        same_actor = others.sender[:, None] == self.sender
-        same_actor |= (others.callee[:, None] == self.callee) & (self.callee != NO_ADDRESS)
-        return shared >= either * np.where(same_actor, SAME_ACTOR, ANYONE)
+        same_callee = (others.callee[:, None] == self.callee) & (self.callee != NO_ADDRESS)
+        bar = np.where(same_callee | (others.sender[:, None] == self.sender), SAME_ACTOR, ANYONE)
+        bar[same_callee & (others._calls[:, None] == self._calls)] = SAME_FUNCTION
+        return shared >= either * bar
+
+    @cached_property
+    def _calls(self) -> Keys:
+        """Each row's selector, or the feature that says it has none."""
+        calls = np.zeros(len(self), np.uint64)
+        places = np.flatnonzero(self.features >> KIND_SHIFT <= Kind.SELECTOR)
+        calls[np.searchsorted(self.offsets, places, side="right") - 1] = self.features[places]
+        return calls
 
     @cached_property
     def _postings(self) -> tuple[Keys, Integers]:

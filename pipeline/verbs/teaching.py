@@ -7,7 +7,8 @@ from pathlib import Path
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.names import Names
 from pipeline.protocols.summary import read_summary
-from pipeline.queue.rows import checked_hex, find_all, find_each, only
+from pipeline.queue.reader import Reader
+from pipeline.queue.rows import checked_hex, find_all, find_each, only, sample
 from pipeline.teaching import teacher
 from pipeline.teaching.lessons import (
     LABEL_KINDS,
@@ -38,7 +39,9 @@ class TeachingVerbs(Access):
         """
         request = teacher.Request(tx_hash, teacher.label_name(name), note, mute, chain_id, author)
         (stored,) = find_each(self.store, [tx_hash], chain_id)
-        self._controls(teacher.entries_for(request, stored, self._lessons(), Names(self.config)))
+        reader = Reader(self.store, self.config)
+        stored = reader.as_read(stored)
+        self._controls(teacher.entries_for(request, stored, reader.lessons, reader.names))
         lessons = self._lessons()
         given = lessons.of(stored.row["chain_id"], stored.row["hash"])
         return describe_labels(lessons, [one for one in given if one.label == request.name])[0]
@@ -57,7 +60,8 @@ class TeachingVerbs(Access):
         """
         requests = teacher.read_requests(Path(path), mute=mute, chain_id=chain_id, author=author)
         found = find_all(self.store, (request.hash for request in requests), None)
-        lessons, names = self._lessons(), Names(self.config)
+        reader = Reader(self.store, self.config)
+        lessons, names = reader.lessons, reader.names
         entries: list[teacher.Entry] = []
         added, missing = 0, []
         for request in requests:
@@ -65,7 +69,7 @@ class TeachingVerbs(Access):
             twins = [twin for twin in twins if request.chain_id in (None, twin.row["chain_id"])]
             if not twins:
                 missing.append(request.hash)
-            elif new := teacher.entries_for(request, only(twins), lessons, names):
+            elif new := teacher.entries_for(request, reader.as_read(only(twins)), lessons, names):
                 lessons.foresee(new)
                 entries += new
                 added += 1
@@ -103,7 +107,9 @@ class TeachingVerbs(Access):
         from pipeline.teaching.categories import Classifier
 
         cases = find_each(self.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
-        classifier, names = Classifier(self._lessons().all()), Names(self.config)
+        names = Names(self.config)
+        everyday = (teacher.lesson_of(row, names) for row in sample(self.store))
+        classifier = Classifier(self._lessons().all(), everyday)
         return [classifier.classify(teacher.lesson_of(case, names)) for case in cases]
 
     def watch(self, address: str, *, chain_id: int | None = None, note: str | None = None) -> Watch:
