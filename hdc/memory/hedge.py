@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 
 class Hedge:
-    """Exponential weights with a fixed share (Herbster and Warmuth, 1998), kept at a mean of 1.
+    """Exponential weights with a fixed share, kept at a mean of 1.
 
     Each update multiplies a weight by ``exp(-rate * loss)`` and then moves all weights `share` of
     the way back to uniform. Without that step a long-time loser would need as many rounds to

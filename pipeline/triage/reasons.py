@@ -17,11 +17,12 @@ from pipeline.triage.weights import (
 
 Row = Mapping[str, Any]
 
-_MOST_REASONS = 5
+_MOST_REASONS, _MOST_EVENTS = 6, 4
 _LEAST_POINTS = 0.4
 # The reader asked for these, or will want them whatever they weigh.
 _ALWAYS_TOLD = ("watch", "admin")
-# These name nothing in the transaction, so they are told last.
+_EVENTS = ("gain", "drain", "reserves", "mint", "loan", "size", "cycles")
+# These name nothing in the transaction.
 _VAGUE = ("novelty", "surprise")
 _LOG_FIELDS = ("address", "topic1", "topic2", "topic3")
 
@@ -50,12 +51,17 @@ def shares(row: Row) -> dict[str, float]:
 
 
 def reasons(row: Row, logs: Sequence[Row], names: Names) -> list[str]:
-    """The weightiest signals in plain words; never empty."""
+    """Plain words for the weightiest signals: what happened, then who did it. Never empty."""
     added = points(row)
-    weighty = [name for name in added if added[name] >= _LEAST_POINTS]
-    told = sorted(weighty, key=lambda name: name in _VAGUE)[:_MOST_REASONS]
-    told += [name for name in _ALWAYS_TOLD if name in added and name not in told]
-    return [reason(name, row, logs, names) for name in told] or ["nothing stands out"]
+    weighty = [name for name in added if added[name] >= _LEAST_POINTS and name not in _ALWAYS_TOLD]
+    # The largest move is often one that another reason tells of.
+    events = sorted((name for name in weighty if name in _EVENTS), key=lambda name: name == "size")
+    rest = sorted((name for name in weighty if name not in _EVENTS), key=_VAGUE.__contains__)
+    told = [*(name for name in _ALWAYS_TOLD if name in added), *events[:_MOST_EVENTS], *rest]
+    words = {name: reason(name, row, logs, names) for name in told}
+    if "fresh" in words and "newcomer" in words:
+        words["fresh"] += f"; {words.pop('newcomer')}"
+    return list(words.values())[:_MOST_REASONS] or ["nothing stands out"]
 
 
 def reason(signal: str, row: Row, logs: Sequence[Row], names: Names) -> str:

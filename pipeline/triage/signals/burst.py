@@ -1,6 +1,6 @@
 """A contract is suddenly called far more often than its share of the traffic so far.
 
-As in MIDAS (Bhatia and others, 2020), count-min sketches hold recent and long-run counts. Each is
+As in MIDAS, count-min sketches hold recent and long-run counts. Each is
 divided by an equally decayed number of rows, so steady traffic scores 0 at any block height, and
 a busier chain is no burst.
 """

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.facts.keys import MoveKind
-from pipeline.triage.ragged import picked, strongest
+from pipeline.facts.keys import ZERO_ADDRESS, MoveKind
+from pipeline.triage.ragged import first_match, paired, picked, strongest
 from pipeline.triage.scene import Scene
 from pipeline.triage.signals.base import Reading, Signal
 
@@ -27,6 +27,12 @@ class Loan(Signal):
         )
         lender, rows = facts.move_from[lent], scene.move_row[lent]
         loan &= (lender != facts.move_to[lent]) & (lender != scene.agent[rows])
+        if loan.any():
+            # A router that was handed the tokens a moment ago is passing them on, not lending.
+            receipts = paired(facts.move_token, facts.move_to)
+            payments = paired(facts.move_token, facts.move_from)
+            funded = first_match(receipts, payments, facts.move_offsets)[lent]
+            loan &= (funded >= lent) | (lender == ZERO_ADDRESS)
         sizes = loan * (_ANY_LOAN + (1 - _ANY_LOAN) * scene.move_size[lent])
         strength, best = strongest(sizes, rows, len(scene))
         return Reading(strength, {"log": picked(facts.move_log[lent], best)})

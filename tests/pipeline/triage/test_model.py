@@ -133,6 +133,17 @@ def test_whatever_a_chain_can_produce_is_scored_and_explained(scorer):
         assert not any("raised by" in text for text in reasons(row, row["logs"], Names()))
 
 
+def test_reasons_say_what_happened_before_who_did_it(scorer):
+    row = scorer.row(
+        call(transfer(USDC, VAULT, ALICE, 10**14), to=POOL, nonce=0, data="0xfeedbeef")
+    )
+    told = reasons(row, row["logs"], Names())
+    assert max(points(row), key=points(row).get) == "fresh"
+    assert told[0] == "the sender's side gained 100M USDC and paid no token for it"
+    assert told[3].startswith("the first call seen to")
+    assert told[3].endswith("; the sender's first transaction")
+
+
 def test_reasons_survive_logs_that_changed_under_a_kept_score(scorer):
     assert "raised by the gain signal" in reasons(scorer.row(theft()), [], Names())
     assert reasons({"score": 0.0}, [], Names()) == ["nothing stands out"]

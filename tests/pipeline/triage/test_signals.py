@@ -121,6 +121,12 @@ def test_a_loan_comes_back_with_at_most_a_small_fee(scorer, repaid, is_loan):
     assert not is_loan or said("loan", row).startswith(f"flash loan: 1M USDC left 0x{VAULT[2:6]}")
 
 
+def test_tokens_that_pass_through_a_router_and_back_are_no_loan(scorer):
+    path = [(USDC, ALICE, ROUTER), (USDC, ROUTER, POOL), (WETH, POOL, ROUTER)]
+    path += [(token, receiver, payer) for token, payer, receiver in reversed(path)]
+    assert scorer.row(call(*(transfer(*hop, 500) for hop in path)))["signal_loan"] == 0
+
+
 def test_cycles_are_repeats_and_returns_but_not_airdrops(scorer):
     row = scorer.row(call(transfer(USDC, BOB, VAULT, 5), *[transfer(USDC, VAULT, BOB, 5)] * 14))
     assert row["signal_cycles"] > 0.6
