@@ -15,6 +15,7 @@ import hdc
 from benchmarks.fingerprints import encoded, grown, observed
 from benchmarks.timing import best_seconds, peer
 from storage.index import Hamming, VectorIndex
+from storage.index.spaces import CONNECTIVITY, EXPANSION_ADD
 
 QUERIES = 256
 RECALL = 0.99
@@ -56,8 +57,8 @@ def _ours(folder: Path, vectors: hdc.Vector) -> Callable[[int, hdc.Vector], NDAr
 
 
 def _hnsw(faiss: Any, vectors: hdc.Vector) -> Callable[[int, hdc.Vector], NDArray[Any]]:
-    graph, started = faiss.IndexBinaryHNSW(hdc.DIMENSIONS, 16), time.perf_counter()
-    graph.hnsw.efConstruction = 128
+    graph, started = faiss.IndexBinaryHNSW(hdc.DIMENSIONS, CONNECTIVITY), time.perf_counter()
+    graph.hnsw.efConstruction = EXPANSION_ADD
     graph.add(vectors.view(np.uint8))
     print(f"IndexBinaryHNSW adds {len(vectors) / (time.perf_counter() - started):,.0f} vectors/s")
 

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 Vectors = NDArray[Any]
 
-_CONNECTIVITY = 16
-_EXPANSION_ADD = 128
+# Variants crowd around common behaviours, and with 16 links some are left with no way in.
+CONNECTIVITY = 48
+EXPANSION_ADD = 128
 
 
 @dataclass(frozen=True)
@@ -88,8 +89,8 @@ def _graph(dimensions: int, metric: str, dtype: str, key_lookups: bool) -> "Inde
         ndim=dimensions,
         metric=metric,
         dtype=dtype,
-        connectivity=_CONNECTIVITY,
-        expansion_add=_EXPANSION_ADD,
+        connectivity=CONNECTIVITY,
+        expansion_add=EXPANSION_ADD,
         # A search asks for as many results as it wants explored, so threads share no setting.
         expansion_search=1,
         enable_key_lookups=key_lookups,

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Keys = NDArray[np.uint64]
 
-SEGMENT_VECTORS = 262_144  # a merge holds one segment in memory: 375 MB of hypervectors
+SEGMENT_VECTORS = 262_144  # a merge holds one segment in memory: 440 MB of hypervectors
 DEFAULT_EFFORT = 256
 _INSERT_CHUNK = 512  # between two looks at whether to stop
 _RESERVED_KEY = 2**64 - 1  # usearch's mark of a free slot
