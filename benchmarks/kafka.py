@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 from kafka import KafkaConsumer, TopicPartition
 
+from benchmarks.commands import PYTHON
 from dev.kafka.broker import Broker, BrokerError, fetch_jars
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.sources.simulated import SimulatedChain
@@ -89,7 +90,7 @@ def running(
     quiet = subprocess.DEVNULL
     processes = [
         subprocess.Popen(
-            [sys.executable, "-m", "pipeline", *command],
+            [PYTHON, "-m", "pipeline", *command],
             env=os.environ | variables,
             stdout=quiet,
             stderr=quiet,

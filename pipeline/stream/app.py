@@ -7,6 +7,7 @@ Faust acknowledges nothing; the worker's cursors say what is done.
 """
 
 import asyncio
+import gc
 import signal
 from collections.abc import Sequence
 from functools import cache
@@ -15,6 +16,7 @@ from typing import Any, cast
 
 import faust
 import mode
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
 from pipeline.core.config import GolemConfig, load_config
@@ -30,10 +32,23 @@ from pipeline.stream.worker import Worker
 _QUEUE_MESSAGES = 1_000_000
 _TAKE_MESSAGES = 10_000
 _TAKE_SECONDS = 0.02
+_AGENTS = 2
 
 
 class _Transport(driver.Transport):
     Consumer = Consumer
+
+
+class _NoTables(TableManager):
+    logger = FAUST_LOG
+
+    async def on_start(self) -> None:
+        """Faust sleeps a second here, so that the agents attach their topics first."""
+        while len(self.app.topics) < _AGENTS and not self.should_stop:
+            await self.sleep(0.01)
+        if not self.should_stop:
+            await self._update_channels()
+            await self.recovery.start()
 
 
 class GolemApp(faust.App):
@@ -64,6 +79,7 @@ class GolemApp(faust.App):
         consumer = cast(Consumer, self.consumer)
         self.worker = Worker(self._golem_config, consumer, self.producer, self._until_idle)
         self.worker.start()
+        gc.freeze()  # or every full collection would walk all of Faust and numba again
         if self.in_worker:
             self.add_future(self._crash_on_failure(self.worker))
 
@@ -102,6 +118,7 @@ def _settings(config: GolemConfig) -> dict[str, Any]:
         "consumer_max_fetch_size": 4 << 20,
         "producer_max_request_size": parcels.MAX_MESSAGE_BYTES,
         "producer_request_timeout": 30.0,
+        "TableManager": _NoTables,
         "datadir": Path(config.store.data_dir),
         "key_serializer": "raw",
         "value_serializer": "raw",
@@ -128,10 +145,14 @@ def _credentials(config: KafkaConfig) -> faust.SASLCredentials | faust.SSLCreden
 
 def run_worker(config: GolemConfig, *, until_idle: float | None = None) -> None:
     """Work until SIGTERM, SIGINT or `until_idle` seconds with nothing to do."""
-    asyncio.run(_run(config, until_idle))
+    worker = asyncio.run(_run(config, until_idle))
+    # Only now, because the loop's end waits for threads that may be talking to a dead peer.
+    worker.watchdog.dismiss()
+    if worker.failure:
+        raise worker.failure
 
 
-async def _run(config: GolemConfig, until_idle: float | None) -> None:
+async def _run(config: GolemConfig, until_idle: float | None) -> Worker:
     told_to_stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
@@ -148,9 +169,7 @@ async def _run(config: GolemConfig, until_idle: float | None) -> None:
         cause = running.exception() or app.crash_reason
         worker.fail(UnavailableError(f"the connection to Kafka failed: {cause!r}"))
     await app.stop()
-    worker.watchdog.dismiss()
-    if worker.failure:
-        raise worker.failure
+    return worker
 
 
 async def _serve(app: GolemApp) -> None:

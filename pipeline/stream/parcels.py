@@ -61,8 +61,7 @@ def encode(batch: Batch) -> bytes:
     for table in (batch.records, batch.transactions, batch.logs):
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
-    # A negative level skips entropy coding: a third larger, and twice as fast both ways.
-    return zstandard.ZstdCompressor(level=-1, write_checksum=True).compress(sink.getvalue())
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(sink.getvalue())
 
 
 def decode(value: bytes | None, headers: Mapping[str, bytes | None], *, spread: int) -> Parcel:

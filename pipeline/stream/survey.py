@@ -36,7 +36,7 @@ class Survey:
         self._is_reachable = True
 
     async def measure(self, consumer: Consumer) -> bool:
-        """Take one measurement, and say whether this worker has nothing left to read."""
+        """Record the lag and commit the group's offsets. Say whether nothing is left to read."""
         owned, done = consumer.owned, _done(consumer)
         try:
             ends = await asyncio.to_thread(self._ends, owned or set())
@@ -53,11 +53,6 @@ class Survey:
         await asyncio.to_thread(self._publish, lags)
         await self._commit(consumer)
         return all(lags.get(partition) == 0 for partition in owned)
-
-    async def finish(self, consumer: Consumer) -> None:
-        """Leave the group's offsets and the stored lag as they are at the worker's end."""
-        await self._commit(consumer)
-        await self.measure(consumer)
 
     async def _commit(self, consumer: Consumer) -> None:
         done = _done(consumer)

@@ -184,7 +184,7 @@ class Worker:
         await self._shards.apply_controls()
         with suppress(TimeoutError):  # alerts stay in the outbox, and events are read again
             async with asyncio.timeout(min(_FAREWELL_SECONDS, self._config.shutdown_seconds / 3)):
-                await asyncio.gather(self._relay.flush(), self._survey.finish(self._consumer))
+                await asyncio.gather(self._relay.flush(), self._survey.measure(self._consumer))
 
     def _cause(self) -> str | None:
         return None if self.failure is None else str(self.failure) or repr(self.failure)

@@ -1,7 +1,7 @@
 """Reads every partition of ethereum-etl's topics in one process, and joins them into blocks."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -9,7 +9,6 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from pipeline.core.config.kafka import KafkaConfig
-from pipeline.sources.exports import join_items
 from pipeline.stream.cluster import Partition
 from pipeline.stream.connection import client_options
 from pipeline.stream.etl.assembler import Assembler, BadItemError, Block, Item
@@ -29,6 +28,13 @@ class _Note(msgspec.Struct, frozen=True):
 
     read: int = 0
     lowest: int | None = None
+
+    @classmethod
+    def parse(cls, metadata: str) -> "_Note":
+        try:
+            return msgspec.json.decode(metadata, type=cls)
+        except msgspec.DecodeError:
+            return cls()  # no commit yet, or an operator has reset the offsets
 
 
 class _AllToOne(RoundRobinPartitionAssignor):  # type: ignore[misc]
@@ -69,6 +75,7 @@ class Reader:
         self._committed: dict[Partition, OffsetAndMetadata] = {}
         self._committed_at = 0.0
         self._rebalances = _Rebalances()
+        self._rebalance: int | None = None  # the one that what is held belongs to
         self._consumer = KafkaConsumer(
             **client_options(config),
             group_id=f"{config.prefix}.etl",
@@ -85,25 +92,26 @@ class Reader:
         )
         topics = [config.etl_prefix + name for name in TOPICS]
         self._consumer.subscribe(topics, listener=self._rebalances)
-        self._begin(())
+        self._forget()
 
     def poll(self) -> Batch | None:
+        self.is_idle = False
+        # A failure may drop fetched items, so it leaves this unset and the next poll starts over.
+        known, self._rebalance = self._rebalance, None
         fetched = self._consumer.poll(timeout_ms=200)
-        if self._rebalance != self._rebalances.count:
-            self._begin(self._consumer.assignment())
-        now = time.monotonic()
-        parts = [reject for records in fetched.values() for reject in self._take(records, now)]
-        unread = {key: self._heights.get(key, -1) for key in self._notes if self._has_more(key)}
-        if blocks := self._assembler.release(unread, now):
-            parts += self._joined(blocks)
-        ahead = self._assembler.too_far_ahead(unread)
-        self._consumer.pause(*ahead)
-        self._consumer.resume(*self._consumer.paused() - ahead)
-        self.is_idle = self._rebalances.has_joined and not unread and self._assembler.is_empty
-        return Batch.concat(parts) if parts else None
+        rebalance, batch = self._rebalances.count, None
+        if not self._rebalances.has_joined:
+            return None
+        if rebalance == known:
+            batch = self._assemble(fetched)
+        else:
+            self._start_over()
+        self._rebalance = rebalance
+        return batch
 
     def commit(self) -> None:
-        if not self.is_idle and time.monotonic() < self._committed_at + _COMMIT_SECONDS:
+        is_due = self.is_idle or time.monotonic() >= self._committed_at + _COMMIT_SECONDS
+        if not is_due or self._rebalance != self._rebalances.count:
             return
         held, lowest = self._assembler.resume_from()
         offsets = {}
@@ -111,29 +119,39 @@ class Reader:
             if read >= self._notes[partition].read:  # or the older note still covers more
                 note = msgspec.json.encode(_Note(read, lowest)).decode()
                 offsets[partition] = OffsetAndMetadata(held.get(partition, read), note)
-        if offsets != self._committed:
+        if offsets and offsets != self._committed:
             self._consumer.commit(offsets, timeout_ms=5_000)
         self._committed, self._committed_at = offsets, time.monotonic()
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1_000)
 
-    def _begin(self, partitions: Iterable[TopicPartition]) -> None:
-        """Forget all: after a rebalance the consumer stands at the committed offsets."""
-        self._rebalance = self._rebalances.count
+    def _forget(self) -> None:
         self._assembler = Assembler(
             settle_seconds=self._config.etl_settle_seconds, window=self._config.etl_window_blocks
         )
         self._heights: dict[Partition, int] = {}
         self._read: dict[Partition, int] = {}
-        self._notes: dict[Partition, _Note] = {key: self._note_of(key) for key in partitions}
+        self._notes: dict[Partition, _Note] = {}
 
-    def _note_of(self, partition: TopicPartition) -> _Note:
-        committed = self._consumer.committed(partition, metadata=True, timeout_ms=10_000)
-        try:
-            return msgspec.json.decode(committed.metadata if committed else "", type=_Note)
-        except msgspec.DecodeError:
-            return _Note()
+    def _start_over(self) -> None:
+        """Go back to the committed offsets, from which all that was held comes again."""
+        self._forget()
+        for partition in self._consumer.assignment():
+            committed = self._consumer.committed(partition, metadata=True, timeout_ms=10_000)
+            self._consumer.seek(partition, committed.offset if committed else 0)
+            self._notes[partition] = _Note.parse(committed.metadata if committed else "")
+
+    def _assemble(self, fetched: Mapping[Partition, list[Any]]) -> Batch | None:
+        now = time.monotonic()
+        parts = [reject for records in fetched.values() for reject in self._take(records, now)]
+        unread = {key: self._heights.get(key, -1) for key in self._notes if self._has_more(key)}
+        parts += map(self._joined, self._assembler.release(unread, now))
+        ahead = self._assembler.too_far_ahead(unread)
+        self._consumer.pause(*ahead)
+        self._consumer.resume(*self._consumer.paused() - ahead)
+        self.is_idle = not unread and self._assembler.is_empty
+        return Batch.concat(parts) if parts else None
 
     def _has_more(self, partition: Partition) -> bool:
         end = self._consumer.highwater(partition)
@@ -161,17 +179,13 @@ class Reader:
         self._read[partition] = records[-1].offset + 1
         return rejects
 
-    def _joined(self, blocks: list[Block]) -> list[Batch]:
-        parts = []
-        for block in blocks:
-            if block.transactions or block.is_whole:
-                items = list(block.items.values())
-                parts.append(join_items(items, chain_id=self._chain_id, source=_SOURCE))
-            else:
-                logs = len(block.items) - block.has_header
-                cause = (
-                    f"block {block.height}: {logs} logs came without its transactions, or after "
-                    f"it had left the window; stream the block again to complete it"
-                )
-                parts.append(Batch.reject(source=_SOURCE, line=block.height, cause=cause))
-        return parts
+    def _joined(self, block: Block) -> Batch:
+        from pipeline.sources.exports import join_items  # slow to import; most workers never do
+
+        if block.transactions or block.is_whole:
+            return join_items(block.items.values(), chain_id=self._chain_id, source=_SOURCE)
+        cause = (
+            f"items of block {block.height} came without its transactions, or after it had left "
+            "the window; stream the block again to complete it"
+        )
+        return Batch.reject(source=_SOURCE, line=block.height, cause=cause)

@@ -19,7 +19,9 @@ FACTS = """
            contracts
     FROM transactions ORDER BY hash
 """
-LOGS = "SELECT tx_hash, log_index, address, topic0, topic1, topic2, topic3, data FROM logs ORDER BY ALL"
+LOGS = """
+    SELECT tx_hash, log_index, address, topic0, topic1, topic2, topic3, data FROM logs ORDER BY ALL
+"""
 
 
 @pytest.fixture

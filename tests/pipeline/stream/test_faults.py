@@ -2,9 +2,13 @@
 
 import signal
 
+import pytest
+
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
+from pipeline.core.errors import UnavailableError
 from pipeline.sources.simulated import SimulatedChain
+from pipeline.stream import Producer
 from tests.pipeline.stream.support import (
     assert_same_contents,
     blocks,
@@ -111,7 +115,7 @@ def test_three_workers_lose_and_repeat_nothing(site, golem, tmp_path):
     assert {alert["id"] for alert in site.values("alerts")} == alert_ids != set()
 
 
-def test_without_a_broker_sigterm_ends_a_worker_cleanly_and_so_does_the_watchdog(site, tmp_path):
+def test_sigterm_the_watchdog_and_producers_while_the_broker_is_down(site, tmp_path):
     records = blocks(2)
     site.produce(records)
     patient = site.start(settings={"kafka.connect_seconds": 5})
@@ -124,13 +128,21 @@ def test_without_a_broker_sigterm_ends_a_worker_cleanly_and_so_does_the_watchdog
         }
     )
     wait_for(lambda: hasty.get("/healthz")[0] == 200, "a healthy worker")
+    producer, quitter = (Producer(config=site.config(patience_seconds=n)) for n in (600, 2))
+    producer.send(records[0])
+    producer.flush()
     site.broker.stop(kill=True)
     try:
+        producer.send(records[1])
         patient.wait_for_log("still trying")
         patient.process.terminate()
         wait_for(lambda: hasty.get("/healthz")[0] == 503, "an unhealthy worker")
         assert "no progress for 12 s" in hasty.wait(status=1)
         assert f"{len(hashes_of(records))} new" in patient.wait()
         assert "Traceback" not in patient.log
+        with pytest.raises(UnavailableError, match="cannot send to"), quitter:
+            quitter.send(records[1])
     finally:
         site.broker.start()
+    producer.close()
+    assert len(site.messages("events")) == 4

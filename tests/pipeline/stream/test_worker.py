@@ -1,6 +1,5 @@
 """One worker on the real broker."""
 
-import copy
 import json
 import random
 import re
@@ -99,7 +98,7 @@ def test_a_running_worker_alerts_withdraws_reports_and_obeys(site, golem, receiv
 
 def test_events_that_are_read_again_never_reach_the_engine(site):
     records = blocks(3)
-    rival = copy.deepcopy(blocks(1, seed=1, first_block=3)[0])
+    rival = blocks(1, seed=1, first_block=3)[0]
     site.produce([*records, rival])
     site.drain()
     with site.admin() as admin:
@@ -125,6 +124,14 @@ def test_offsets_of_deleted_topics_do_not_hide_the_messages_of_new_ones(site):
     assert "deleted and made again" in worker.wait(status=1)
     site.drain()
     assert stored_hashes(site.data_dir) == hashes_of(records)
+
+
+def test_a_partition_shorter_than_what_was_read_ends_the_worker(site):
+    site.produce(blocks(1))
+    with site.admin() as admin:
+        ahead = {TopicPartition(site.topic("events"), n): OffsetAndMetadata(9) for n in range(3)}
+        admin.alter_group_offsets(site.prefix, ahead)
+    assert "the broker has lost messages" in site.start().wait(status=1).splitlines()[-1]
 
 
 def test_a_rebuild_reports_what_retention_has_cut(site, tmp_path):
