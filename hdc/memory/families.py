@@ -90,7 +90,7 @@ class Families:
 def _scaled(rows: Floats) -> Floats:
     lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
     factors = (_AXIS_LENGTH / np.maximum(lengths, 1)).astype(np.float32)
-    return np.rint(rows * factors[:, None])
+    return np.asarray(np.rint(rows * factors[:, None]))
 
 
 def _cosines(left: Floats, right: Floats) -> Floats:

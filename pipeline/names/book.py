@@ -91,8 +91,8 @@ class Names:
 
     def contracts(self, chain_id: int) -> dict[str, str]:
         """Map every named address of a chain to its name."""
-        books = (*self._protocols, *self._tokens)
-        found = {address for book in books for chain, address in book if chain in (chain_id, None)}
+        places = set[Place]().union(*self._protocols, *self._tokens)
+        found = {address for chain, address in places if chain in (chain_id, None)}
         return {address: self.name(chain_id, address) or address for address in sorted(found)}
 
     @cached_property

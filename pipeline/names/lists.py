@@ -38,7 +38,7 @@ def read_abis(path: Path) -> list[Signature]:
 
 def _read_abi(path: Path) -> list[Signature] | None:
     text = read_text(path)
-    if not _is_json(text):
+    if not _is_json(text, path.suffix):
         return list(_declarations(path, text)) or None
     document = _parse_json(path, text)
     # Compilers and explorers wrap the list, and an explorer's reply quotes it.
@@ -67,7 +67,7 @@ def _declarations(path: Path, text: str) -> Iterator[Signature]:
 def read_tokens(path: Path) -> dict[Place, Token]:
     """Read a token list in the JSON format of tokenlists.org, or a CSV."""
     text = read_text(path)
-    if _is_json(text):
+    if _is_json(text, path.suffix):
         rows = list(_token_rows(path, _parse_json(path, text)))
     else:
         columns = {
@@ -110,8 +110,8 @@ def _place(row: Row) -> Place:
     return row.chain_id(), row.hex("address", 40)
 
 
-def _is_json(text: str) -> bool:
-    return re.match(r'\s*(\{|\[|"\[)', text) is not None
+def _is_json(text: str, suffix: str = "") -> bool:
+    return suffix.lower() == ".json" or re.match(r'\s*(\{|\[|"\[)', text) is not None
 
 
 def _parse_json(path: Path, text: str) -> object:

@@ -101,10 +101,10 @@ class Protocols:
         self._calls += int(np.count_nonzero(learnable))
         self._family_rows += np.bincount(families[adopted], minlength=FAMILIES)
 
-        callees = facts.transactions["to_address"].combine_chunks()
+        callees = facts.batch.transactions["to_address"].slice(facts.first_row, len(facts))
         self._name_new_prototypes(callees)
         choices = pa.array(np.where(adopted, families, places + FAMILIES), mask=~(named | adopted))
-        names = pc.coalesce(self._all_names.take(choices), callees.cast(pa.string()))
+        names = pc.coalesce(self._all_names.take(choices), callees.combine_chunks())
         return Assigned(names, np.where(adopted, self._family_keys[families], keys))
 
     def tick(self, tick: Tick) -> None:
@@ -150,7 +150,7 @@ class Protocols:
             "family_rows": self._family_rows,
         }
 
-    def _name_new_prototypes(self, callees: pa.Array) -> None:
+    def _name_new_prototypes(self, callees: pa.ChunkedArray) -> None:
         first_rows = self._prototypes["first_row"]
         for place in np.flatnonzero(first_rows != NONE).tolist():
             address = callees[int(first_rows[place])].as_py()

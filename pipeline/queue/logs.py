@@ -1,6 +1,6 @@
 """Logs by name, with their arguments."""
 
-import eth_abi
+from eth_abi.abi import decode
 from eth_abi.exceptions import DecodingError, ParseError
 
 from pipeline.names import Names
@@ -30,7 +30,7 @@ def _arguments(event: Signature, topics: list[str], data: str) -> dict[str, str]
     indexed = iter(topics[1:])
     try:
         types = [parameter.type for parameter in event.parameters if not parameter.indexed]
-        unindexed = iter(eth_abi.decode(types, bytes.fromhex(data[2:])))
+        unindexed = iter(decode(types, bytes.fromhex(data[2:])))
         values = [
             _from_topic(parameter.type, next(indexed)) if parameter.indexed else next(unindexed)
             for parameter in event.parameters
@@ -45,7 +45,7 @@ def _from_topic(type_: str, topic: str) -> object:
     # The topic of a string, an array or a struct is its hash.
     if type_ in ("string", "bytes") or type_.endswith(("]", ")")):
         return topic
-    return eth_abi.decode([type_], bytes.fromhex(topic[2:]))[0]
+    return decode([type_], bytes.fromhex(topic[2:]))[0]
 
 
 def _text(value: object) -> str:

@@ -2,12 +2,13 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import UsageError
@@ -17,6 +18,7 @@ from pipeline.queue.reader import Reader
 from pipeline.queue.results import QueueRow
 from pipeline.queue.rows import Stored, unpack
 from pipeline.teaching.likeness import Behaviours
+from pipeline.teaching.stakes import WATCH_COLUMN
 from storage import Store
 
 # Look-alikes are counted among this many best rows. More are read if those fill no page.
@@ -50,17 +52,20 @@ def read_queue(
         )
     reader = Reader(store, config, cursor.moment.journal_end if cursor else None)
     moment = cursor.moment if cursor else _now(store, filters, reader)
+    filters = replace(filters, label=filters.label and reader.lessons.spelling(filters.label))
     if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.muted):
         return []
     depth = max(_FIRST_DEPTH, n)
     while True:
         rows = best_rows(store, reader, filters, moment, depth)
-        groups = (g for g in _groups(rows, reader, filters) if not cursor or g.follows(cursor))
+        groups = (
+            g for g in _groups(store, rows, reader, filters) if not cursor or g.follows(cursor)
+        )
         page = list(islice(groups, n))
         if len(page) == n or rows.num_rows < depth or depth >= max(_LAST_DEPTH, 4 * n):
             break
         depth *= 4
-    stored = _whole_rows(store, page)
+    stored = _whole_rows(store, ((group.shard, group.seq) for group in page))
     return [
         _describe(group, found, reader, Cursor(moment, checksum, group.score, *place))
         for group in page
@@ -78,13 +83,13 @@ def _now(store: Store, filters: Filters, reader: Reader) -> Moment:
     return Moment(next_seqs, reader.journal_end, earliest)
 
 
-def _groups(rows: pa.Table, reader: Reader, filters: Filters) -> Iterator[_Group]:
+def _groups(store: Store, rows: pa.Table, reader: Reader, filters: Filters) -> Iterator[_Group]:
     """Each best row that is left takes its look-alikes, so reading deeper changes no leader."""
     if not rows.num_rows:
         return
     muted_by = reader.muted_by(rows)
     left = np.array([_is_shown(label, filters) for label in muted_by])
-    behaviours, chains = Behaviours.from_table(rows), rows["chain_id"].to_numpy()
+    behaviours, circles = Behaviours.from_table(rows), _circles(store, rows, reader)
     rank = 0
     for leader in np.flatnonzero(left).tolist():
         if not left[leader]:
@@ -92,11 +97,24 @@ def _groups(rows: pa.Table, reader: Reader, filters: Filters) -> Iterator[_Group
         rank, left[leader], folded = rank + 1, False, np.empty(0, np.int64)
         if filters.fold:
             alike = behaviours.alike(behaviours.take(np.array([leader])))[0]
-            folded = np.flatnonzero(alike & left & (chains == chains[leader]))
+            folded = np.flatnonzero(alike & left & (circles == circles[leader]))
             left[folded] = False
         score, shard, seq = (rows[name][leader].as_py() for name in ("score", "shard", "seq"))
         hashes = [rows["hash"][row].as_py() for row in folded[:_FOLDED_SHOWN].tolist()]
         yield _Group(rank, score, shard, seq, 1 + len(folded), hashes, muted_by[leader])
+
+
+def _circles(store: Store, rows: pa.Table, reader: Reader) -> NDArray[np.int64]:
+    """Number the rows that may fold together: of one chain, touching the same watched addresses."""
+    keys: list[tuple[object, ...]] = [(chain_id,) for chain_id in rows["chain_id"].to_pylist()]
+    watched = np.flatnonzero(rows[WATCH_COLUMN].to_numpy() > 0).tolist()
+    places = {(rows["shard"][at].as_py(), rows["seq"][at].as_py()): at for at in watched}
+    # With a single watch, there is no need to read which one a row touches.
+    stored = _whole_rows(store, places) if len(reader.watches) > 1 else {}
+    for place, at in places.items():
+        keys[at] += ("watched", *(reader.watches_on(stored[place]) if place in stored else ()))
+    numbers = {key: number for number, key in enumerate(set(keys))}
+    return np.array([numbers[key] for key in keys])
 
 
 def _is_shown(muted_by: str | None, filters: Filters) -> bool:
@@ -106,10 +124,10 @@ def _is_shown(muted_by: str | None, filters: Filters) -> bool:
     return muted_by is None or filters.label is not None
 
 
-def _whole_rows(store: Store, page: list[_Group]) -> dict[tuple[int, int], Stored]:
+def _whole_rows(store: Store, places: Iterable[tuple[int, int]]) -> dict[tuple[int, int], Stored]:
     seqs = defaultdict(list)
-    for group in page:
-        seqs[group.shard].append(group.seq)
+    for shard, seq in places:
+        seqs[shard].append(seq)
     return {
         (shard, stored.row["seq"]): stored
         for shard in seqs

@@ -57,7 +57,7 @@ class Reader:
 
     def read(self, stored: Stored) -> Reading:
         row = dict(stored.row)
-        watches = self._watches_on(stored)
+        watches = self.watches_on(stored)
         change = bool(watches) - (row.pop(WATCH_COLUMN, None) or 0.0)
         if change:
             row["score"] = score_of(max(evidence_of(row["score"]) + change * self.watch_points, 0))
@@ -91,7 +91,7 @@ class Reader:
     def _is_important(self, chain_id: int, tx_hash: str) -> bool:
         return (chain_id, tx_hash, IMPORTANT) in self.lessons.times
 
-    def _watches_on(self, stored: Stored) -> dict[str, Watch]:
+    def watches_on(self, stored: Stored) -> dict[str, Watch]:
         touched = stored.touches() if self.watches else set()
         here = (watch for watch in self.watches if watch.chain_id in (None, stored.row["chain_id"]))
         return {watch.address: watch for watch in here if watch.address in touched}

@@ -128,7 +128,7 @@ class _Account:
         routes = _routes(flows) if summed else [_Route(f, int(f.amount.raw), 1) for f in flows]
         shown = self._heaviest(routes) if summed else routes
         remark = f"{len(flows):,}, summed by route" if summed else "in order"
-        self._page.heading("Flows", f"{remark}; the number is the log's")
+        self._page.heading("Flows", f"{remark}; numbered by log")
         ends = [self._ends(route.first) for route in shown]
         payers, receivers = (max(len(pair[side]) for pair in ends) for side in (0, 1))
         digits = len(str(flows[-1].log or 0))

@@ -1,6 +1,6 @@
 """The labels and watches in force, folded from the journal."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -47,6 +47,7 @@ class Lessons:
     def __init__(self, controls: Iterable[Control] = ()) -> None:
         self._given: dict[tuple[int, str], dict[str, Lesson]] = defaultdict(dict)
         self.times: dict[tuple[int, str, str], int] = {}  # in the order given
+        self._counts: Counter[str] = Counter()
         for control in controls:
             self._apply(control.kind, control.body, int(control.time))
 
@@ -62,15 +63,21 @@ class Lessons:
     def of(self, chain_id: int, tx_hash: str) -> list[Lesson]:
         return list(self._given.get((chain_id, tx_hash), {}).values())
 
+    def spelling(self, name: str) -> str:
+        """Spell a name as the label in force that differs only in case, if there is one."""
+        return next((known for known in self._counts if known.lower() == name.lower()), name)
+
     def _apply(self, kind: str, body: dict[str, Any], time: int) -> None:
         if kind not in LABEL_KINDS:
             return
         given = self._given[body["chain_id"], body["hash"]]
         for name in [name for name in given if body.get("label") in (None, name)]:
             del self.times[given.pop(name).key]
+            self._counts -= Counter([name])
         if kind == "label":
             lesson = given[body["label"]] = msgspec.convert(body, Lesson)
             self.times[lesson.key] = time
+            self._counts[lesson.label] += 1
 
 
 def describe_labels(lessons: Lessons, chosen: list[Lesson]) -> list[Label]:

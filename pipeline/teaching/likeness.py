@@ -83,7 +83,7 @@ class Behaviours:
         same_callee = (others.callee[:, None] == self.callee) & (self.callee != NO_ADDRESS)
         bar = np.where(same_callee | (others.sender[:, None] == self.sender), SAME_ACTOR, ANYONE)
         bar[same_callee & (others._calls[:, None] == self._calls)] = SAME_FUNCTION
-        return shared >= either * bar
+        return np.asarray(shared >= either * bar)
 
     @cached_property
     def _calls(self) -> Keys:

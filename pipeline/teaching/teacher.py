@@ -1,5 +1,6 @@
 """Turns what a user asks into journal entries that need no look-up when they are applied."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ class Request:
 
 def label_name(text: str) -> str:
     """Tidy a label's name. The two verdicts are known in any case."""
-    name = " ".join(text.split())
+    name = " ".join(unicodedata.normalize("NFKC", text).split())
     return name.lower() if name.lower() in VERDICTS else name
 
 
@@ -114,7 +115,7 @@ def lesson_of(stored: Stored, names: Names, label: str = "") -> Lesson:
 def entries_for(request: Request, stored: Stored, lessons: Lessons, names: Names) -> list[Entry]:
     """List what to journal: nothing if the label stands already, and a verdict's feedback once."""
     lesson = msgspec.structs.replace(
-        lesson_of(stored, names, request.name),
+        lesson_of(stored, names, lessons.spelling(request.name)),
         note=request.note,
         mute=request.mute,
         author=request.author,

@@ -44,7 +44,8 @@ class TeachingVerbs(Access):
         self._controls(teacher.entries_for(request, stored, reader.lessons, reader.names))
         lessons = self._lessons()
         given = lessons.of(stored.row["chain_id"], stored.row["hash"])
-        return describe_labels(lessons, [one for one in given if one.label == request.name])[0]
+        name = lessons.spelling(request.name)
+        return describe_labels(lessons, [one for one in given if one.label == name])[0]
 
     def label_file(
         self,
@@ -80,7 +81,8 @@ class TeachingVerbs(Access):
 
     def labels(self, name: str | None = None, *, chain_id: int | None = None) -> list[Label]:
         """List the labels in force, newest first."""
-        lessons, name = self._lessons(), name and teacher.label_name(name)
+        lessons = self._lessons()
+        name = name and lessons.spelling(teacher.label_name(name))
         chosen = [
             lesson
             for lesson in reversed(lessons.all())

@@ -35,6 +35,16 @@ def test_a_label_is_listed_shown_and_undone(stocked, story, golem):
         stocked.unlabel(stolen)
 
 
+def test_a_name_keeps_its_first_spelling_while_it_is_in_use(stocked, story):
+    first, second = map(hash_of, story.bots[:2])
+    stocked.label(first, "MEV bot")
+    assert stocked.label(second, "mev ｂｏｔ").label == "MEV bot"
+    assert len(stocked.labels("mev bot")) == len(stocked.top(label="MEV BOT", fold=False)) == 2
+    stocked.unlabel(first, "mev bot")
+    stocked.unlabel(second)
+    assert stocked.label(first, "mev bot").label == "mev bot"
+
+
 def test_a_verdict_is_fed_back_once_and_replaces_its_opposite(stocked, story):
     for name in ("important", "Important", "boring"):
         stocked.label(hash_of(story.theft), name)

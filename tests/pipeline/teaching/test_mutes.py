@@ -117,6 +117,14 @@ def test_a_watch_raises_earlier_and_later_rows_alike_and_can_be_undone(stocked, 
         stocked.unwatch(TREASURY)
 
 
+def test_folding_never_hides_one_watched_address_behind_another(stocked):
+    stocked.ingest_records(at(9000, payment_to(receiver)) for receiver in (BOB, BOB, TREASURY))
+    for address in (BOB, TREASURY):
+        stocked.watch(address)
+    watched = {(*row.watched, row.count) for row in stocked.top() if row.watched}
+    assert watched == {(BOB, 2), (TREASURY, 2)}
+
+
 def test_a_watch_on_another_chain_raises_nothing(stocked):
     before = [(row.hash, row.score) for row in stocked.top()]
     stocked.watch(TREASURY, chain_id=10)
