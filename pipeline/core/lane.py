@@ -5,6 +5,7 @@ import ctypes
 import inspect
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -23,6 +24,23 @@ class RaisedError(Exception):
 
 class _Interrupted(BaseException):
     pass
+
+
+class _DaemonExecutor(ThreadPoolExecutor):
+    """For `asyncio.to_thread`. Python waits for a pool's threads at exit, even a hung one."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*args, **options))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future
 
 
 class Lane:
@@ -60,6 +78,7 @@ class Lane:
         with self._lock:
             if self._running is None or not self._running[1].is_alive():
                 loop = asyncio.new_event_loop()
+                loop.set_default_executor(_DaemonExecutor())
                 thread = threading.Thread(target=_serve, args=[loop], name=self._name, daemon=True)
                 thread.start()
                 self._running = loop, thread

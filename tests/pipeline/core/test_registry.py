@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import subprocess
 import sys
 import threading
 
@@ -122,3 +123,15 @@ def test_a_hung_hook_is_stopped_and_then_skipped(registry, failures, style):
         "extension a: on_end was skipped because it hung earlier",
     ]
     assert hanging.transform("on_system_prompt", "old") == "new"
+
+
+HUNG_IN_A_THREAD = """
+import asyncio, contextlib, time
+from pipeline.core.lane import HungError, Lane
+with contextlib.suppress(HungError):
+    Lane("test").call(asyncio.to_thread, time.sleep, 3600, seconds=0.5)
+"""
+
+
+def test_a_hook_hung_in_a_helper_thread_does_not_keep_the_process_alive():
+    assert subprocess.run([sys.executable, "-c", HUNG_IN_A_THREAD], timeout=60).returncode == 0

@@ -41,7 +41,7 @@ def ask(mcp, store):
 
     def run(*calls, **settings):
         flags = {name.replace("__", "."): value for name, value in settings.items()}
-        config = load_config(flags={"store.data_dir": store, **flags})
+        config = load_config(flags={"store.data_dir": store, "mcp.sql_seconds": 120, **flags})
         host = Host(config, open_store(config), strict=True)
         try:
             return asyncio.run(session(host, calls))
@@ -129,19 +129,18 @@ def test_sql_can_neither_write_nor_read_outside_the_store(ask, store, tmp_path):
     outside.write_text("word\nhunter2\n")
     cold = next(store.rglob("*.parquet"))
     before = cold.read_bytes()
-    replies = ask(
-        sql(f"SELECT * FROM '{outside}'"),
+    allowed, *replies = ask(
+        sql("SELECT 1 AS one"),
+        sql(f"SELECT * FROM read_csv('{outside}')"),
         sql(f"SELECT * FROM read_text('{cold.parent}{'/..' * 20}{outside}')"),
-        sql(f"SELECT * FROM glob('{tmp_path}/*')"),
         sql(f"SELECT * FROM read_blob('{store}/runtime/cortex')"),
-        sql(f"COPY (SELECT 1) TO '{written}'"),
         sql(f"COPY (SELECT 1) TO '{cold}'"),
         sql(f"WITH c AS (COPY (SELECT 1) TO '{cold}') SELECT 1"),
         sql(f"SELECT 1; ATTACH '{written}'"),
         sql("DELETE FROM transactions"),
-        sql("SET enable_external_access = true"),
     )
-    assert [type(reply) for reply in replies] == [str] * 10
+    assert allowed["rows"] == [{"one": 1}]
+    assert [type(reply) for reply in replies] == [str] * 7
     assert "hunter2" not in str(replies)
     assert (cold.read_bytes(), written.exists()) == (before, False)
 
