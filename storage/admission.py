@@ -78,7 +78,8 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     shown = note_keys != 0
     shown[list(heights.headers)] = True
     useful = shown | (np.diff(rows.tx_offsets) > 0)
-    useful[:1] |= bool(heights.reorg and (heights.changes or leaving.size))
+    useful[list(heights.speakers)] = True
+    useful[:1] |= bool(leaving.size)
     if not useful.all():
         rows = Batch(rows.records.filter(useful), rows.transactions, rows.logs)
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from storage.batch import Indices
 from storage.checked import CheckedFile, CheckedReader, write_checked
-from storage.disk import Disk
+from storage.disk import Chunk, Disk
 from storage.manifest import Part
 from storage.ranges import Ranges
 from storage.schema import conform, from_ipc, numbers, to_ipc, trace_columns
@@ -24,6 +24,7 @@ from storage.selection import Selection
 GROUP_ROWS = {"transactions": 4096, "logs": 8192}
 _OTHER_GROUP_ROWS = 16_384
 _GROUPS_AT_ONCE = 4
+_BYTES_AT_ONCE = 64 * 2**20
 _BEST_ONE_IN = 256
 _FEWEST_BEST = 16
 
@@ -60,21 +61,26 @@ def _options(schema: pa.Schema, group_rows: int) -> dict[str, Any]:
 
 
 def _whole_groups(tables: Iterable[pa.Table], group_rows: int) -> Iterator[pa.Table]:
+    """Cut tables anew into a few whole row groups each, or less if the rows are bulky."""
     waiting: list[pa.Table] = []
-    rows = 0
+    rows = size = 0
     for table in tables:
         waiting.append(table)
-        rows += table.num_rows
-        if rows >= group_rows * _GROUPS_AT_ONCE:
-            joined, whole = pa.concat_tables(waiting), rows - rows % group_rows
+        rows, size = rows + table.num_rows, size + table.get_total_buffer_size()
+        if rows >= group_rows * _GROUPS_AT_ONCE or size >= _BYTES_AT_ONCE:
+            joined, whole = pa.concat_tables(waiting), rows - rows % group_rows or rows
             yield joined[:whole]
-            waiting, rows = [joined[whole:]], rows - whole
+            waiting, rows, size = [joined[whole:]], rows - whole, 0
     if rows:
         yield pa.concat_tables(waiting)
 
 
 def highest(rows: pa.Table, count: int) -> pa.Table:
     """Keep the best scores, best first; of equals, the earliest."""
+    scores = numbers(rows["score"])
+    if len(scores) > count:
+        # Unlike `take`, `filter` does not first copy a table's chunks into one.
+        rows = rows.filter(scores >= np.partition(scores, -count)[-count])
     return rows.take(np.argsort(-numbers(rows["score"]), kind="stable")[:count])
 
 
@@ -93,7 +99,8 @@ def write_part(
 
     group_rows = GROUP_ROWS.get(table, _OTHER_GROUP_ROWS)
     keep_best = most_rows // _BEST_ONE_IN if table == "transactions" else 0
-    sink, writer, best, places = pa.BufferOutputStream(), None, [], []
+    sink, writer, places = pa.BufferOutputStream(), None, []
+    best: list[pa.Table] = []
     for rows in _whole_groups(tables, group_rows):
         writer = writer or pq.ParquetWriter(sink, rows.schema, **_options(rows.schema, group_rows))
         writer.write_table(rows, row_group_size=group_rows)
@@ -105,7 +112,11 @@ def write_part(
     writer.close()
     data = memoryview(sink.getvalue()).cast("B")
     footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
-    body = [data[:footer], bytes(-footer % 8), *(to_ipc(rows, "zstd") for rows in best)]
+    body: list[Chunk] = [
+        data[:footer],
+        bytes(-footer % 8),
+        *(to_ipc(rows, "zstd") for rows in best),
+    ]
     seal = write_checked(disk, path, body, data[footer:])
     seqs, blocks, times = np.concatenate(places, axis=1)
     return Part(

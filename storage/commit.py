@@ -1,6 +1,7 @@
 """Turning an admission into stored rows, and into changes of the manifest."""
 
 import time
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
@@ -9,11 +10,11 @@ import pyarrow.compute as pc
 
 from storage.admission import Admission, Plan
 from storage.alerts import AlertBook
-from storage.batch import LOG_SCHEMA, RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, RecordKind
+from storage.batch import LOG_SCHEMA, RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices, RecordKind
 from storage.heights import get_height, highest_block, put_height
 from storage.keys import NO_ROW, Pairs, pairs_of
 from storage.ledger import Edit
-from storage.manifest import Chain, Head, Segment
+from storage.manifest import Blob, Chain, Head, Segment
 from storage.ranges import Ranges
 from storage.schema import (
     FINGERPRINTS,
@@ -26,7 +27,8 @@ from storage.schema import (
     trace_columns,
 )
 from storage.shard import Snapshot
-from storage.twins import claims_of
+from storage.twins import claims_of, make_claims, update_claims
+from storage.values import Alert
 
 _PLACE = ("chain_id", "hash", "block_number", "block_hash", "block_time")
 
@@ -92,8 +94,13 @@ def _in_few_chunks(table: pa.Table) -> pa.Table:
 def open_segment(head: Head, number: int) -> Segment:
     """Give the segment that takes the next frame, starting one under `number` if need be."""
     if not head.segments or head.segments[-1].sealed_at is not None:
-        first = {"first_frame": head.next_frame, "first_seq": head.next_seq}
-        head.segments.append(Segment(number=number, opened_at=time.time(), **first))
+        segment = Segment(
+            number=number,
+            first_frame=head.next_frame,
+            first_seq=head.next_seq,
+            opened_at=time.time(),
+        )
+        head.segments.append(segment)
     return head.segments[-1]
 
 
@@ -130,8 +137,20 @@ def apply_heights(edit: Edit, plan: Plan, rows: Batch) -> None:
         edit.head.chains.setdefault(reorg.chain_id, Chain()).timestamp = top[1].timestamp
 
 
-def apply_frame(head: Head, segment: Segment, rows: Batch, size: int) -> None:
+def apply_returns(
+    edit: Edit, plan: Plan, rows: Batch, book: AlertBook, claims: Indices, stamp: int
+) -> None:
+    """Let transactions that were stored before hide their twins and take their alerts along."""
+    own = make_claims(edit.head.next_seq + plan.twins[:, 0], stamp, edit.shard, plan.twins[:, 1])
+    if len(own) or len(claims):
+        update_claims(edit.catalog, edit.shard, np.concatenate([own, claims]), Ranges())
+    if plan.returning.any():
+        book.follow(rows.transactions.select(_PLACE).filter(plan.returning))
+
+
+def apply_frame(head: Head, segment_number: int, rows: Batch, size: int) -> None:
     """Move the log's end, and the counts with it."""
+    segment = open_segment(head, segment_number)
     kinds, chains = numbers(rows.records["kind"]), numbers(rows.records["chain_id"])
     shown, times = numbers(rows.records["seq"]) >= 0, numbers(rows.records["timestamp"])
     mined = (kinds == RecordKind.BLOCK) | (kinds == RecordKind.LOOSE)
@@ -150,3 +169,17 @@ def apply_frame(head: Head, segment: Segment, rows: Batch, size: int) -> None:
     segment.rows += rows.transactions.num_rows
     segment.frames += 1
     segment.end += size
+
+
+def apply_state(
+    edit: Edit,
+    book: AlertBook,
+    alerts: Iterable[Alert],
+    offsets: Mapping[str, int] | None,
+    checkpoint: Blob | None,
+) -> None:
+    for alert in alerts:
+        book.raise_alert(alert)
+    edit.head.offsets.update({name: int(offset) for name, offset in (offsets or {}).items()})
+    if checkpoint:
+        edit.head.checkpoint, edit.head.checkpoint_frame = checkpoint, edit.head.next_frame

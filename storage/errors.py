@@ -35,6 +35,8 @@ class DamageError(StorageError):
     def remedy(self) -> str:
         if self.path.suffix == ".keys":
             return "Run `golem reindex` to rebuild it from the rows."
+        if self.path.suffix == ".sql":
+            return "Run `golem compact` to write it again; only stock DuckDB reads it."
         return "Restore the store from a backup, or ingest its sources into an empty directory."
 
     def __str__(self) -> str:

@@ -83,6 +83,7 @@ class HeightPlan:
     changes: dict[Place, Height | None] = field(default_factory=dict)
     headers: dict[int, Place] = field(default_factory=dict)  # records to be stored in `blocks`
     enriched: dict[int, int] = field(default_factory=dict)  # record -> the header it supersedes
+    speakers: set[int] = field(default_factory=set)  # the records that make the changes
     reorg: Reorg | None = None
     stale: str | None = None  # the whole block that these loose transactions contradict
 
@@ -138,6 +139,7 @@ def _plan_conflict(
         plan.reorg = Reorg(chain_id, (min(number + 1, LARGEST), LARGEST))
         above = heights_between(entries, chain_id, number + 1, LARGEST, loose=True)
         plan.changes = {(chain_id, height): None for height, _ in above}
+        plan.speakers = {0} if plan.changes else set()
     elif held.seq is not None and arriving.seq is None:
         plan.stale = held.block_hash
     else:
@@ -164,4 +166,7 @@ def _plan_agreement(
         plan.changes[place] = Height(named, -1, arriving.facts | held.facts, timestamp)
     elif arriving.block_hash and not held.block_hash:
         plan.changes[place] = msgspec.structs.replace(held, block_hash=arriving.block_hash)
+    else:
+        return True
+    plan.speakers.add(record)
     return True

@@ -3,6 +3,7 @@
 Entry:  key -> crc32 of key and value, u32 little-endian | value
 """
 
+import mmap
 import os
 import threading
 import weakref
@@ -13,11 +14,14 @@ from typing import NamedTuple
 from zlib import crc32
 
 import lmdb
+import lmdb.verify
 
 from storage.errors import DamageError, DiskError, MissingFileError
 
 # Address space only; growing a map would break the other processes' transactions.
 _MAP_BYTES = 64 * 2**30
+_QUICK_CHECK_BYTES = 512 * 2**10  # a larger file's pages are walked only by `verify`
+_COMMIT = b"commit"
 _DAMAGE = (
     lmdb.CorruptedError,
     lmdb.InvalidError,
@@ -35,8 +39,8 @@ class Entries:
         self.path = path
         self._transaction = transaction
 
-    def _unseal(self, key: bytes, sealed: bytes) -> bytes:
-        value = sealed[4:]
+    def _unseal(self, key: bytes | memoryview, sealed: bytes | memoryview) -> bytes:
+        value = bytes(sealed[4:])
         if sealed[:4] != crc32(value, crc32(key)).to_bytes(4, "little"):
             raise DamageError(self.path, f"the entry {key[:40]!r} fails its checksum")
         return value
@@ -67,7 +71,7 @@ class Entries:
         cursor = self._transaction.cursor()
         if cursor.set_range(prefix + start):
             for key, sealed in cursor:
-                value = self._unseal(bytes(key), bytes(sealed))
+                value = self._unseal(key, sealed)
                 if key[: len(prefix)] != prefix:
                     return
                 yield bytes(key[len(prefix) :]), value
@@ -113,6 +117,11 @@ class Hot:
                 _shared[_identity(path)] = shared
             shared.users.add(self)
         self._environment = shared.environment
+        # LMDB's first pages have no checksum, and a damaged one can lead to an earlier commit.
+        with _translated(path), self._environment.begin() as transaction:
+            marked = Entries(path, transaction).get(_COMMIT)
+            if marked and int.from_bytes(marked) != transaction.id():
+                raise DamageError(path, "its first pages do not lead to its last commit")
 
     @contextmanager
     def read(self) -> Iterator[Entries]:
@@ -123,7 +132,9 @@ class Hot:
     def write(self) -> Iterator[Entries]:
         """Commit and sync all changes on leaving, or none."""
         with _translated(self.path), self._environment.begin(write=True) as transaction:
-            yield Entries(self.path, transaction)
+            entries = Entries(self.path, transaction)
+            yield entries
+            entries.put(_COMMIT, transaction.id().to_bytes(8))
 
     def clear_dead_readers(self) -> None:
         """Release the pages that killed readers still pin."""
@@ -152,7 +163,33 @@ def _close_unused() -> None:
             _shared.pop(identity).environment.close()
 
 
+def check_pages(path: Path) -> None:
+    """Walk LMDB's pages without LMDB, which a damaged page can crash.
+
+    The walk needs the file at rest, so it finds nothing if a commit lands meanwhile.
+    """
+
+    def first_pages() -> bytes:
+        with path.open("rb") as file:
+            return file.read(2 * mmap.PAGESIZE)
+
+    if not path.exists():
+        raise MissingFileError(path)
+    try:
+        before = first_pages()
+        try:
+            findings = lmdb.verify.verify(str(path), subdir=False)  # type: ignore[no-untyped-call]
+        except lmdb.verify.VerifyError as error:
+            findings = [str(error)]
+        if findings and first_pages() == before:
+            raise DamageError(path, f"LMDB's pages are unsound ({findings[0]})")
+    except OSError as error:
+        raise DiskError(f"Cannot read {path}: {error.strerror}.") from error
+
+
 def _open(path: Path, create: bool) -> lmdb.Environment:
+    if not create and path.stat().st_size <= _QUICK_CHECK_BYTES:
+        check_pages(path)
     writable = create or os.access(path, os.W_OK)
     environment = lmdb.open(
         str(path),

@@ -16,6 +16,7 @@ from storage.shard import shard_folder
 
 FORMAT_VERSION = 1
 MOST_SHARDS = 256
+JOURNAL_FILE = "journal.mdb"
 
 
 class Layout(msgspec.Struct, frozen=True, kw_only=True):
@@ -93,8 +94,8 @@ def create_store(root: Path, disk: Disk, layout: Layout, encoder_version: int) -
         for number in range(layout.shards):
             _create_shard(root, disk, number, encoder_version)
         with writing(root):
-            Hot(root / "journal.mdb", create=True)
-            disk.sync(root / "journal.mdb")
+            Hot(root / JOURNAL_FILE, create=True)
+            disk.sync(root / JOURNAL_FILE)
         disk.put(root / "store.json", [msgspec.json.format(msgspec.json.encode(layout)), b"\n"])
     finally:
         os.close(folder)

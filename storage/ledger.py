@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +14,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from storage.disk import UNFINISHED, Disk, writing
-from storage.errors import ShardBusyError, StorageError
+from storage.errors import DiskError, ShardBusyError, StorageError
 from storage.hot import Entries
 from storage.manifest import Catalog, load_catalog, load_head, save
 from storage.ranges import Ranges
 from storage.schema import ROW_TABLES, numbers
-from storage.shard import Shard
+from storage.shard import Shard, Snapshot
+from storage.sql.stock import publish_views
 from storage.twins import NO_CLAIMS, update_claims
 from storage.warm import check_frames
 
@@ -71,9 +72,15 @@ class Ledger:
     """Holds a shard's file lock from creation until `close`."""
 
     def __init__(
-        self, shard: Shard, disk: Disk, wait: float | None, on_wait: Callable[[str], None] | None
+        self,
+        everyone: Sequence[Shard],
+        number: int,
+        disk: Disk,
+        wait: float | None,
+        on_wait: Callable[[str], None] | None,
     ) -> None:
-        self.shard = shard
+        self.everyone = everyone
+        self.shard = shard = everyone[number]
         self.disk = disk
         self.mutex = threading.RLock()
         self._lock: int | None = _take_lock(shard.path / "writer.lock", wait, on_wait)
@@ -101,8 +108,11 @@ class Ledger:
                 edit.head.next_file = self.new_number()
                 save(entries, edit.head, edit.catalog if edit.touches_catalog else None)
 
+    def publish(self) -> None:
+        publish_views(self.everyone, self.disk, self.shard.number)
+
     def recover(self) -> None:
-        """Check the warm log and cut it back to its committed end."""
+        """Check the warm log, cut it back to its committed end, and clear up after a crash."""
         self.shard.hot.clear_dead_readers()
         self.shard.release()
         snapshot = self.shard.snapshot()
@@ -113,10 +123,16 @@ class Ledger:
             with writing(path):
                 if path.stat().st_size > segment.end:
                     self.disk.write(path, segment.end, [])
+        # A full disk must not stop the sweep that makes room, nor a prune after it.
+        with suppress(DiskError):
+            self.publish()
+        self._sweep(snapshot)
 
-    def sweep(self) -> None:
-        """Delete this shard's files that the manifest does not list. None may be in the making."""
-        shard, snapshot = self.shard, self.shard.snapshot()
+    def _sweep(self, snapshot: Snapshot) -> None:
+        """Delete this shard's files that the manifest does not list."""
+        shard = self.shard
+        if not snapshot.whole:
+            return  # an unlisted file may be all that is left of a missing one's rows
         listed = {file.path for file in snapshot.checked_files()}
         listed |= {file.path for file in snapshot.warm.values()}
         own = [path for name in ("warm", "keys", "state") for path in shard.path.glob(f"{name}/*")]
@@ -133,6 +149,7 @@ class Ledger:
                 fcntl.flock(self._lock, fcntl.LOCK_UN)
                 os.close(self._lock)
                 self._lock = None
+                self.shard.release()
 
 
 def _take_lock(path: Path, wait: float | None, on_wait: Callable[[str], None] | None) -> int:

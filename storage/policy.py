@@ -16,9 +16,9 @@ LARGE_ROWS = 64_000
 MERGE_WIDTH = 8
 
 
-def is_full(segment: Segment, warm_seconds: float, now: float) -> bool:
+def _is_full(segment: Segment, warm_seconds: float, now: float) -> bool:
     span = max((newest - oldest for oldest, newest in segment.times.values()), default=0)
-    age = now - segment.opened_at
+    age = max(now - segment.opened_at, 0)
     return (
         segment.rows >= SEGMENT_ROWS
         or segment.end >= SEGMENT_BYTES
@@ -27,6 +27,15 @@ def is_full(segment: Segment, warm_seconds: float, now: float) -> bool:
         or (span >= warm_seconds and age >= SETTLE_SECONDS)
         or (span >= SPARSE_WINDOWS * warm_seconds and segment.rows >= SPARSE_ROWS)
     )
+
+
+def seal_if_full(head: Head, warm_seconds: float, now: float) -> bool:
+    """End the open segment if it is due, as it always is with a window of 0."""
+    for segment in head.segments[-1:]:
+        if segment.sealed_at is None and _is_full(segment, warm_seconds, now):
+            segment.sealed_at = now
+            return True
+    return False
 
 
 def is_covered(head: Head, segment: Segment) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,9 @@ from storage.ranges import Mask, Ranges
 from storage.schema import ROW_TABLES, numbers
 from storage.selection import Selection
 from storage.shard import Snapshot
+
+if TYPE_CHECKING:
+    from storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,33 @@ def _older(rows: pa.Table, cutoff: float) -> Mask:
     return older
 
 
-def choose(snapshot: Snapshot, chain_id: int, cutoff: float, precious: Collection[str]) -> Pruning:
-    """Pick what is older than `cutoff`, but for alerted rows and the `precious` hashes."""
+def choose(store: "Store", snapshot: Snapshot, keep_seconds: float) -> list[Pruning]:
+    """Pick, for each chain of a shard, what is too old and neither labelled nor alerted."""
+    precious = [(label["chain_id"], label["hash"]) for label in store.labels()]
+    precious += [(alert.chain_id, alert.hash) for alert in store.alerts() if alert.hash]
+    return [
+        _choose(
+            snapshot,
+            chain_id,
+            _newest(store, chain_id) - keep_seconds,
+            [name for chain, name in precious if chain in (None, chain_id)],
+        )
+        for chain_id in snapshot.head.chains
+    ]
+
+
+def _newest(store: "Store", chain_id: int) -> int:
+    """Ask the live rows: a retracted one with a wild time must not doom all the others."""
+    times = (
+        int(numbers(rows["block_time"].cast(pa.int64())).max())
+        for snapshot in store.snapshots()
+        for table in ("transactions", "blocks")
+        for rows in snapshot.read(table, ["block_time"], Selection(chain_id=chain_id))
+    )
+    return max(times, default=0) // 1000
+
+
+def _choose(snapshot: Snapshot, chain_id: int, cutoff: float, precious: Collection[str]) -> Pruning:
     selection, hashes = Selection(chain_id=chain_id), pa.array(list(precious), pa.string())
     dead, headers, occupied, below = Ranges(), Ranges(), Ranges(), 0
     columns = ["seq", "block_number", "block_time"]

@@ -17,7 +17,14 @@ from storage.errors import IncompatibleStoreError
 from storage.heights import heights_between
 from storage.hot import Hot
 from storage.journal import Journal
-from storage.layout import Layout, create_store, layout_stamp, read_layout, requested_layout
+from storage.layout import (
+    JOURNAL_FILE,
+    Layout,
+    create_store,
+    layout_stamp,
+    read_layout,
+    requested_layout,
+)
 from storage.schema import schema_of
 from storage.selection import LARGEST, Selection
 from storage.shard import Shard, Snapshot, shard_folder
@@ -123,7 +130,7 @@ class Store:
     def _open_journal(self, create: bool) -> Hot | None:
         if not self._open(create):
             return None
-        hot = self._journal_file = self._journal_file or Hot(self.path / "journal.mdb")
+        hot = self._journal_file = self._journal_file or Hot(self.path / JOURNAL_FILE)
         return hot
 
     def shard_path(self, shard: int) -> Path:

@@ -10,13 +10,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from storage.batch import Indices
-from storage.keys import Keys
 from storage.manifest import Catalog
 from storage.ranges import Ranges
-from storage.schema import numbers
 from storage.shard import Snapshot
 
 NO_CLAIMS: Indices = np.empty((0, 4), np.int64)
@@ -33,15 +30,7 @@ def make_claims(seqs: Indices, stamp: int, shard: int, hidden: Indices) -> Indic
 def update_claims(catalog: Catalog, shard: int, added: Indices, dead: Ranges) -> None:
     claims = np.concatenate([claims_of(catalog), added])
     ended = dead.holds(claims[:, 0]) | ((claims[:, 2] == shard) & dead.holds(claims[:, 3]))
-    catalog.claims = claims[~ended].astype("<i8").tobytes()
-
-
-def claims_against(sibling: Snapshot, rows: pa.Table, keys: Keys | None, stamp: int) -> Indices:
-    """Claim the rows of another shard that hold the same transactions as `rows`."""
-    asked, found = sibling.locate(rows["hash"], ["chain_id"], keys)
-    same = numbers(found["chain_id"]) == numbers(rows["chain_id"])[asked]
-    seqs = numbers(rows["seq"])[asked[same]]
-    return make_claims(seqs, stamp, sibling.shard.number, numbers(found["seq"])[same])
+    catalog.claims = np.unique(claims[~ended], axis=0).astype("<i8").tobytes()
 
 
 def hide_twins(snapshots: Sequence[Snapshot]) -> list[Snapshot]:

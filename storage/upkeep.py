@@ -1,4 +1,4 @@
-"""Moving rows from warm to cold, and merging files.
+"""The steps that replace files: archiving a segment, merging Parquet files, merging keys.
 
 Every step is the same: 1. write and sync new files, 2. swap them in the manifest,
 3. rewrite `views.sql`, 4. delete the old files. Commits may go on meanwhile.
@@ -30,17 +30,13 @@ from storage.shard import Snapshot
 
 Fingerprinter = Callable[[Batch], pa.Table]
 
-# A stock DuckDB that read `views.sql` just before a background merge still finds its files.
-GRACE_SECONDS = 30.0
-
 
 class Upkeep:
     """The steps of one writer. The caller runs one at a time."""
 
-    def __init__(self, ledger: Ledger, publish: Callable[[], None]) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._shard = ledger.shard
-        self._publish = publish
         self._written: list[Path] = []
         self._retired: list[tuple[float, Path]] = []
 
@@ -127,7 +123,7 @@ class Upkeep:
             yield edit
             edit.catalog.parts.sort(key=policy.part_order)
         crash_point(f"{step}.committed")
-        self._publish()
+        self._ledger.publish()
         crash_point(f"{step}.published")
 
     def _write_part(

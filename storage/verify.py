@@ -1,9 +1,7 @@
 """Reading a whole store to prove that it holds every transaction exactly once."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,13 +11,15 @@ import numpy as np
 from storage.alerts import ALERT, OUTBOX
 from storage.errors import DamageError
 from storage.heights import heights_between
+from storage.hot import check_pages
 from storage.keys import NO_ROW, hash_keys
+from storage.layout import JOURNAL_FILE
 from storage.manifest import Segment, load_head
 from storage.ranges import Ranges
 from storage.schema import numbers
 from storage.selection import LARGEST, Selection
 from storage.shard import Shard, Snapshot
-from storage.sql.stock import current_views
+from storage.sql.stock import missing_files
 from storage.values import Problem
 from storage.warm import check_frames
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from storage.store import Store
 
 _ATTEMPTS = 5
-_PAUSE_SECONDS = 0.05
 
 
 def verify(store: "Store") -> list[Problem]:
@@ -40,7 +39,8 @@ def verify(store: "Store") -> list[Problem]:
         except DamageError as error:
             problems.append(Problem(str(error.path), error.problem, error.remedy))
 
-    attempt(lambda: (store.journal.read(), store.journal.recorded_gaps()))
+    if store.exists:
+        attempt(partial(_check_journal, store))
     for shard in store.open_shards():
         shard.release()
         attempt(partial(_check_entries, shard))
@@ -58,10 +58,18 @@ def verify(store: "Store") -> list[Problem]:
         attempt(partial(_check_counts, snapshot))
         attempt(partial(_check_heights, snapshot.shard))
         attempt(partial(_check_keys, snapshot, snapshots))
-    return [*problems, *_check_views(store)]
+    attempt(partial(_check_views, store))
+    return problems
+
+
+def _check_journal(store: "Store") -> None:
+    check_pages(store.path / JOURNAL_FILE)
+    store.journal.read()
+    store.journal.recorded_gaps()
 
 
 def _check_entries(shard: Shard) -> None:
+    check_pages(shard.hot.path)
     with shard.hot.read() as entries:
         head = load_head(entries)
         kinds = Counter(key[:1] for key, _ in entries.items(b""))
@@ -87,9 +95,9 @@ def _check_counts(snapshot: Snapshot) -> None:
         logs = sum(int(numbers(rows["log_count"], 0).sum()) for rows in tables)
         expected += [("transactions", chain_id, chain.transactions), ("logs", chain_id, logs)]
         expected += [("blocks", chain_id, chain.blocks)]
-    for table, chain_id, wanted in expected:
-        if (found := count(table, chain_id)) != wanted:
-            of_chain = "" if chain_id is None else f" of chain {chain_id}"
+    for table, owner, wanted in expected:
+        if (found := count(table, owner)) != wanted:
+            of_chain = "" if owner is None else f" of chain {owner}"
             problem = f"it counts {wanted:,} {table}{of_chain}, but the files hold {found:,}"
             raise DamageError(snapshot.shard.hot.path, problem)
 
@@ -132,15 +140,10 @@ def _check_keys(snapshot: Snapshot, everyone: Sequence[Snapshot]) -> None:
                 raise DamageError(snapshot.shard.hot.path, problem)
 
 
-def _check_views(store: "Store") -> list[Problem]:
-    path, shards = store.path / "cold" / "views.sql", store.open_shards()
-    if not any(shard.head().next_frame for shard in shards):
-        return []
-    # A live writer rewrites the file just after each change of its manifest.
-    for attempt in range(_ATTEMPTS):
-        time.sleep(attempt * _PAUSE_SECONDS)
-        with suppress(FileNotFoundError):
-            if path.read_bytes() == current_views(shards):
-                return []
-    remedy = "Run `golem compact`, which rewrites it. Only stock DuckDB reads this file."
-    return [Problem(str(path), "it does not list the files as they are now", remedy)]
+def _check_views(store: "Store") -> None:
+    if not any(shard.head().next_frame for shard in store.open_shards()):
+        return
+    path = store.path / "cold" / "views.sql"
+    # A live writer deletes a file only after it has left the views, so a second look settles it.
+    if lost := set(missing_files(path)) & set(missing_files(path)):
+        raise DamageError(path, f"it lists {min(lost)}, which is gone")

@@ -82,7 +82,7 @@ def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs) -> list[Chun
     packed = msgspec.msgpack.encode(header)
     checksum = crc32(packed, crc32(len(packed).to_bytes(4, "little")))
     chunks: list[Chunk] = [_PREFIX.pack(checksum, len(packed))]
-    for data in (packed, *sections.values()):
+    for data in (memoryview(packed), *sections.values()):
         chunks += [data, _padding(len(data))]
     return chunks
 

@@ -134,7 +134,8 @@ class Session:
         return f"tiers.{name}"
 
     def _table(self, table: str) -> str:
-        snapshots, extra = self._snapshots, []
+        snapshots = self._snapshots
+        extra: list[str] = []
         if self._private:
             extra += views.PRIVATE_COLUMNS.get(table, ())
             if table == "transactions":
@@ -148,7 +149,7 @@ class Session:
         return views.table_view(table, selects, extra)
 
     def _locator(self, snapshot: Snapshot) -> Callable[[Part], str]:
-        return lambda part: self._files.add(snapshot.cold[part.number])
+        return lambda part: views.quote(self._files.add(snapshot.cold[part.number]))
 
 
 def _query_error(error: Exception) -> QueryError:

@@ -8,13 +8,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
 from storage.checked import CheckedFile, CheckedReader
 from storage.errors import StorageError
 from storage.schema import numbers, schema_of
-from storage.selection import Selection
+from storage.selection import EVERYTHING, Selection
 from storage.shard import Snapshot
 
 PROTOCOL = "golem"
@@ -103,17 +104,16 @@ class WarmTable(ds.InMemoryDataset):  # type: ignore[misc]
             raise
 
     def _read(self, snapshot: Snapshot, columns: list[str], condition: Any) -> Iterator[pa.Table]:
+        table, selection = self._table, EVERYTHING
         if condition is None:
-            yield from snapshot.read(self._table, columns)
+            yield from snapshot.read(table, columns)
             return
         # An expression does not list its columns, but it prints them.
         words = set(re.findall(r"\w+", str(condition)))
         tested = [name for name in self.schema.names if name in words or not name.isidentifier()]
-        for rows in snapshot.read(self._table, [*tested, "seq"]):
-            rows = rows.filter(condition)
-            if rows.num_rows and not set(columns) <= set(rows.schema.names):
-                passed = Selection(seqs=numbers(rows["seq"]))
-                wider = snapshot.read(self._table, [*columns, *tested], passed)
-                rows = pa.concat_tables(wider).filter(condition)
-            if rows.num_rows:
-                yield rows.select(columns)
+        if not set(columns) <= {*tested, "seq"}:
+            passing = (rows.filter(condition) for rows in snapshot.read(table, [*tested, "seq"]))
+            seqs = np.concatenate([np.empty(0, np.int64), *(numbers(t["seq"]) for t in passing)])
+            selection = Selection(seqs=seqs)
+        for rows in snapshot.read(table, [*columns, *tested], selection):
+            yield rows.filter(condition).select(columns)

@@ -1,18 +1,25 @@
 """`cold/views.sql`: the exact route to the cold tier for a stock DuckDB."""
 
 import glob
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
+from zlib import crc32
 
+from storage.cold import part_name
 from storage.disk import Disk
+from storage.errors import DamageError, MissingFileError
 from storage.manifest import Head, Part
 from storage.shard import Shard, Snapshot
 from storage.sql import views
 from storage.twins import hide_twins
 
-_PREAMBLE = """-- Views over Golem's cold tier, written by Golem whenever its files change.
--- Use them with:  duckdb -init views.sql   If a file is gone, read this one again.
+_PREAMBLE = """-- Views over Golem's cold tier, rewritten whenever its files change: duckdb -init views.sql
+-- If this folder is mounted or copied elsewhere:  SET VARIABLE golem_cold = '/its/path';
+CREATE OR REPLACE MACRO golem_file(name) AS coalesce(getvariable('golem_cold'), {}) || '/' || name;
 """
+_LISTED_FILE = re.compile(rb"golem_file\('([^']+)'\)")
 
 
 def pruned_floors(heads: Iterable[Head]) -> dict[int, int]:
@@ -25,7 +32,26 @@ def pruned_floors(heads: Iterable[Head]) -> dict[int, int]:
 
 
 def _locator(shard: Shard) -> Callable[[Part], str]:
-    return lambda part: glob.escape(str(shard.part_path(part)))
+    def locate(part: Part) -> str:
+        return f"golem_file('{part_name(shard.number, part.table, part.chain_id, part.number)}')"
+
+    return locate
+
+
+def _with_checksum(text: bytes) -> bytes:
+    return text + b"-- crc32 %08x\n" % crc32(text)
+
+
+def missing_files(path: Path) -> list[str]:
+    """List what a `views.sql` names in vain; raise if it is damaged itself."""
+    try:
+        text = path.read_bytes()
+    except FileNotFoundError:
+        raise MissingFileError(path) from None
+    if text != _with_checksum(text[: -len(_with_checksum(b""))]):
+        raise DamageError(path, "it fails its checksum")
+    names = (name.decode() for name in _LISTED_FILE.findall(text))
+    return [name for name in names if not (path.parent / name).exists()]
 
 
 def views_text(snapshots: Sequence[Snapshot]) -> bytes:
@@ -38,12 +64,9 @@ def views_text(snapshots: Sequence[Snapshot]) -> bytes:
     bodies["protocol_blocks"] = views.PROTOCOL_BLOCKS
     floors = pruned_floors(snapshot.head for snapshot in snapshots)
     bodies["gaps"] = views.gaps_view(floors, views.NO_RECORDED_GAPS)
-    text = "\n".join([_PREAMBLE, *(views.create_view(*each) for each in bodies.items())])
-    return text.encode(errors="surrogateescape")
-
-
-def current_views(shards: Sequence[Shard]) -> bytes:
-    return views_text(hide_twins([shard.snapshot() for shard in shards]))
+    preamble = _PREAMBLE.format(views.quote(glob.escape(str(snapshots[0].shard.cold))))
+    text = "\n".join([preamble, *(views.create_view(*each) for each in bodies.items())])
+    return _with_checksum(text.encode(errors="replace"))
 
 
 def publish_views(shards: Sequence[Shard], disk: Disk, writer: int) -> None:
@@ -55,7 +78,7 @@ def publish_views(shards: Sequence[Shard], disk: Disk, writer: int) -> None:
     path = shards[writer].cold / "views.sql"
     with shards[writer].publishing:
         while True:
-            text = current_views(shards)
+            text = views_text(hide_twins([shard.snapshot() for shard in shards]))
             with suppress(OSError):
                 if path.read_bytes() == text:
                     return

@@ -137,7 +137,7 @@ def _alive(dead: Ranges) -> str:
 def cold_selects(
     table: str, shards: Iterable[tuple[Sequence[Part], Ranges, Callable[[Part], str]]]
 ) -> list[str]:
-    """Read a table's live rows, given each shard's parts, hidden rows and way to name a file.
+    """Read a table's live rows, given each shard's parts, hidden rows and SQL for a file's name.
 
     Files with the same columns and no dead rows share one scan.
     """
@@ -155,7 +155,7 @@ def cold_selects(
 
 
 def _scan(files: Sequence[str]) -> str:
-    listed = ",\n        ".join(map(quote, files))
+    listed = ",\n        ".join(files)
     return f"FROM read_parquet([\n        {listed}], hive_partitioning = false)"
 
 

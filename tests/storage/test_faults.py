@@ -216,10 +216,12 @@ def test_flipped_bytes_in_the_hot_tier_never_give_wrong_answers(forks, sound, tm
     rig.open_store(path).writer(0).close()
     forks.warm_up(jobs.read_all, path)
     right, original = path.with_suffix(".seen").read_text(), (path / name).read_bytes()
-    # LMDB's first two pages say which commit is the last; see the storage page of the manual.
-    used = [at for at, byte in enumerate(original) if byte and (at >= 8192 or name == "store.json")]
+    used = [position for position, byte in enumerate(original) if byte]
+    page_headers = [position for position in used if position > 8192 and position % 4096 < 40]
+    chance = random.Random(1)
+    positions = [*chance.sample(used, 15), *chance.sample(page_headers, min(len(page_headers), 15))]
     statuses = set()
-    for position in random.Random(1).sample(used, 20):
+    for position in positions:
         flip(path / name, position)
         statuses.add(status := forks.run(jobs.read_all, path))
         if status == jobs.REFUSED:
@@ -230,7 +232,7 @@ def test_flipped_bytes_in_the_hot_tier_never_give_wrong_answers(forks, sound, tm
     assert jobs.REFUSED in statuses
 
 
-def test_stale_views_are_reported_and_mended_by_the_next_writer(store, driver):
+def test_damaged_views_are_reported_and_written_again(store, driver):
     driver.feed(rig.block(1))
     driver.compact()
     flip(store.path / "cold/views.sql", 300)

@@ -147,7 +147,8 @@ class StoreMachine(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            query = """SELECT chain_id, hash, block_number, block_hash, coalesce(log_count, -1), score,
+            query = """
+                SELECT chain_id, hash, block_number, block_hash, coalesce(log_count, -1), score,
                     (SELECT count(*) FROM logs WHERE tx_hash = hash AND logs.chain_id = t.chain_id)
                 FROM transactions t ORDER BY ALL"""
             expected = [(*row, max(row[4], 0)) for row in self.model.shown()]

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 from storage import Alert, Counts, alerts, faults, orphans
@@ -95,22 +97,27 @@ def test_a_transaction_mined_again_shows_once(tmp_path, spread, heights):
         assert names(store) == [("x", old)]
 
 
-def test_two_shards_that_race_for_one_transaction_show_it_once(tmp_path):
-    store = rig.open_store(tmp_path, spread=2)
-    with Driver(store) as driver:
-        rivals = [block(2, ["x"])]
-        original = driver.writers[store.shard_of(1, 1)[0]]._sibling_claims
+@pytest.mark.parametrize("crash", [False, True])
+def test_two_shards_that_race_for_one_transaction_show_it_once(tmp_path, crash):
+    store, rivals = rig.open_store(tmp_path, spread=2), [block(2, ["x"])]
 
-        def then_race(*arguments):
-            claims = original(*arguments)
-            if rivals:
-                driver.feed(rivals.pop())
-            return claims
+    def interfere(point):
+        if point == "commit.log_synced" and rivals:
+            faults.arm(None)
+            driver.feed(rivals.pop())
+            faults.arm(interfere)
+        if point == "commit.committed" and crash:
+            raise InterruptedError
 
-        driver.writers[store.shard_of(1, 1)[0]]._sibling_claims = then_race
-        driver.feed(block(1, ["x"]))
-        assert not rivals
-        assert len(names(store)) == 1
+    with Driver(store) as driver, suppress(InterruptedError):
+        faults.arm(interfere)
+        try:
+            driver.feed(block(1, ["x"]))
+        finally:
+            faults.arm(None)
+    if crash:
+        Driver(store).close()
+    assert (store.heads()[1].blocks, len(names(store))) == (2, 1)
 
 
 def test_an_alert_follows_its_transaction_to_another_block(store, driver):

@@ -64,7 +64,7 @@ def test_another_layout_or_a_newer_encoder_is_refused(tmp_path, options, message
 
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "store.json").write_text(json.dumps({"format_version": 2, "novel": True}))
-    with pytest.raises(IncompatibleStoreError, match="format 2.*Upgrade"):
+    with pytest.raises(IncompatibleStoreError, match=r"format 2.*Upgrade"):
         open_store(tmp_path)
 
 

@@ -93,6 +93,11 @@ def test_prune_keeps_recent_labelled_and_alerted_rows(store, driver, settle):
     assert driver.feed(block(1)) == Counts(new=2, blocks=1)
 
 
+def test_prune_counts_back_from_what_is_still_stored(store, driver):
+    driver.feed(loose("x", 1), loose("wild", 10**7), rig.retract(1))
+    assert (driver.prune(60), names(store)) == (0, [("x", 1)])
+
+
 def test_an_older_encoder_is_readable_and_rewritten_from_its_rows(store, driver):
     driver.feed(block(1, logs=2), block(2, logs=None))
     driver.compact()

@@ -55,6 +55,18 @@ def test_a_transaction_reads_as_it_was_written(store, driver, settle):
     assert rows(store, total) == [(3, str(LARGEST + 9 + 15 * 10**17), 63_000)]
 
 
+def test_the_largest_numbers_survive_every_view(store, driver, settle):
+    top = 2**62
+    far = {"timestamp": hex(253_402_300_799), "chain": top}
+    assert driver.feed(block(top, ["x!"], **far), block(0, ["y"], **far)).new == 2
+    settle()
+    assert rows(store, "SELECT max(block_time) FROM blocks") == [("9999-12-31T23:59:59Z",)]
+    assert rows(store, "SELECT chain_id, last_block FROM gaps") == [(top, top - 1)]
+    assert driver.feed(rig.retract(top, top)).orphaned == 0
+    assert (driver.prune(0), store.verify()) == (0, [])
+    assert driver.feed(rig.retract(0, top)).orphaned == 1
+
+
 def test_token_amounts_are_exact(store, driver, settle):
     chance = random.Random(5)
     amounts = [0, 1, 2**64 - 1, 2**64, 10**18, 10**36, 2**128, 2**192 - 1, LARGEST]
@@ -170,5 +182,8 @@ def test_stock_duckdb_sees_the_cold_tier_exactly(tmp_path):
     assert stock.sql("SELECT count(*) FROM blocks").fetchall() == [(21,)]
 
     moved = rig.open_store(shutil.move(store.path, tmp_path / "moved"))
+    assert moved.verify() == []
+    stock.execute("SET VARIABLE golem_cold = ?", [str(moved.path / "cold")])
+    assert stock.sql("SELECT count(*) FROM transactions").fetchall() == [(42,)]
     moved.writer(0).close()
     assert rig.stock_duckdb(moved).sql("SELECT count(*) FROM transactions").fetchall() == [(42,)]
