@@ -128,7 +128,9 @@ class _Splitter:
                 elif mark == _STRAY:
                     excerpt = excerpt_of(chunk[position : position + 80])
                     strays.append(Problem(line, "expected a JSON object", excerpt))
-            yield from [Lines(numbers, texts), *strays] if texts else strays
+            if texts:
+                yield Lines(numbers, texts)
+            yield from strays
             if len(marks) and marks[-1, 0] >= _TOO_DEEP:
                 cause = TOO_DEEP if marks[-1, 0] == _TOO_DEEP else "a JSON string is not closed"
                 raise UnreadableError(f"{cause}; the rest was not read", int(marks[-1, 2]))

@@ -66,7 +66,7 @@ def find_files(
     """List the files, each once, or say which path is wrong. The folder `skip` is left out."""
     files: list[InputFile] = []
     seen = {skip.resolve()} if skip else set()
-    for given in map(os.fspath, paths):
+    for given in (os.fspath(path) for path in paths):
         try:
             files += [InputFile("stdin", None, None)] if given == "-" else _files_at(given, seen)
         except OSError as error:

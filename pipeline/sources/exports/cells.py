@@ -1,6 +1,5 @@
 """One column of a file, in whatever type it came, made exact or refused cell by cell."""
 
-import binascii
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.facts.text import buffers
 from pipeline.sources.exports.columns import ARROW_TYPES, TOPICS, Cell
+from pipeline.sources.exports.hexing import hex_of, is_binary
 from pipeline.sources.exports.spellings import LAST_SECOND, Habits, unix_seconds, whole_number
 from pipeline.sources.records import kernels
 from storage.batch import offsets_of
@@ -22,8 +22,6 @@ _LARGEST = {Cell.INDEX: 2**62, Cell.COUNT: 2**64 - 1, Cell.NONCE: 2**64 - 1, Cel
 # "transaction" is the `type` of an ethereum-etl item, which says nothing of the EVM type.
 _NULL_WORDS = ("null", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "\\n", "-", "transaction")
 _TRUTHS = {"true": 1, "t": 1, "yes": 1, "false": 0, "f": 0, "no": 0}
-_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_NO_TEXT = pa.scalar(None, pa.string())
 
 
 class Cells:
@@ -78,6 +76,10 @@ class Cells:
 
     def _hex(self, size: int) -> pa.Array:
         text = _as_text(self.column)
+        if is_binary(self.column.type):
+            lengths = np.diff(buffers(text)[0])
+            if size == kernels.ANY_SIZE or ((lengths == 2 + 2 * size) | (lengths == 0)).all():
+                return text
         verdicts = kernels.check_hex(*buffers(text), size)
         if verdicts.any():
             text = pc.ascii_lower(text)
@@ -145,7 +147,7 @@ class Cells:
         return pc.replace_with_mask(text, pa.array(odd), pa.array(digits, pa.string()).take(codes))
 
     def _amounts(self) -> pa.Array:
-        if pa.types.is_unsigned_integer(self.column.type):
+        if pa.types.is_integer(self.column.type) and pc.min(self.column).as_py() >= 0:
             return self.column.cast(pa.string())
         limbs, known = self._limbs(self._number)
         offsets, characters = kernels.decimal_text(limbs, known)
@@ -153,6 +155,8 @@ class Cells:
         return pa.Array.from_buffers(pa.string(), len(known), [pa.py_buffer(p) for p in parts])
 
     def _integers(self, cell: Cell) -> pa.Array:
+        if cell is Cell.FLAG and pa.types.is_boolean(self.column.type):
+            return self.column.cast(ARROW_TYPES[cell])
         if pa.types.is_integer(self.column.type):
             bounds = pc.min_max(self.column).as_py()
             if bounds["min"] >= 0 and bounds["max"] <= _LARGEST[cell]:
@@ -199,8 +203,8 @@ def text_of(value: Any) -> str | None:
 
 def _as_text(column: pa.Array) -> pa.Array:
     kind, types = column.type, pa.types
-    if kind in _BINARIES or types.is_fixed_size_binary(kind):
-        return _hex_of(column.cast(pa.binary()))
+    if is_binary(kind):
+        return hex_of(column)
     if types.is_decimal(kind):
         try:
             return column.cast(pa.decimal256(76, 0)).cast(pa.string())
@@ -213,16 +217,6 @@ def _as_text(column: pa.Array) -> pa.Array:
     if types.is_floating(kind) or types.is_decimal(kind) or types.is_nested(kind):
         return pa.array([text_of(value) for value in column.to_pylist()], pa.string())
     return column.cast(pa.string())
-
-
-def _hex_of(column: pa.Array) -> pa.Array:
-    offsets, data = buffers(column)
-    digits = binascii.hexlify(data[offsets[0] : offsets[-1]].data)
-    doubled = (offsets - offsets[0]).astype(np.int64) * 2
-    parts = [None, pa.py_buffer(doubled), pa.py_buffer(digits)]
-    bare = pa.Array.from_buffers(pa.large_string(), len(column), parts).cast(pa.string())
-    prefix = pc.if_else(column.is_valid(), "0x", _NO_TEXT) if column.null_count else "0x"
-    return pc.binary_join_element_wise(prefix, bare, "")
 
 
 def _nulled(text: pa.Array, where: pa.Array) -> pa.Array:

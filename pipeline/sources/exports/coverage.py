@@ -30,8 +30,8 @@ class Coverage:
         self.has_logs = True
         self.widen(heights)
         if len(heights):
-            self._blocks += len(np.unique(heights[heights != self._previous]))
-            self._blocks_from_zero += len(np.unique(heights[log_indices == 0]))
+            self._blocks += _count_distinct(heights[heights != self._previous])
+            self._blocks_from_zero += _count_distinct(heights[log_indices == 0])
             self._previous = int(heights[-1])
 
     def span(self) -> tuple[int, int] | None:
@@ -43,3 +43,7 @@ class Coverage:
             return named
         # A few scattered blocks say nothing of those between them.
         return seen if seen and seen[1] - seen[0] < 4 * self._blocks else None
+
+
+def _count_distinct(heights: Indices) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(heights), prepend=-1)))

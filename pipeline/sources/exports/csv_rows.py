@@ -61,12 +61,13 @@ class CsvReader:
     def __init__(self) -> None:
         self.header: Header | None = None
         self._held: Numbered = []
+        self._fed_bytes = 0  # since rows were last read
         self._habits = Habits()
         self._drops_empty_cells = False
 
     def feed(self, lines: Lines) -> Iterator[Rows | Problem | Layout]:
         for number, text in zip(lines.numbers, lines.texts, strict=True):
-            if b"0x" in text[:4096] and not text.startswith(b"#"):
+            if b"0x" in text and not text.startswith(b"#"):
                 self._held.append((number, text))
             elif header := header_of(text.lstrip(b"#")):
                 yield from self.finish()
@@ -74,8 +75,9 @@ class CsvReader:
                 yield header.layout
             elif not _is_blank(text):
                 self._held.append((number, text))
-        if sum(len(text) + 100 for _, text in self._held) >= _READ_BYTES:
-            cut = self._last_row_start()
+        self._fed_bytes += sum(map(len, lines.texts)) + 100 * len(lines.texts)
+        if self._fed_bytes >= _READ_BYTES:
+            cut, self._fed_bytes = self._last_row_start(), 0
             ready, self._held = self._held[:cut], self._held[cut:]
             yield from self._read(ready, ends_file=False)
 
@@ -89,7 +91,7 @@ class CsvReader:
         if self.header is None:
             return len(held)
         delimiter = self.header.delimiter.encode()
-        quotes = sum(text.count(b'"') for _, text in held)
+        quotes = _count_quotes(b"".join([text for _, text in held]))
         for cut in range(len(held) - 1, max(len(held) - _MAX_LINES_A_ROW, -1), -1):
             quotes -= held[cut][1].count(b'"')
             if quotes % 2 == 0 and delimiter in held[cut][1].strip(delimiter + b"\r"):
@@ -135,6 +137,10 @@ class CsvReader:
         return numbers, pa.table({n: pa.array(c, pa.string()) for n, c in columns.items()})
 
 
+def _count_quotes(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord('"')))
+
+
 def _is_blank(text: bytes) -> bool:
     """Say whether a line is a comment, or has nothing in any cell."""
     return text.startswith(b"#") or not text.replace(b'""', b"").strip(b",;|\t\r \x1a\x00")
@@ -143,7 +149,7 @@ def _is_blank(text: bytes) -> bool:
 def _parse_at_once(held: Numbered, header: Header) -> pa.Table | None:
     """Parse regular lines, one row each; None if they are not."""
     text = b"\n".join([text for _, text in held])
-    if text.count(b'"') % 2:
+    if _count_quotes(text) % 2:
         return None
     wanted = {str(header.names.index(name)): name for _, name in header.layout.columns}
     try:

@@ -37,10 +37,9 @@ _COPIED = ("block_number", "hash", "from_address", "to_address", "nonce", "value
 
 
 def join_window(window: Window, origins: Origins, tally: Tally) -> Iterator[Batch]:
-    window = window.with_chains(origins)
-    known_hashes = window.transactions["hash"].combine_chunks()
+    window = window.with_chains(origins).with_codes()
     for kind, table in ((Kind.LOGS, window.logs), (Kind.RECEIPTS, window.receipts)):
-        alone = ~truths(pc.is_in(table["hash"], known_hashes)) & truths(table["hash"].is_valid())
+        alone = truths(table["code"].is_null()) & truths(table["hash"].is_valid())
         tally.alone(kind, table.select(["block_number", "arrival"]).filter(alone))
     transactions, blocks = (_with_chain(t, tally) for t in (window.transactions, window.blocks))
     window = replace(window, transactions=transactions, blocks=blocks)
@@ -66,7 +65,6 @@ class _Join:
         blocks, keys = merged(window.blocks, self._block_of(window.blocks))
         self.blocks = taken(blocks, positions(np.arange(len(self.heights)), keys))
 
-        self._hashes = window.transactions["hash"].combine_chunks()
         rows, keys = merged(window.transactions, self._key_of(window.transactions))
         order = np.lexsort((numbers(rows["tx_index"]), heights_of(rows)))
         self.rows, self._keys = taken(rows, order), keys[order]
@@ -84,11 +82,13 @@ class _Join:
 
     def _key_of(self, table: pa.Table) -> Indices:
         """Name a row's transaction by hash and height, since a reorg can mine it twice."""
-        code, block = numbers(pc.index_in(table["hash"], self._hashes)), self._block_of(table)
-        return np.where((code < 0) | (block < 0), -1, block * len(self._hashes) + code)
+        code, block = numbers(table["code"]), self._block_of(table)
+        return np.where((code < 0) | (block < 0), -1, block << 32 | code)
 
     def _of_blocks(self, name: str, table: pa.Table, block: Indices | None = None) -> pa.Array:
         """Take a fact of each block from its own row, or else from a row of `table`."""
+        if not self.blocks[name].null_count:
+            return self.blocks[name]
         block = self.block_of_row if block is None else block
         return pc.coalesce(self.blocks[name], first_known(table[name], block, len(self.heights)))
 
@@ -180,4 +180,4 @@ class _Join:
         is_odd = (used < 0) | (numbers(transactions["tx_index"]) != places)
         by_gas = (sums(used) == gas) & (sums(is_odd.astype(np.int64)) == 0)
         by_count = (stated == self.counts) & ((stated > 0) | (gas <= 0))
-        return np.where(stated >= 0, by_count, by_gas)
+        return np.asarray(np.where(stated >= 0, by_count, by_gas))

@@ -44,6 +44,11 @@ def settle_logs(
 
 def _distinct(rows: Indices, *keys: Indices) -> Indices:
     """Sort rows by the keys, and keep one of each."""
+    rises = np.zeros(max(len(rows) - 1, 0), bool)
+    for step in (np.diff(key[rows]) for key in reversed(keys)):
+        rises = (step > 0) | ((step == 0) & rises)
+    if rises.all():
+        return rows
     rows = rows[np.lexsort([key[rows] for key in reversed(keys)])]
     differs = np.logical_or.reduce([np.diff(key[rows], prepend=-2) != 0 for key in keys])
     return rows[differs]

@@ -16,7 +16,7 @@ from pipeline.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableError
 from pipeline.sources.lines import Problem
 
 _PIECE_BYTES = 2 << 20
-_PIECE_ROWS = 8_192
+_PIECE_ROWS = 16_384
 _FAILURES = (pa.ArrowException, OSError, UnicodeError)
 
 

@@ -22,6 +22,9 @@ _HEIGHTS_AT_ONCE = 128
 
 def with_stored(window: Window, store: "Store | None", origins: Origins) -> Iterator[Window]:
     """Add the store's transactions at the heights for which the input has none."""
+    if store is None:
+        yield window
+        return
     is_empty = (numbers(window.blocks["tx_count"]) == 0) | truths(
         pc.equal(window.blocks["gas_used"], 0)
     )
@@ -32,7 +35,7 @@ def with_stored(window: Window, store: "Store | None", origins: Origins) -> Iter
     ]
     given = heights_of(window.transactions)
     wanted = np.setdiff1d(np.concatenate(told), given)
-    if store is None or not len(wanted):
+    if not len(wanted):
         yield window
         return
     starts = [0, *wanted[_HEIGHTS_AT_ONCE::_HEIGHTS_AT_ONCE].tolist(), 2**62 + 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,7 @@ class Window:
     def of(cls, parts: Mapping[Kind, Sequence[pa.Table]]) -> "Window":
         return cls(
             *(
-                pa.concat_tables(parts[kind]).combine_chunks()
-                if parts.get(kind)
-                else _EMPTY_TABLES[kind]
+                pa.concat_tables(parts[kind]) if parts.get(kind) else _EMPTY_TABLES[kind]
                 for kind in SCHEMAS
             )
         )
@@ -73,6 +72,18 @@ class Window:
     def agreeing(self, column: str, value: object) -> "Window":
         """Keep the rows that have this value, or none."""
         return self.where(lambda table: truths(pc.equal(table[column], value), default=True))
+
+    def with_codes(self) -> "Window":
+        """Number the transactions' hashes, and give each row its hash's `code`, if it has one."""
+        tables = self.tables[:3]
+        hashes = pa.chunked_array([c for t in tables for c in t["hash"].chunks], pa.string())
+        codes = pc.index_in(hashes, self.transactions["hash"].combine_chunks())
+        starts = accumulate(map(len, tables), initial=0)
+        transactions, receipts, logs = (
+            t.append_column("code", codes.slice(at, len(t)))
+            for t, at in zip(tables, starts, strict=False)
+        )
+        return Window(transactions, receipts, logs, self.blocks)
 
     def with_chains(self, origins: Origins) -> "Window":
         """Give transactions and blocks a chain: their own, their block's, or their file's."""
@@ -117,11 +128,14 @@ def heights_of(table: pa.Table) -> Indices:
 
 
 def numbers(column: pa.ChunkedArray | pa.Array, default: int = -1) -> Indices:
-    return np.asarray(column.cast(pa.int64()).fill_null(default))
+    if column.null_count == len(column):
+        return np.full(len(column), default)
+    column = column if column.type == pa.int64() else column.cast(pa.int64())
+    return np.asarray(column.fill_null(default) if column.null_count else column)
 
 
 def truths(column: pa.ChunkedArray | pa.Array, *, default: bool = False) -> Mask:
-    return np.asarray(column.fill_null(default), bool)
+    return np.asarray(column.fill_null(default) if column.null_count else column, bool)
 
 
 def kept(table: pa.Table, keep: Mask) -> pa.Table:
@@ -150,8 +164,7 @@ def positions(wanted: Indices, among: Indices) -> Indices:
 
 def merged(table: pa.Table, keys: Indices) -> tuple[pa.Table, Indices]:
     """Make one row of those that share a key, with the latest known value of each column."""
-    distinct = np.unique(keys)
-    if len(distinct) == len(keys):
+    if np.diff(np.sort(keys)).all():
         return table, keys
     ordered = table.append_column("#key", pa.array(keys)).sort_by("arrival")
     groups = ordered.group_by("#key", use_threads=False)

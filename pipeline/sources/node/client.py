@@ -151,7 +151,7 @@ class Client:
             return Failure(cause, is_throttle=True)
         if 300 <= reply.status < 400:
             cause += ", a redirect; give the final URL"
-        return Failure(cause, told and told.code, is_too_much=True)
+        return Failure(cause, told.code if told else None, is_too_much=True)
 
 
 async def _all(jobs: list[Any]) -> None:
