@@ -74,8 +74,10 @@ class Router:
         allowed = [a for a in analysers if a.tier <= tier and a.cost_usd <= left]
         if allowed:
             analyser, why = self._choose(row, allowed)
-        else:
+        elif analysers:
             analyser, why = None, "no analyser fits this tier and budget"
+        else:
+            analyser, why = None, "no working extension offers an analyser"
         return Route(
             hash=row["hash"],
             chain_id=row["chain_id"],

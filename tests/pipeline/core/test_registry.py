@@ -114,12 +114,12 @@ def test_a_hung_hook_is_stopped_and_then_skipped(registry, failures, style):
         finally:
             stopped.set()
 
-    hanging = registry(extension("a", on_end=on_end, on_system_prompt=lambda *_: "new"), seconds=1)
+    hanging = registry(extension("a", on_end=on_end, on_system_prompt=lambda *_: "new"), seconds=2)
     hanging.notify("on_end")
     hanging.notify("on_end")
     assert stopped.wait(60)
     assert failures == [
-        "extension a: on_end hung for 1 s and is skipped for the next 10 s",
+        "extension a: on_end hung for 2 s and is skipped for the next 20 s",
         "extension a: on_end was skipped because it hung earlier",
     ]
     assert hanging.transform("on_system_prompt", "old") == "new"

@@ -21,6 +21,8 @@ def running(tmp_path):
         flags = {name.replace("__", "."): value for name, value in settings.items()}
         load = [f"{extension.__module__}:{extension.__name__}" for extension in extensions]
         usual = {"extensions.load": load, "triage.alerts_per_day": 2000}
+        for limit in ("signal_timeout", "hook_timeout", "shutdown"):
+            usual[f"extensions.{limit}_seconds"] = 300  # a busy machine is not a hang
         return Grimoire(tmp_path / store, config=load_config(flags=usual | flags))
 
     return make

@@ -113,7 +113,7 @@ for _hook in HOOKS:
 
 
 def test_all_21_hooks_fire_and_each_tick_is_a_turn_over_earlier_alerts(running, chain):
-    grimoire = running(Witness, extensions__shutdown_seconds=300, triage__alerts_per_day=500)
+    grimoire = running(Witness, triage__alerts_per_day=500)
     store = open_store(grimoire.config, create=True)
     with Engine(store, grimoire.config) as engine:
         store.journal.append("watch", {"chain_id": None, "address": "0x" + "1" * 40, "note": "hm"})
@@ -277,7 +277,6 @@ class Dependent(Extension):
             [Hangs],
             {
                 "extensions__signal_timeout_seconds": 0.2,
-                "extensions__hook_timeout_seconds": 3600,
                 "extensions__shutdown_seconds": 0.2,
                 "extensions__max_pending": 1,
             },
