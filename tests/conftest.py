@@ -62,3 +62,14 @@ def golem(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo_grimoire(tmp_path_factory):
+    """The store of `golem demo`, with its `incidents`. Shared, as `real_grimoire` is."""
+    from pipeline import Grimoire
+    from pipeline.core.config import GolemConfig
+
+    shared = Grimoire(tmp_path_factory.mktemp("demo") / "store", config=GolemConfig())
+    shared.incidents = shared.demo()
+    return shared

@@ -1,7 +1,9 @@
 """The `golem` command: shared options, and failures as one line with an exit status."""
 
 import importlib
+import io
 import pkgutil
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,9 @@ from pipeline.core.errors import GolemError, UsageError
 
 _SECTIONS = {
     "Take in": ("demo", "ingest", "follow"),
-    "Look": ("top", "explain", "similar", "find", "sql", "serve", "mcp"),
-    "Teach": ("label", "classify", "watch", "backtest", "families"),
+    "Look": ("top", "explain", "similar", "find", "sql", "serve"),
+    "Teach": ("label", "classify", "watch", "backtest"),
+    "Agents": ("mcp", "route", "field"),
     "Kafka": ("topics", "produce", "worker"),
     "Keep": ("status", "verify", "compact", "prune", "reindex", "config"),
 }
@@ -107,6 +110,8 @@ class _Golem(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from pipeline.cli.logs import logs_on_stderr
 
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # not every terminal has → and …
         try:
             with logs_on_stderr():
                 return super().invoke(ctx)

@@ -33,6 +33,7 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
     tiers = status.tiers
     layout = f"format {status.format_version}, encoder {status.encoder_version}"
     yield "store", f"{status.data_dir} ({layout}, shards {status.shards}, spread {status.spread})"
+    yield "name", f"{status.name} ({status.id})"
     yield "holds", f"{status.transactions:,} transactions in {status.blocks:,} whole blocks"
     yield "", f"alerts {status.alerts:,}, rejects {status.rejects:,}"
     for chain in status.chains:

@@ -1,17 +1,21 @@
 """Filling a store from the simulated chain."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from itertools import product
+from typing import TYPE_CHECKING, Any, cast
 
 from pipeline.core.errors import UsageError
 from pipeline.verbs.ingest import IngestVerbs
 
 if TYPE_CHECKING:
+    from pipeline.grimoire import Grimoire
     from pipeline.sources.simulated import Incident, SimulatedChain
 
 # Calm, then a trading frenzy, then calm again: blocks, frenzy, and where incidents fall.
 _PERIODS = ((330, False, (210, 290)), (130, True, (80,)), (140, False, (50, 110)))
 _TRANSACTIONS_A_BLOCK = 100
+# For field memory: an analyser, its simulated reward and its cost.
+_OUTCOMES = (("frontier", 1.0, 0.4), ("cheap", -0.5, 0.01))
 
 
 class DemoVerbs(IngestVerbs):
@@ -30,7 +34,12 @@ class DemoVerbs(IngestVerbs):
                 "give the demo another --data-dir"
             )
         if self.ingest_records(_two_hours(chain), source="demo").new:
-            seed_demo(self)
+            grimoire = cast("Grimoire", self)
+            seed_demo(grimoire)
+            for incident, (analyser, reward, cost) in product(chain.incidents, _OUTCOMES):
+                grimoire.field_record(
+                    incident.hash, analyser, reward=reward, cost_usd=cost, author="simulated"
+                )
         return chain.incidents
 
 

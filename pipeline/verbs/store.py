@@ -9,6 +9,7 @@ import msgspec
 from pipeline.core.cortex import CorticalSnapshot, read_cortex
 from pipeline.core.durations import seconds_of
 from pipeline.core.errors import NotFoundError
+from pipeline.core.identity import GolemId
 from pipeline.stream.lag import Lag, read_lag
 from pipeline.verbs.access import Access
 from storage.values import Gap, Limits, Problem, SqlResult
@@ -46,6 +47,8 @@ class Tiers(msgspec.Struct, frozen=True, kw_only=True):
 class Status(msgspec.Struct, frozen=True, kw_only=True):
     data_dir: str
     exists: bool
+    id: str | None
+    name: str | None
     format_version: int
     encoder_version: int
     shards: int
@@ -94,6 +97,8 @@ class StoreVerbs(Access):
         return Status(
             data_dir=str(store.path),
             exists=store.exists,
+            id=store.id,
+            name=self.config.golem.name or (store.id and GolemId.parse(store.id).default_name),
             format_version=stored.format_version,
             encoder_version=stored.encoder_version,
             shards=store.shards,

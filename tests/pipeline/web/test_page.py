@@ -148,6 +148,6 @@ def test_the_token_is_asked_for_and_a_failure_is_shown(page, serve):
     page.goto(serve(token=token) + "/tx/0x" + "ab" * 32)
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("not in the store")
+    expect(page.get_by_role("alert")).to_contain_text("holds no transaction")
     assert [error[-18:] for error in page.errors] == ["401 (Unauthorized)", "of 404 (Not Found)"]
     page.errors.clear()
