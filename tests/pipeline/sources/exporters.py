@@ -162,7 +162,7 @@ def cryo_tables(records, *, binary=True):
         | {key: raw(t[key]) for key in ("from_address", "to_address", "input")}
         | {"transaction_hash": raw(t["hash"]), "value_binary": raw(f"0x{t['value']:064x}")}
         | {"value_string": str(t["value"]), "value_f64": float(t["value"]), "gas_limit": t["gas"]}
-        | {"gas_price": t["receipt_effective_gas_price"] or t["gas_price"]}
+        | {"gas_price": _paid(t)}
         | {"gas_used": t["receipt_gas_used"], "success": _truth(t["receipt_status"])}
         for t in etl["transactions"]
     ]
@@ -174,6 +174,11 @@ def cryo_tables(records, *, binary=True):
     ]
     tables = {"blocks": blocks, "transactions": transactions, "logs": logs}
     return {name: [row | chain for row in rows] for name, rows in tables.items()}
+
+
+def _paid(transaction):
+    paid = transaction["receipt_effective_gas_price"]
+    return transaction["gas_price"] if paid is None else paid
 
 
 def _truth(status):
