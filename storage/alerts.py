@@ -1,13 +1,13 @@
 """Alerts in the hot tier, and the bounded outbox from which they are sent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
-from storage.hot import Entries
+from storage.hot import Entries, Hot
 from storage.manifest import Head
 from storage.values import Alert, transaction_alert_id
 
@@ -25,32 +25,46 @@ def read_outbox(entries: Entries, limit: int | None, after: int) -> list[tuple[i
     return [(int.from_bytes(key), _decode(value)) for key, value in waiting]
 
 
-class AlertBook:
-    """Changes to the alerts within one commit. `queued` is what they put in the outbox."""
+def _get(entries: Entries, name: str) -> Alert | None:
+    found = entries.get(ALERT + name.encode())
+    return _decode(found) if found else None
 
-    def __init__(self, entries: Entries, head: Head) -> None:
+
+class AlertBook:
+    """Changes to the alerts within one commit. `queued` is what they put in the outbox.
+
+    `siblings` are the other shards' hot tiers, if a transaction may be mined again in one.
+    """
+
+    def __init__(self, entries: Entries, head: Head, siblings: Sequence[Hot] = ()) -> None:
         self._entries = entries
         self._head = head
+        self._siblings = siblings
         self.queued: list[Alert] = []
 
     def raise_alert(self, alert: Alert) -> None:
         """Send an alert unless it stands already, in which case it is only brought up to date."""
-        held = self._get(alert.id)
+        held = _get(self._entries, alert.id)
         self._head.alerts += held is None
-        if held and not held.withdrawn:
-            self._put(replace(alert, revision=held.revision))
+        known = [*filter(None, [held]), *self._elsewhere(alert.id)]
+        revision = max((each.revision for each in known), default=-1)
+        if all(each.withdrawn for each in known):
+            self._send(replace(alert, withdrawn=False, revision=revision + 1))
         else:
-            self._send(replace(alert, withdrawn=False, revision=held.revision + 1 if held else 0))
+            self._put(replace(alert, withdrawn=False, revision=revision))
 
     def withdraw(self, rows: pa.Table) -> None:
-        """Withdraw the alerts of orphaned rows."""
+        """Withdraw the alerts of orphaned rows, but not those that have moved to another block."""
         for alert, row in self._of(rows):
-            # An alert that has moved to another height is not this row's any more.
-            if not alert.withdrawn and alert.block_number in (
-                None,
-                rows["block_number"][row].as_py(),
-            ):
-                self._send(replace(alert, withdrawn=True, revision=alert.revision + 1))
+            height = rows["block_number"][row].as_py()
+            if alert.withdrawn or alert.block_number not in (None, height):
+                continue
+            others = self._elsewhere(alert.id)
+            if all(each.withdrawn for each in others):
+                revision = max(each.revision for each in [alert, *others]) + 1
+                self._send(replace(alert, withdrawn=True, revision=revision))
+            else:
+                self._put(replace(alert, withdrawn=True))
 
     def follow(self, rows: pa.Table) -> None:
         """Move alerts to where their transactions now stand, raising withdrawn ones again."""
@@ -76,12 +90,15 @@ class AlertBook:
                 transaction_alert_id, rows["chain_id"].to_pylist(), rows["hash"].to_pylist()
             )
             for row, name in enumerate(names):
-                if alert := self._get(name):
+                if alert := _get(self._entries, name):
                     yield alert, row
 
-    def _get(self, name: str) -> Alert | None:
-        found = self._entries.get(ALERT + name.encode())
-        return _decode(found) if found else None
+    def _elsewhere(self, name: str) -> list[Alert]:
+        found = []
+        for hot in self._siblings:
+            with hot.read() as entries:
+                found.append(_get(entries, name))
+        return [alert for alert in found if alert]
 
     def _put(self, alert: Alert) -> None:
         self._entries.put(ALERT + alert.id.encode(), msgspec.msgpack.encode(alert))

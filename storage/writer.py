@@ -50,6 +50,8 @@ class ShardWriter:
         self._orphans: tuple[Blob | None, Orphans] | None = None
         self._ledger = Ledger(store.open_shards(), shard, store.disk, wait, on_wait)
         self._files = self._ledger.shard
+        others = self._ledger.everyone if store.spread > 1 else ()
+        self._siblings = [other.hot for other in others if other.number != shard]
         self._keeper = Keeper(store, self._ledger, warm_seconds)
         try:
             self._ledger.recover()
@@ -147,7 +149,7 @@ class ShardWriter:
             saved = self._save_checkpoint(checkpoint)
             orphans = None if plan.orphaned is None else self._save(plan.orphans.encode())
             with self._ledger.edit() as edit:
-                book = AlertBook(edit.entries, edit.head)
+                book = AlertBook(edit.entries, edit.head, self._siblings)
                 commit.apply_removals(edit, plan, snapshot, book)
                 commit.apply_heights(edit, plan, rows)
                 commit.apply_returns(edit, plan, rows, book, claims, stamp)
@@ -175,7 +177,7 @@ class ShardWriter:
                 return Committed(before.next_seq)
             saved = self._save_checkpoint(checkpoint)
             with self._ledger.edit() as edit:
-                book = AlertBook(edit.entries, edit.head)
+                book = AlertBook(edit.entries, edit.head, self._siblings)
                 commit.apply_state(edit, book, alerts, offsets, saved)
             self._after_commit(before, edit)
             return Committed(before.next_seq, tuple(book.queued))

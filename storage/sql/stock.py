@@ -15,7 +15,7 @@ from storage.shard import Shard, Snapshot
 from storage.sql import views
 from storage.twins import hide_twins
 
-_PREAMBLE = """-- Views over Golem's cold tier, rewritten whenever its files change: duckdb -init views.sql
+_PREAMBLE = """-- Golem's cold tier, rewritten whenever its files change:  duckdb -init views.sql
 -- If this folder is mounted or copied elsewhere:  SET VARIABLE golem_cold = '/its/path';
 CREATE OR REPLACE MACRO golem_file(name) AS coalesce(getvariable('golem_cold'), {}) || '/' || name;
 """

@@ -126,6 +126,17 @@ def test_an_alert_follows_its_transaction_to_another_block(store, driver):
     assert sent(driver) == [(digest("x!"), False, 0)]
 
 
+@pytest.mark.parametrize("orphaned_first", [False, True])
+def test_an_alert_mined_again_in_another_shard_ends_up_standing(tmp_path, orphaned_first):
+    store, steps = rig.open_store(tmp_path, spread=2), [block(1, ["x!"]), block(2, [], fork="b")]
+    with Driver(store) as driver:
+        for record in [block(2, ["x!"]), *(reversed(steps) if orphaned_first else steps)]:
+            driver.feed(record)
+        sent = [(a.revision, a.withdrawn) for each in driver.writers for _, a in each.outbox()]
+    assert sorted(sent) == [(0, False), (1, True), (2, False)][: 3 if orphaned_first else 1]
+    assert rows(store, "SELECT block_number, withdrawn FROM alerts") == [(1, False)]
+
+
 def test_the_outbox_is_bounded_and_outlives_the_writer(store, monkeypatch):
     monkeypatch.setattr(alerts, "OUTBOX_LIMIT", 3)
     drifts = [Alert(chain_id=1, kind="drift", block_number=n, reasons=("moved",)) for n in range(5)]
