@@ -24,9 +24,11 @@ from pipeline.verbs.access import open_store
 
 CHAINS = (1, 10)  # each in a shard and an events partition of its own
 BLOCKS = 700
-LIVE_BLOCKS = 50
-LIVE_BLOCK_SECONDS = 0.15
-PATIENCE_SECONDS = 600
+WARM_UP_BLOCKS = 5  # the first alerts load code
+LIVE_BLOCKS = 40
+LIVE_PAUSE_SECONDS = 0.1
+PATIENCE_SECONDS = 300
+AN_ALERT_A_BLOCK = {"triage.alerts_per_day": 50_000, "triage.repeat_seconds": 0}
 
 Settings = Mapping[str, object]
 
@@ -49,7 +51,7 @@ def main() -> None:
             return store | {f"kafka.{key}": value for key, value in kafka.items()}
 
         # First, because it also compiles the kernels and warms the broker.
-        delays = alert_delays({**settings("live"), "triage.alerts_per_day": 100_000})
+        delays = alert_delays({**settings("live"), **AN_ALERT_A_BLOCK})
         path = Path(scratch, "blocks.jsonl")
         total = write_blocks(path)
         runs = {"embedded": timed(settings("embedded"), total, [["ingest", str(path)]])}
@@ -132,25 +134,30 @@ def wait_for_rows(config: GolemConfig, count: int, processes: list[subprocess.Po
 
 
 def alert_delays(settings: Settings) -> list[float]:
-    """Send blocks one at a time, and time each from `send` to its first alert on the topic."""
+    """Send blocks with an incident one at a time, and time each from `send` to its first alert."""
     config, chain = load_config(flags=settings), SimulatedChain()
-    history, live = list(chain.blocks(30)), list(chain.blocks(LIVE_BLOCKS))
-    sent: dict[int, float] = {}
-    delays: dict[int, float] = {}
+    count = WARM_UP_BLOCKS + LIVE_BLOCKS
+    history, live = list(chain.blocks(30)), list(chain.blocks(count, incidents_at=range(count)))
+    delays = []
     with Producer(config=config) as producer, running(settings, [["worker"]]) as processes:
         producer.send(*history)
         wait_for_rows(config, sum(len(record["receipts"]) for record in history), processes)
         with closing(KafkaConsumer(bootstrap_servers=config.kafka.brokers)) as alerts:
             alerts.assign([TopicPartition(f"{config.kafka.prefix}.alerts", 0)])
-            alerts.poll(timeout_ms=1000)
+            alerts.seek_to_beginning()
             for record in live:
-                sent[int(record["block"]["number"], 16)] = now = time.perf_counter()
+                time.sleep(LIVE_PAUSE_SECONDS)
+                sent = time.perf_counter()
                 producer.send(record)
-                # After the last block, long enough that no slow alert goes uncounted.
-                until = now + (3 if record is live[-1] else LIVE_BLOCK_SECONDS)
-                while (left := until - time.perf_counter()) > 0:
-                    for messages in alerts.poll(timeout_ms=left * 1000).values():
-                        heights = {json.loads(m.value)["block_number"] for m in messages}
-                        for height in heights & sent.keys():
-                            delays.setdefault(height, time.perf_counter() - sent[height])
-    return list(delays.values())
+                wait_for_alert(alerts, int(record["block"]["number"], 16))
+                delays.append(time.perf_counter() - sent)
+    return delays[WARM_UP_BLOCKS:]
+
+
+def wait_for_alert(alerts: KafkaConsumer, height: int) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        for messages in alerts.poll(timeout_ms=1000).values():
+            if any(json.loads(message.value)["block_number"] == height for message in messages):
+                return
+    sys.exit(f"block {height} raised no alert")

@@ -63,11 +63,11 @@ class GolemApp(faust.App):
             topic = self.topic(f"{config.kafka.prefix}.{name}", acks=False)
             self.agent(topic, name=name, supervisor_strategy=mode.CrashingSupervisor)(agent)
 
-    async def _route(self, stream: "faust.Stream[bytes]") -> None:
+    async def _route(self, stream: Any) -> None:
         async for events in stream.noack_take(_TAKE_MESSAGES, within=_TAKE_SECONDS):
             await cast(Worker, self.worker).route_events(_messages(events))
 
-    async def _triage(self, stream: "faust.Stream[bytes]") -> None:
+    async def _triage(self, stream: Any) -> None:
         async for events in stream.noack_take(_TAKE_MESSAGES, within=_TAKE_SECONDS):
             await cast(Worker, self.worker).store_parcels(_messages(events))
 

@@ -94,9 +94,9 @@ class Survey:
                 # New messages would take offsets that count as handled, and be dropped.
                 raise GolemError(
                     f"the broker has lost messages: {topic}/{partition} ends at "
-                    f"{ends[topic, partition]}, but was read up to {offset}. Delete "
-                    f"{self._topics.events.name} and {self._topics.shards.name}, then produce "
-                    "the newest blocks again; stored rows stay"
+                    f"{ends[topic, partition]}, but was read up to {offset}. Stop the workers, "
+                    f"delete {self._topics.events.name} and {self._topics.shards.name}, then "
+                    "produce the newest blocks again; stored rows stay"
                 )
 
     def _note_progress(

@@ -3,7 +3,6 @@
 import logging
 import os
 import threading
-from collections.abc import Callable
 
 log = logging.getLogger(__name__)
 
@@ -13,11 +12,10 @@ _STEP_SECONDS = 0.1
 class Watchdog:
     """Counts its own steps, not the clock: time spent suspended is no fault of the worker."""
 
-    def __init__(self, patience_seconds: float, *, end: Callable[[int], object] = os._exit) -> None:
+    def __init__(self, patience_seconds: float) -> None:
         self.stalled_seconds = 0.0
         self.obstacle = ""  # the likeliest cause of a stall
         self._patience_seconds = patience_seconds
-        self._end = end
         self._deadline: tuple[float, str | None] | None = None
         self._dismissed = threading.Event()
 
@@ -43,8 +41,7 @@ class Watchdog:
             if self.stalled_seconds >= seconds:
                 if failure:
                     log.error("%s. Ending; every commit stands", failure)
-                self._end(1 if failure else 0)
-                return
+                os._exit(1 if failure else 0)
 
     def _stall(self) -> str:
         cause = f" ({self.obstacle})" if self.obstacle else ""

@@ -56,10 +56,6 @@ class Webhook:
     def of(cls, config: AlertsConfig) -> "Webhook | None":
         return cls(config, config.webhook_url.reveal()) if config.webhook_url else None
 
-    @property
-    def is_failing(self) -> bool:
-        return self._pause_seconds > 0
-
     def drain(self, shard: Outbox) -> None:
         """Deliver what waits in a shard's outbox, for a writer that has no alerts topic."""
         while (number := self.deliver(shard.outbox(limit=PAGE))) is not None:
