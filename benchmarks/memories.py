@@ -10,17 +10,19 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import count, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks.timing import best_seconds
+from hdc.memory.measures import cosine
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.core.config.memories import MemoriesConfig
 from pipeline.engine.learner import Tick
 from pipeline.facts import Facts
 from pipeline.memories.episodes import vector_of
-from pipeline.memories.familiarity import sightings
+from pipeline.memories.familiarity import familiarity, sightings
 from pipeline.memories.lineage import ancestors_of
 from pipeline.memories.results import Drift
 from pipeline.memories.traffic import Traffic, TrafficState
@@ -56,8 +58,10 @@ def blocks_by_year() -> dict[int, list[Facts]]:
 def drift_in(blocks: list[Facts]) -> Iterator[Drift]:
     """Play blocks in the given order, with a Delta tick as soon as its rows have passed."""
     config, rows = GolemConfig(), 0
-    protocols, wiring = Protocols(config, 1), {"chain_id": 1, "emit": lambda notice: None}
-    traffic = Traffic(TrafficState(), [], settings=config.memories, names=Names(), **wiring)
+    protocols, settings = Protocols(config, 1), config.memories
+    traffic = Traffic(
+        TrafficState(), [], settings=settings, names=Names(), chain_id=1, emit=lambda _: None
+    )
     for block in blocks:
         if rows >= config.clock.delta_min_rows:
             protocols.tick(Tick(0, 0, delta=True))
@@ -106,8 +110,11 @@ def _search_and_ancestors(folder: Path) -> None:
     parent.ingest(BLOCKS, EXPLOITS)
     print("find flash_loan: {} of {} confirmed by SQL".format(*flash_loan_precision(parent)))
 
-    rows = parent.store.query("SELECT hash, log_count, features FROM transactions").to_pylist()
+    rows = parent.store.query(
+        "SELECT hash, chain_id, log_count, features FROM transactions"
+    ).to_pylist()
     taught = {r["hash"] for r in rows if r["hash"] in incidents and r["log_count"] > 3}
+    _likeness(parent, [row for row in rows if row["hash"] in taught], incidents)
     labels = folder / "labels.csv"
     labels.write_text("hash,label\n" + "".join(f"{tx},exploit\n" for tx in sorted(taught)))
     parent.label_file(labels)
@@ -124,6 +131,33 @@ def _search_and_ancestors(folder: Path) -> None:
     print(f"  ordinary rows likened to one: {hits['ordinary seen']} of {hits['ordinary']}")
 
 
+def _likeness(
+    grimoire: Grimoire, exploits: list[dict[str, Any]], incidents: dict[str, str]
+) -> None:
+    """What the bars of `recall` and `explain` are set by."""
+    vectors = np.array([vector_of(row["features"]) for row in exploits])
+    cases = np.array([incidents[row["hash"]] for row in exploits])
+    cosines = np.array([cosine(vectors, vector) for vector in vectors])[cases[:, None] != cases]
+    print(
+        "cosine of two incidents: median {:.2f}, 99% {:.2f}".format(
+            *np.quantile(cosines, [0.5, 0.99])
+        )
+    )
+    ordinary = "SELECT hash FROM transactions WHERE block_number BETWEEN 17686110 AND 17686132"
+    samples = {
+        "ordinary": [
+            tx for (tx,) in grimoire.store.sql(f"{ordinary} ORDER BY hash LIMIT 100").rows
+        ],
+        "exploits": sorted(r["hash"] for r in exploits if r["chain_id"] == 1)[:100],
+    }
+    for name, hashes in samples.items():
+        rows = grimoire.store.find(
+            hashes, columns=["chain_id", "features"]
+        ).transactions.to_pylist()
+        verdicts = Counter(familiarity(grimoire.store, Names(), row).verdict for row in rows)
+        print(f"familiarity of {len(rows)} {name}: {dict(verdicts.most_common())}")
+
+
 def _ingest_rate(folder: Path) -> None:
     path, stores = folder / "chain.jsonl", count()
     path.write_text("".join(json.dumps(r) + "\n" for r in SimulatedChain().blocks(600)))
@@ -133,7 +167,7 @@ def _ingest_rate(folder: Path) -> None:
             config = GolemConfig(memories=MemoriesConfig(enabled=enabled))
             Grimoire(folder / f"store{next(stores)}", config=config).ingest(source)
 
-        seconds = best_seconds({"on": lambda: ingest(True), "off": lambda: ingest(False)}, 4)
+        seconds = best_seconds({"on": lambda: ingest(True), "off": lambda: ingest(False)}, 3)
         print(f"ingest, {name}: {seconds['off'] / seconds['on']:.2f} of the rate without memories")
 
 

@@ -65,7 +65,7 @@ class Associations:
 
     def rank(self, *, left: str | None = None, right: str | None = None) -> list[Association]:
         """The pairs with the given side, or all of them, best first."""
-        pairs, found = list(self._tallies), []
+        pairs, found = list(self._tallies), list[Association]()
         for start in range(0, len(pairs), _PAIRS_A_BUNDLE):
             bundled = pairs[start : start + _PAIRS_A_BUNDLE]
             asked = [left in (None, one) and right in (None, other) for one, other in bundled]

@@ -1,6 +1,7 @@
 """A state is a few named signals with a level each, such as ``{"gas": "spike"}``."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -43,7 +44,7 @@ class StateSpace:
 
     @staticmethod
     def cosine(one: Votes, other: Votes) -> float:
-        return float(one @ other) / (float(one @ one) * float(other @ other)) ** 0.5
+        return float(one @ other) / math.sqrt(float(one @ one) * float(other @ other))
 
     def steps(self, signal: str, one: str, other: str) -> int:
         """How many levels apart two values of a signal are."""

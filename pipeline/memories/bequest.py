@@ -36,7 +36,7 @@ def bequeath(store: Store, names: Names, learned: Learned) -> Testament:
     lessons = [*_labelled(store, names), *_alerted(names, learned)][:_MAX_LESSONS]
     pairs = sorted(strategies(store).rank(), key=lambda pair: -pair.count)[:MAX_STRATEGIES]
     own = Generation(
-        store_id=store.id,
+        store_id=str(store.id),
         progress=store.journal.last() + sum(map(store.next_seq, range(store.shards))),
         back=0,
         encoder_version=ENCODER_VERSION,

@@ -73,7 +73,8 @@ class Climate:
             supplied[signal] = level, time
         # Shown at once, for a moment; the next tick gives it a length.
         now = last.end or time
-        self._world.record(Spell(now, now, last.last, last.last, self._with_supplied(now)))
+        if (levels := self._with_supplied(now)) != last.state:
+            self._world.record(Spell(now, now, last.last, last.last, levels))
 
     def close(self, spell: Spell) -> bool:
         """Record a window's derived levels; True if one regime gave way to another."""

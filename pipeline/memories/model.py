@@ -36,6 +36,7 @@ class Memories:
         self._settings, self._names = config.memories, Names(config)
         self._chain_id, self._triage, self._emit = chain_id, triage, emit
         self._market = Market(self._names, chain_id)
+        self._stress = 0.0
         self.restore({})
 
     def observe(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from itertools import groupby
 
 from rich.table import Table
 from rich.text import Text
@@ -9,8 +10,9 @@ from rich.text import Text
 from pipeline.cli.common import console
 from pipeline.core.taint import terminal_safe
 from pipeline.memories import results
+from pipeline.memories.scales import UNKNOWN
 
-_SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "healthy": "green"}
+_SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "healthy": ""}
 
 
 def found(rows: list[results.Found]) -> None:
@@ -29,38 +31,23 @@ def recollections(rows: list[results.Recollection]) -> None:
 
 
 def drifts(rows: list[results.Drift]) -> None:
-    _table(
-        ("chain", "traffic of", "until (UTC)", "severity", "distance", "trend", "what moved"),
-        (
-            (
-                row.chain_id,
-                row.protocol or "the whole chain",
-                f"{_time(row.time)}",
-                Text(row.severity, _SEVERITY_STYLES[row.severity]),
-                f"{row.distance:.2f}",
-                "" if row.trend is None else f"{row.trend:+.2f}",
-                [str(shift) for shift in row.moved[:4]],
-            )
-            for row in rows
-        ),
-    )
+    for (chain_id, time), window in groupby(rows, lambda row: (row.chain_id, row.time)):
+        _line(f"chain {chain_id}, the window until {_time(time)} UTC", "bold")
+        for row in window:
+            trend = "" if row.trend is None else f" ({row.trend:+.2f})"
+            stream = row.protocol or "the whole chain"
+            text = f"  {row.severity:8}  distance {row.distance:.2f}{trend:8}  {stream}"
+            _line(text, _SEVERITY_STYLES[row.severity])
+            for shift in row.moved:
+                _line(f"{'':12}{shift}")
 
 
 def periods(rows: list[results.Period]) -> None:
-    _table(
-        ("chain", "from (UTC)", "to", "blocks", "regime", "signals"),
-        (
-            (
-                row.chain_id,
-                _time(row.from_time),
-                _time(row.to_time),
-                f"{row.from_block}-{row.to_block}",
-                row.name,
-                " ".join(f"{name}={level or 'unknown'}" for name, level in row.signals.items()),
-            )
-            for row in rows
-        ),
-    )
+    for row in rows:
+        span = f"{_time(row.from_time)} to {_time(row.to_time)} UTC"
+        _line(row.name, "bold")
+        _line(f"  chain {row.chain_id} blocks {row.from_block} to {row.to_block} · {span}")
+        _line(f"  {' '.join(f'{name}={level or UNKNOWN}' for name, level in row.signals.items())}")
 
 
 def attention(rows: list[results.Attention]) -> None:
@@ -123,12 +110,5 @@ def _table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*(Text(terminal_safe(str(cell))) for cell in row))
     console().print(table)
-
-
-def _cell(value: object) -> Text:
-    if isinstance(value, Text):
-        return value
-    lines = value if isinstance(value, list) else [value]
-    return Text("\n".join(terminal_safe(str(line)) for line in lines))

@@ -80,7 +80,8 @@ class Traffic:
 
     def _sentinel(self, protocol: str | None) -> DriftSentinel:
         lenience = _PROTOCOL_LENIENCE if protocol else 1
-        self._sentinels[protocol] = self._sentinels.pop(protocol, None) or DriftSentinel(
+        known = self._sentinels.pop(protocol, None)  # and put back last, as the latest used
+        self._sentinels[protocol] = known or DriftSentinel(
             warning_distance=self._settings.drift_warning_distance * lenience,
             critical_distance=self._settings.drift_critical_distance * lenience,
         )

@@ -124,7 +124,7 @@ def regime(
         grimoire.name_regime(name, from_block=from_block, to_block=to_block, chain_id=chain_id)
         say(f"Periods like that one are now called {name}.")
     if attention:
-        empty = "No weights are remembered yet: they come from feedback given during a regime."
+        empty = "No weights are remembered yet: they come from the labels important and boring."
         emit(grimoire.attention(chain_id=chain_id), as_json, render.attention, empty=empty)
         return
     empty = _needs(grimoire.config.memories.enabled, "A regime needs a few minutes of blocks.")

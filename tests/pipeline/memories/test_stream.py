@@ -155,6 +155,8 @@ def test_a_producers_signals_stand_in_until_they_expire(facts, caplog):
 
 def test_a_producer_cannot_grow_the_state_without_bound():
     run = Run()
+    run.model.memories.hear({}, None)
+    assert run.spells() == []
     run.model.memories.hear({f"s{number}": "on" for number in range(100)}, 1_700_000_000)
     assert len(run.spells()[-1].state) == 27
 
