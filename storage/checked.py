@@ -9,6 +9,7 @@ import io
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
+from threading import get_ident
 from zlib import crc32
 
 import msgspec
@@ -107,11 +108,15 @@ class CheckedFile:
 
 
 class CheckedReader(io.RawIOBase):
-    """A checked file as a file object, for pyarrow and DuckDB."""
+    """A checked file as a file object, for pyarrow and DuckDB.
+
+    Each thread has its own position: DuckDB's threads share one object, and another's seek can
+    fall between a thread's seek and its read.
+    """
 
     def __init__(self, file: CheckedFile) -> None:
         self._file = file
-        self._position = 0
+        self._positions: dict[int, int] = {}
 
     def readable(self) -> bool:
         return True
@@ -120,16 +125,17 @@ class CheckedReader(io.RawIOBase):
         return True
 
     def tell(self) -> int:
-        return self._position
+        return self._positions.get(get_ident(), 0)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.seal.size)[whence]
-        return self._position
+        position = offset + (0, self.tell(), self._file.seal.size)[whence]
+        self._positions[get_ident()] = position
+        return position
 
     def read_buffer(self, size: int = -1) -> memoryview:
-        stop = self._file.seal.size if size < 0 else self._position + size
-        data = self._file.read(self._position, stop)
-        self._position += len(data)
+        start = self.tell()
+        data = self._file.read(start, self._file.seal.size if size < 0 else start + size)
+        self._positions[get_ident()] = start + len(data)
         return data
 
     def read(self, size: int = -1) -> bytes:

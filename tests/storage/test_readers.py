@@ -1,9 +1,15 @@
 """Readers in one process while another writes."""
 
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 
+from storage import cold
+from storage.checked import CheckedFile, CheckedReader, write_checked
+from storage.disk import Disk
+from storage.shard import Shard
 from tests.storage import forks as jobs
 from tests.storage import rig
 
@@ -69,8 +75,6 @@ def test_a_read_in_progress_outlives_its_files(store, driver):
 
 
 def test_a_reader_that_loses_a_file_tries_the_new_manifest(store, driver, monkeypatch):
-    from storage.shard import Shard
-
     driver.feed(rig.block(1))
     reader, original = rig.open_store(store.path), Shard._open
 
@@ -82,3 +86,31 @@ def test_a_reader_that_loses_a_file_tries_the_new_manifest(store, driver, monkey
     monkeypatch.setattr(Shard, "_open", after_a_compaction)
     assert rig.names(reader) == [("1a0", 1), ("1a1", 1)]
     assert store.status().shards[0].cold_rows == 2
+
+
+def test_threads_that_share_a_file_object_keep_their_own_places(tmp_path):
+    seal = write_checked(Disk(), tmp_path / "file", [b"0123456789"])
+    reader = CheckedReader(CheckedFile(tmp_path / "file", seal))
+    reader.seek(2)
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(lambda: (reader.seek(7), reader.read(2))).result() == (7, b"78")
+    assert reader.read(3) == b"234"
+
+
+def test_many_duckdb_threads_read_one_file_rightly(store, driver, monkeypatch):
+    monkeypatch.setitem(cold.GROUP_ROWS, "transactions", 8)
+    driver.feed(rig.block(1, [f"t{n}" for n in range(800)], logs=0))
+    query = "SELECT hash, input, score FROM transactions ORDER BY hash"
+    expected = rig.rows(store, query)
+    driver.compact()
+    seek = CheckedReader.seek
+
+    def seek_and_yield(reader, *arguments):
+        position = seek(reader, *arguments)
+        time.sleep(0.0002)
+        return position
+
+    monkeypatch.setattr(CheckedReader, "seek", seek_and_yield)
+    connection = store.connect()
+    connection.execute("SET threads = 8")
+    assert connection.sql(query).fetchall() == expected
