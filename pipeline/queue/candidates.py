@@ -1,12 +1,15 @@
 """The best-scored rows that pass the filters, with the columns that muting and folding need."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.engine.progress import KEY as JOURNAL_KEY
+from pipeline.engine.progress import JournalProgress
 from pipeline.queue.cursor import Moment
 from pipeline.queue.reader import MUTE_COLUMNS, Reader
 from pipeline.teaching.results import Watch
@@ -31,29 +34,45 @@ def best_rows(
     store: Store, reader: Reader, filters: Filters, moment: Moment, depth: int
 ) -> pa.Table:
     """Give `depth` rows or all there are, best first, scored under the reader's watches."""
-    by_label = filters.label is not None and not filters.muted
-    if not (reader.ever_watched or filters.touching or by_label):
-        # The store keeps each file's best rows together, so this hardly grows with its size.
-        earliest = moment.earliest
-        return store.best(
+    searching = filters.touching is not None or (filters.label is not None and not filters.muted)
+    # From these rows on the stored order holds, and the store gives the best without a scan.
+    settled = moment.next_seqs if searching else _scored_under_watches(store, reader, moment)
+    earliest = moment.earliest
+    parts = [
+        store.best(
             depth,
             MUTE_COLUMNS,
             chain_id=filters.chain_id,
             since=None if earliest is None else dict.fromkeys(store.heads(), earliest),
+            from_seq=dict(enumerate(settled)),
             to_seq=dict(enumerate(moment.next_seqs)),
         )
-    ranked = _Ranking(reader, filters, moment).run(store, depth)
-    if not ranked.num_rows:
-        return ranked
+    ]
+    if any(settled):
+        earlier = msgspec.structs.replace(moment, next_seqs=settled)
+        parts += _with_columns(store, _Ranking(reader, filters, earlier).run(store, depth))
+    return pa.concat_tables(parts, promote_options="permissive").sort_by(BEST_FIRST)[:depth]
+
+
+def _scored_under_watches(store: Store, reader: Reader, moment: Moment) -> list[int]:
+    """Give each shard's first row that was scored under the watches as they are now."""
+    if not reader.last_watch_change:
+        return [0] * store.shards
+    firsts = []
+    for shard, end in enumerate(moment.next_seqs):
+        places = JournalProgress.of(store.checkpoint(shard, JOURNAL_KEY)).places
+        firsts.append(min([end, *(seq for n, seq in places if n >= reader.last_watch_change)]))
+    return firsts
+
+
+def _with_columns(store: Store, ranked: pa.Table) -> Iterator[pa.Table]:
     columns = [name for name in MUTE_COLUMNS if name not in ranked.column_names]
-    parts = []
     for shard in ranked["shard"].unique().to_pylist():
         keys = ranked.filter(pc.equal(ranked["shard"], shard)).sort_by("seq")
         rows = store.fetch(shard, keys["seq"].to_numpy(), columns)
         # A reorg may have taken a row away in between.
         keys = keys.filter(pc.is_in(keys["seq"], rows["seq"]))
-        parts.append(pa.table({name: t[name] for t in (keys, rows) for name in t.column_names}))
-    return pa.concat_tables(parts, promote_options="default").sort_by(BEST_FIRST)
+        yield pa.table({name: part[name] for part in (keys, rows) for name in part.column_names})
 
 
 class _Ranking:

@@ -47,7 +47,9 @@ class Reader:
         self.names = Names(config)
         self.lessons = Lessons(controls)
         self.watches = watches_in_force(controls)
-        self.ever_watched = any(control.kind == "watch" for control in controls)
+        self.last_watch_change = max(
+            (c.number for c in controls if c.kind in WATCH_KINDS), default=0
+        )
         self.watch_points = config.triage.weights.get("watch", WATCH_POINTS)
         muted = [lesson for lesson in self.lessons.all() if lesson.mute]
         self.muted = {

@@ -1,5 +1,6 @@
 """Stored rows as plain dictionaries, found by the hashes that users paste."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -73,12 +74,13 @@ def find_each(store: Store, hashes: Iterable[str], chain_id: int | None) -> list
 
 def sample(store: Store) -> Iterator[Stored]:
     """Take about 200 rows, evenly from first to last."""
-    ends = [store.next_seq(shard) for shard in range(store.shards)]
-    for shard, end in enumerate(ends):
-        if end:
-            runs = -(-_SAMPLE_RUNS * end // sum(ends))
-            seqs = np.add.outer(np.arange(runs) * end // runs, np.arange(_RUN_ROWS))
-            yield from unpack(store.fetch_rows(shard, seqs.ravel()))
+    shards = [shard for shard in store.status().shards if shard.transactions]
+    for shard in shards:
+        runs = math.ceil(_SAMPLE_RUNS * shard.transactions / sum(s.transactions for s in shards))
+        # Counted from the end, because pruning leaves few of the early numbers in use.
+        starts = shard.next_seq - shard.transactions + np.arange(runs) * shard.transactions // runs
+        seqs = np.add.outer(starts, range(_RUN_ROWS)).ravel()
+        yield from unpack(store.fetch_rows(shard.shard, seqs))
 
 
 def only(twins: list[Stored]) -> Stored:

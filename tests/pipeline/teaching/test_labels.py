@@ -1,9 +1,11 @@
 import pytest
 
 from pipeline.core.errors import InputError, NotFoundError, UsageError
+from pipeline.queue.rows import sample
 from pipeline.teaching.teacher import Request, read_requests
 from pipeline.triage.weights import WEIGHTS
 from tests.pipeline.queue.story import at, bot_run, hash_of, theft
+from tests.pipeline.triage.cases import ordinary_traffic
 
 A, B = "0x" + "ab" * 32, "0x" + "12" * 32
 
@@ -174,6 +176,14 @@ def test_classify_names_what_it_was_taught_and_nothing_else(stocked, story, gole
     assert "unknown" in golem("classify", asked[2]).stdout
     stocked.unlabel(hash_of(story.bots[0]))
     assert stocked.classify(asked[0])[0].label is None
+
+
+def test_the_sample_of_a_pruned_store_is_still_full(stocked):
+    recent = [at(900_000, record) for record in ordinary_traffic(250)]
+    stocked.ingest_records(recent)
+    stocked.prune(keep="1d")
+    sampled = {one.row["hash"] for one in sample(stocked.store)}
+    assert len(sampled & set(map(hash_of, recent))) > 150
 
 
 def test_a_contradicting_label_waits_in_quarantine_until_its_rivals_are_undone(stocked, story):

@@ -125,6 +125,13 @@ def test_folding_never_hides_one_watched_address_behind_another(stocked):
     assert watched == {(BOB, 2), (TREASURY, 2)}
 
 
+def test_rows_scored_under_the_watches_are_ranked_without_a_scan(grimoire, monkeypatch):
+    grimoire.watch(TREASURY)
+    grimoire.ingest_records([watched := payment_to(TREASURY), payment_to(BOB)])
+    monkeypatch.setattr(type(grimoire.store), "query", None)
+    assert [(row.hash, row.watched) for row in grimoire.top(1)] == [(hash_of(watched), [TREASURY])]
+
+
 def test_a_watch_on_another_chain_raises_nothing(stocked):
     before = [(row.hash, row.score) for row in stocked.top()]
     stocked.watch(TREASURY, chain_id=10)
