@@ -19,6 +19,7 @@ Row = Mapping[str, Any]
 
 _MOST_REASONS, _MOST_EVENTS = 6, 4
 _LEAST_POINTS = 0.4
+_FEW_TRANSACTIONS = 30
 # The reader asked for these, or will want them whatever they weigh.
 _ALWAYS_TOLD = ("watch", "admin")
 _EVENTS = ("gain", "drain", "reserves", "mint", "loan", "size", "cycles")
@@ -67,7 +68,7 @@ def reasons(row: Row, logs: Sequence[Row], names: Names) -> list[str]:
 def reason(signal: str, row: Row, logs: Sequence[Row], names: Names) -> str:
     """One signal that fired, in plain words."""
     if signal not in WORDINGS:
-        return f"flagged by the extension {signal.removeprefix(EXTENSION_PREFIX)}"
+        return f"flagged by the extension signal {signal.removeprefix(EXTENSION_PREFIX)}"
     try:
         return WORDINGS[signal](_Case(signal, row, logs, names))
     except (LookupError, TypeError, ValueError):
@@ -85,6 +86,17 @@ class _Case:
     @property
     def strength(self) -> float:
         return float(self.row[SIGNAL_PREFIX + self.signal])
+
+    @property
+    def failed(self) -> bool:
+        return self.row.get("status") == 0
+
+    def sent(self) -> str:
+        value = self.amount(None, int(self.row["value"]))
+        return f"tried to send {value}" if self.failed else f"sent {value}"
+
+    def deploys(self, what: str) -> str:
+        return f"tried to deploy {what}" if self.failed else f"deploys {what}"
 
     def detail(self, key: str) -> float:
         return float(self.row[f"{DETAIL_PREFIX}{self.signal}_{key}"])
@@ -121,18 +133,19 @@ def _counted(count: float, noun: str) -> str:
 def _heuristic(case: _Case) -> str:
     row, parts = case.row, []
     if int(row.get("value") or 0) > 100 * 10**18:
-        parts.append(f"sent {case.amount(None, int(row['value']))}")
+        parts.append(case.sent())
     if (row.get("gas_used") or 0) > 100_000:
         parts.append(f"used {rounded_units(row['gas_used'], 0)} gas")
     if row.get("input") and 3 * (1 + len(row["input"]) / 64) < len(case.logs) + 2:
         size = _counted(len(row["input"]) // 2 - 1, "byte")
         parts.append(f"made {_counted(len(case.logs), 'log')} from {size} of input")
-    return " and ".join(parts) or "did much work for its input"
+    listed = [", ".join(parts[:-1]), *parts[-1:]]
+    return " and ".join(filter(None, listed)) or "did much work for its input"
 
 
 def _surprise(case: _Case) -> str:
     if case.detail("of_value"):
-        return f"sent {case.amount(None, int(case.row['value']))}, far more than its protocol gets"
+        return f"{case.sent()}, far more than its protocol gets"
     return "used far more gas than is usual for its protocol"
 
 
@@ -144,7 +157,8 @@ def _prediction(case: _Case) -> str:
 def _novelty(case: _Case) -> str:
     if case.strength > 0.55:
         return "behaves like nothing seen before"
-    return "combines familiar steps in a new way"
+    # The strength does not say whether every part is known, so the words must not.
+    return "a combination of steps not seen before"
 
 
 def _episode(case: _Case) -> str:
@@ -177,28 +191,33 @@ def _mint(case: _Case) -> str:
 
 
 def _loan(case: _Case) -> str:
-    lender = case.address("0x" + case.log()["topic1"][-40:])
-    return f"flash loan: {case.moved(case.log())} left {lender} and came back"
+    lender, lent = "0x" + case.log()["topic1"][-40:], case.moved(case.log())
+    if int(lender, 16) == 0:
+        return f"{lent} was minted and burned again, as in a flash loan"
+    return f"flash loan: {lent} left {case.address(lender)} and came back"
 
 
 def _cycles(case: _Case) -> str:
     parts = []
     if trips := case.detail("round_trips"):
         parts.append(f"tokens went there and back on {_counted(trips, 'route')}")
-    if (repeats := case.detail("repeats")) > 1:
-        parts.append(f"one transfer route was used {repeats:,.0f} times")
-    return " and ".join(parts)
+    if (repeats := case.detail("repeats")) > 2 or not trips:
+        parts.append(f"one party paid another the same token {repeats:,.0f} times")
+    return "; ".join(parts)
 
 
 def _newcomer(case: _Case) -> str:
     if not case.row["nonce"]:
         return "the sender's first transaction"
-    return f"the sender had sent only {_counted(case.row['nonce'], 'transaction')}"
+    sent = _counted(case.row["nonce"], "transaction")
+    if case.row["nonce"] <= _FEW_TRANSACTIONS:
+        return f"the sender had sent only {sent}"
+    return f"the sender is little used ({sent})"
 
 
 def _fresh(case: _Case) -> str:
     if case.row["to_address"] is None:
-        return "deploys a new contract"
+        return case.deploys("a new contract")
     callee, calls = case.address(case.row["to_address"]), case.detail("calls")
     if calls == 0:
         return f"the first call seen to {callee}"
@@ -229,7 +248,7 @@ def _watch(case: _Case) -> str:
     if place == -1:
         return f"sent by the watched address {case.address(case.row['from_address'])}"
     if place == -2 and case.row["to_address"] is None:
-        return "deploys a watched address"
+        return case.deploys("a watched address")
     address = case.row["to_address"] if place == -2 else case.topic()[1]
     return f"touches the watched address {case.address(address)}"
 

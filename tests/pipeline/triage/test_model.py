@@ -54,7 +54,7 @@ def test_a_stored_row_accounts_for_its_score_whatever_the_weights_were(settled_s
     assert sum(added.values()) == pytest.approx(evidence_of(row["score"]), abs=1e-3)
     assert (added["gain"], added["drain"], added["ext_listed"]) == (7, WEIGHTS["drain"] / 2, 1)
     assert sum(shares(row).values()) == pytest.approx(1)
-    assert "flagged by the extension listed" in reasons(row, row["logs"], Names())
+    assert "flagged by the extension signal listed" in reasons(row, row["logs"], Names())
 
 
 def test_an_extension_with_no_opinion_is_as_good_as_absent(settled_state):

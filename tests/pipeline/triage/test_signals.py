@@ -131,7 +131,7 @@ def test_cycles_are_repeats_and_returns_but_not_airdrops(scorer):
     row = scorer.row(call(transfer(USDC, BOB, VAULT, 5), *[transfer(USDC, VAULT, BOB, 5)] * 14))
     assert row["signal_cycles"] > 0.6
     assert said("cycles", row) == (
-        "tokens went there and back on 1 route and one transfer route was used 14 times"
+        "tokens went there and back on 1 route; one party paid another the same token 14 times"
     )
     airdrop = call(*(transfer(USDC, VAULT, address(n), 5) for n in range(100)))
     assert scorer.row(airdrop)["signal_cycles"] == 0
@@ -271,3 +271,31 @@ def test_an_important_episode_raises_its_likes_until_marked_boring_or_undone(sco
     else:
         scorer.judge(example, important=False)
     assert scorer.row(call(*steps))["signal_episode"] == 0
+
+
+def test_a_failed_transaction_is_not_said_to_have_sent_or_deployed_anything(scorer):
+    record = call(to=None, value=500 * ETHER, gas=2_000_000)
+    record["receipt"]["status"] = "0x0"
+    row = scorer.row(record)
+    assert said("heuristic", row) == "tried to send 500 ETH and used 2M gas"
+    assert said("fresh", row) == "tried to deploy a new contract"
+
+
+def test_only_a_few_transactions_are_called_few(scorer):
+    assert [said("newcomer", scorer.row(call(nonce=nonce))) for nonce in (7, 400)] == [
+        "the sender had sent only 7 transactions",
+        "the sender is little used (400 transactions)",
+    ]
+
+
+def test_a_flash_mint_has_no_lender(scorer):
+    work = [transfer(WETH, POOL, BOB, 1), transfer(WETH, BOB, VAULT, 1)]
+    mint, burn = transfer(USDC, ZERO, BOB, MILLION), transfer(USDC, BOB, ZERO, MILLION)
+    row = scorer.row(call(mint, *work, burn))
+    assert said("loan", row) == "1M USDC was minted and burned again, as in a flash loan"
+
+
+def test_a_new_function_is_not_called_familiar(scorer):
+    row = scorer.row(call(transfer(USDC, ALICE, POOL, 90 * DOLLAR), data="0xfeedface"))
+    assert 0 < row["signal_novelty"] <= 0.55
+    assert said("novelty", row) == "a combination of steps not seen before"
