@@ -2,8 +2,10 @@
 
 import dataclasses
 import logging
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,8 @@ from pipeline.triage.model import Scores, Triage
 from storage import Control
 
 Extra = Mapping[str, NDArray[np.float32]]
+
+_CLOCK_SLACK_SECONDS = 86_400
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +54,7 @@ class ChainModel:
         """Score rows by what came before them, and learn from them."""
         times = np.maximum.accumulate(np.maximum(facts.timestamp, self._clock.time))
         facts = dataclasses.replace(facts, chain_time=times)
+        self._warn_of_future(facts)
         spans = []
         for start, stop, tick in self._clock.spans(times, facts.block_number):
             if stop > start:
@@ -58,6 +63,18 @@ class ChainModel:
             if tick:
                 self._tick(tick)
         return spans
+
+    def _warn_of_future(self, facts: Facts) -> None:
+        horizon = time.time() + _CLOCK_SLACK_SECONDS
+        if self._clock.time <= horizon < facts.chain_time[-1]:
+            row = int(np.argmax(facts.chain_time > horizon))
+            _log.warning(
+                "block %d of chain %d is dated %s, in the future. Chain time never goes back, so "
+                "rows with true times will no longer move drift, regimes or the alert budget",
+                facts.block_number[row],
+                facts.chain_id[row],
+                datetime.fromtimestamp(int(facts.chain_time[row]), UTC).date(),
+            )
 
     def _score_span(self, facts: Facts, extra: Extra) -> ScoredSpan:
         assigned = self._protocols.assign(facts)

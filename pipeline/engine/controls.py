@@ -3,6 +3,7 @@
 import time
 
 from pipeline.core.config import GolemConfig
+from pipeline.core.errors import StoreError
 from pipeline.engine.progress import KEY, JournalProgress
 from storage import ShardBusyError, Store
 
@@ -25,14 +26,21 @@ def settle(store: Store, config: GolemConfig, number: int, *, patience: float | 
 
 
 def _apply(store: Store, config: GolemConfig, shard: int, number: int) -> bool:
+    if _is_applied(store, shard, number):
+        return True
     from pipeline.engine.shard import ShardEngine
 
-    if JournalProgress.of(store.checkpoint(shard, KEY)).applied >= number:
-        return True
     try:
         engine = ShardEngine(store, shard, config, runtime=None)
     except ShardBusyError:
         return False
     with engine:
         engine.apply_controls()
-    return True
+    return _is_applied(store, shard, number)
+
+
+def _is_applied(store: Store, shard: int, number: int) -> bool:
+    progress = JournalProgress.of(store.checkpoint(shard, KEY))
+    if cause := dict(progress.failures).get(number):
+        raise StoreError(cause)
+    return progress.applied >= number

@@ -6,12 +6,15 @@ import msgspec
 
 KEY = "journal"
 _KEPT_PLACES = 10_000
+_KEPT_FAILURES = 16
 
 
 class JournalProgress(msgspec.Struct):
     applied: int = 0  # the last control's number
     # For replay: controls up to a number were applied just before the row with this seq.
     places: list[tuple[int, int]] = []
+    # Why a request to compact or prune was given up, for the command that waits for it.
+    failures: list[tuple[int, str]] = []
 
     @classmethod
     def of(cls, checkpoint: Mapping[str, bytes]) -> "JournalProgress":
@@ -22,6 +25,9 @@ class JournalProgress(msgspec.Struct):
             self.places.pop()
         self.applied = number
         self.places = [*self.places[1 - _KEPT_PLACES :], (number, seq)]
+
+    def give_up(self, number: int, cause: str) -> None:
+        self.failures = [*self.failures[1 - _KEPT_FAILURES :], (number, cause)]
 
     def snapshot(self) -> dict[str, bytes]:
         return {KEY: msgspec.json.encode(self)}

@@ -1,5 +1,6 @@
 """One shard's writer: admit, score, commit."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -16,11 +17,13 @@ from pipeline.engine.upkeep import Upkeep
 from pipeline.facts import Facts
 from pipeline.names import Names
 from pipeline.runtime import Runtime
-from storage import Admission, Batch, Control, Store
+from storage import Admission, Batch, Control, StorageError, Store
 from storage.index import ShardIndex
 
 # Checkpoints change no result, so the wall clock may time them. Readers see the last one.
 _CHECKPOINT_SECONDS = 30
+
+_log = logging.getLogger(__name__)
 
 
 class ShardEngine:
@@ -150,13 +153,21 @@ class ShardEngine:
         if control.kind not in ("compact", "prune"):
             return
         self._save()
-        with self._upkeep.paused():
-            if control.kind == "prune":
-                self.writer.prune(control.body["keep_seconds"])
-            else:
-                self.writer.compact()
-            self._index.merge()
-        self._publish_merge()
+        try:
+            with self._upkeep.paused():
+                if control.kind == "prune":
+                    self.writer.prune(control.body["keep_seconds"])
+                else:
+                    self.writer.compact()
+                self._index.merge()
+        except (StorageError, OSError) as error:
+            # Left pending, it would fail every later writer before its first row.
+            cause = f"could not {control.kind} shard {self.shard}: {error}"
+            self._model.progress.give_up(control.number, cause)
+            if self._runtime:
+                _log.warning("%s", cause)
+        else:
+            self._publish_merge()
 
     def _publish_merge(self) -> None:
         notice = ChainNotice(0, Notice("merge", {"shard": self.shard}))

@@ -169,3 +169,26 @@ def test_a_pipe_is_ingested_and_light_commands_import_nothing_heavy(file, blocks
     assert "numba" in modules
     assert not imported("--help")[1] & {"pyarrow", "numpy", "rich", "msgspec"}
     assert not imported("top", *store)[1] & {"numba", "usearch", "faust"}
+
+
+def test_a_prune_that_fails_is_reported_once_and_does_not_stop_ingest(golem, blocks, tmp_path):
+    golem("ingest", write_records(tmp_path / "early.jsonl", blocks[:5]))
+    golem("compact")
+    (cold,) = (tmp_path / "store/cold/transactions").rglob("*.parquet")
+    sound = cold.read_bytes()
+    cold.write_bytes(sound[:100] + bytes(500) + sound[600:])
+    pruned = golem("prune", "--keep", "1m")
+    assert pruned.exit_code == 1
+    assert f"could not prune shard 0: {cold} is damaged" in pruned.stderr
+    cold.write_bytes(sound)
+    assert golem("ingest", write_records(tmp_path / "late.jsonl", blocks[5:])).exit_code == 0
+    assert golem("sql", COUNT, "--json").rows == [{"n": size(blocks)}]
+
+
+def test_a_time_in_the_future_is_stored_with_one_warning(golem, tmp_path):
+    chain = SimulatedChain(transactions_per_block=2, first_timestamp=32_503_680_000)
+    first = golem("ingest", write_records(tmp_path / "first.jsonl", list(chain.blocks(3))))
+    assert first.exit_code == 0
+    assert first.stderr.count(f"block 1 of chain {chain.chain_id} is dated 3000-01-01") == 1
+    later = golem("ingest", write_records(tmp_path / "later.jsonl", list(chain.blocks(3))))
+    assert (later.exit_code, later.stderr) == (0, "")
