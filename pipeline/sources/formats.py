@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from pipeline.sources.json_text import split_objects
 from pipeline.sources.json_values import JsonReader, RoundEnd
-from pipeline.sources.limits import UnreadableError
+from pipeline.sources.limits import MAX_BLANK_BYTES, MAX_BLANK_LINES, UnreadableError
 from pipeline.sources.lines import Lines, Problem, excerpt_of, split_lines
 from pipeline.sources.paths import chain_for
 from pipeline.sources.streams import Chunks, as_utf8, compression_of, decompressed, peek
@@ -40,6 +40,30 @@ class UnknownFormatError(UnreadableError):
         )
 
 
+class _Desert:
+    """Ends a file that goes on and on with nothing in it, as a tiny archive of blanks can."""
+
+    def __init__(self) -> None:
+        self._bytes = self._lines = 0
+
+    def watch(self, chunks: Chunks) -> Chunks:
+        for chunk in chunks:
+            self._bytes += len(chunk)
+            yield chunk
+            # Only if the chunk gave no event, since counting is too slow for every chunk.
+            self._lines += chunk.count(b"\n") if self._bytes else 0
+            if self._bytes > MAX_BLANK_BYTES or self._lines > MAX_BLANK_LINES:
+                raise UnreadableError(
+                    f"no record ends in {self._lines:,} lines and {self._bytes >> 20:,} MiB; "
+                    "the rest of the file was not read"
+                )
+
+    def ended_by(self, events: Iterator[Event]) -> Iterator[Event]:
+        for event in events:
+            self._bytes = self._lines = 0
+            yield event
+
+
 def contents(
     name: str,
     chunks: Chunks,
@@ -60,7 +84,9 @@ def contents(
     if head.startswith(b"PAR1"):
         yield name, _read_parquet(chunks, path)
     elif not is_zip and head[257:262] != b"ustar":
-        yield name, _read_text(chunks, name, chain_for(name, chain_id), is_live)
+        desert = _Desert()
+        events = _read_text(desert.watch(chunks), name, chain_for(name, chain_id), is_live)
+        yield name, desert.ended_by(events)
     elif depth == _MAX_ARCHIVE_DEPTH:
         raise UnreadableError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
     else:

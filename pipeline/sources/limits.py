@@ -4,6 +4,9 @@ MAX_RECORD_BYTES = 128 << 20
 MAX_NESTING = 64
 # Past this many rejects with no good record between them, a file is not what it seemed to be.
 MAX_REJECTS_IN_A_ROW = 10_000
+# A spreadsheet may save a million empty rows, and a pretty-printed record has many short lines.
+MAX_BLANK_LINES = 5_000_000
+MAX_BLANK_BYTES = 4 * MAX_RECORD_BYTES
 BATCH_TRANSACTIONS = 8_000
 
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"

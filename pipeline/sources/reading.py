@@ -33,18 +33,21 @@ def read_paths(
     *,
     chain_id: int | None = None,
     store: "Store | None" = None,
+    wait_for_store: Callable[[], None] | None = None,
     on_progress: OnProgress | None = None,
     on_warning: Callable[[str], None] | None = None,
 ) -> Iterator[Batch]:
     """Read files, folders or "-" in any known format. What cannot be read becomes a reject.
 
     `chain_id` is for data that names no chain. With a `store`, logs, receipts and blocks that
-    come without their transactions complete the stored ones. `InputError` is raised at once for
-    a wrong path, and at the end if the input was of no use without something that it lacks.
+    come without their transactions complete the stored ones; `wait_for_store` must return once
+    every batch yielded so far is in it. `InputError` is raised at once for a wrong path, and at
+    the end if the input was of no use without something that it lacks.
     """
     files = find_files(paths, skip=store.path if store else None)
     progress = _Progress(files, on_progress or (lambda done, total: None))
-    return _Reading(files, chain_id, store, progress, on_warning or (lambda _: None)).batches()
+    reading = _Reading(files, chain_id, store, progress, on_warning or (lambda _: None))
+    return reading.batches(wait_for_store or (lambda: None))
 
 
 class _Progress:
@@ -96,7 +99,7 @@ class _Reading:
         self._chainless: list[tuple[str, str]] = []
         self._warned: set[str] = set()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self, wait_for_store: Callable[[], None]) -> Iterator[Batch]:
         for file in self._files:
             try:
                 yield from self._read_file(file)
@@ -106,6 +109,9 @@ class _Reading:
                 self._outlet.reject(file.name, Problem(None, f"cannot be read: {error.strerror}"))
             self._progress.end_file(file)
         if self._staging:
+            # The exports may complete records of this same run.
+            yield from self._outlet.flush()
+            wait_for_store()
             yield from self._join(self._staging)
             self._conclude(self._staging)
         if not self._outlet.has_records and not self._outlet.has_rejects:

@@ -12,7 +12,8 @@ _NAMED_RANGE = re.compile(r"(?:__|logs_)([0-9]{8,12})(?:_to)?_([0-9]{8,12})(?![0
 class Coverage:
     """Watches one file's logs go by."""
 
-    def __init__(self, file_name: str) -> None:
+    def __init__(self, file_name: str, chain_id: int | None) -> None:
+        self.chain_id = chain_id
         named = _NAMED_RANGE.search(file_name)
         self._named = (int(named[1]), int(named[2])) if named else None
         self._seen: tuple[int, int] | None = None

@@ -17,6 +17,7 @@ from pipeline.sources.limits import MAX_RECORD_BYTES
 from pipeline.sources.lines import Lines, Problem, excerpt_of
 
 _DELIMITERS = ",;\t|"
+_BLANKS = b",;|\t\r \x1a\x00"
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_LINES_A_ROW = 200
 # Rows are read together, so that one with a plain date can settle those with a doubtful one.
@@ -69,6 +70,8 @@ class CsvReader:
         for number, text in zip(lines.numbers, lines.texts, strict=True):
             if b"0x" in text and not text.startswith(b"#"):
                 self._held.append((number, text))
+            elif not text.strip(_BLANKS):
+                continue
             elif header := header_of(text.lstrip(b"#")):
                 yield from self.finish()
                 self.header = header
@@ -81,7 +84,7 @@ class CsvReader:
             ready, self._held = self._held[:cut], self._held[cut:]
             yield from self._read(ready, ends_file=False)
 
-    def finish(self) -> Iterator[Rows | Problem]:
+    def finish(self) -> Iterator[Rows | Problem | Layout]:
         ready, self._held = self._held, []
         yield from self._read(ready, ends_file=True)
 
@@ -98,10 +101,13 @@ class CsvReader:
                 return cut
         return len(held)
 
-    def _read(self, held: Numbered, *, ends_file: bool) -> Iterator[Rows | Problem]:
+    def _read(self, held: Numbered, *, ends_file: bool) -> Iterator[Rows | Problem | Layout]:
         header = self.header
         # Lines above the header are a title.
-        if not held or header is None or header.layout.kind is Kind.OTHER or header.layout.fault:
+        if not held or header is None or header.layout.fault:
+            return
+        if header.layout.kind is Kind.OTHER:
+            yield header.layout
             return
         problems: list[Problem] = []
         numbers, table = [number for number, _ in held], _parse_at_once(held, header)
@@ -143,7 +149,7 @@ def _count_quotes(text: bytes) -> int:
 
 def _is_blank(text: bytes) -> bool:
     """Say whether a line is a comment, or has nothing in any cell."""
-    return text.startswith(b"#") or not text.replace(b'""', b"").strip(b",;|\t\r \x1a\x00")
+    return text.startswith(b"#") or not text.replace(b'""', b"").strip(_BLANKS)
 
 
 def _parse_at_once(held: Numbered, header: Header) -> pa.Table | None:

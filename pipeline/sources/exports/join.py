@@ -126,7 +126,7 @@ class _Join:
     def _logless(self) -> Mask:
         by_bloom = self.blocks["has_logs"]
         is_empty = ~truths(by_bloom, default=True) & self.origins.has_logs
-        return is_empty | (self.origins.covers(self.heights) & ~truths(by_bloom))
+        return is_empty | (self.origins.covers(self.heights, self.chain_id) & ~truths(by_bloom))
 
     def _transactions(self, block_facts: dict[str, pa.Array], log_counts: pa.Array) -> pa.Table:
         rows, receipts = self.rows, self.receipts

@@ -31,7 +31,10 @@ def read_rows(
     layout: Layout, columns: Mapping[str, pa.Array], lines: Indices, habits: Habits
 ) -> Iterator[Rows | Problem]:
     """Yield the good rows, then a problem for each of the others."""
+    separators = len(habits.thousands)
     values, faults = _read_columns(layout, columns, habits)
+    if faults and len(habits.thousands) > separators:  # a later column has settled an earlier one
+        values, faults = _read_columns(layout, columns, habits)
     keep = np.ones(len(lines), bool)
     keep[list(faults)] = False
     if layout.kind is Kind.LOGS:
@@ -58,7 +61,7 @@ def _read_columns(
     values: dict[str, pa.Array] = {}
     faults: dict[int, str] = {}
     needs_index = layout.kind is Kind.LOGS and not layout.has("place_in_receipt")
-    # Amounts go first: they are the likeliest to show how the file groups thousands.
+    # Amounts go first: a row's cause has room for only a few of its faults.
     for field, name in sorted(layout.columns, key=lambda pair: pair[0].cell is not Cell.AMOUNT):
         cells = Cells(columns[name], habits)
         if field.cell is Cell.TOPICS:

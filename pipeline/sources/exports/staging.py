@@ -61,7 +61,7 @@ class Staging:
 
     def note_coverage(self) -> None:
         self.origins.has_logs = any(coverage.has_logs for coverage in self.coverages)
-        self.origins.log_spans = [span for c in self.coverages if (span := c.span())]
+        self.origins.log_spans = [(*span, c) for c in self.coverages if (span := c.span())]
 
     def _place_by_hash(self) -> None:
         unplaced, self.unplaced = self.unplaced, {}
@@ -81,7 +81,7 @@ class StagedFile:
         self.chain_id = chain_id
         self._staging = staging
         self._arrival = staging.origins.add(name, self.chain_id) << LINE_BITS
-        self._coverage = Coverage(name)
+        self._coverage = Coverage(name, chain_id)
         self._last_logs: pa.Table | None = None
         staging.coverages.append(self._coverage)
 
@@ -125,7 +125,7 @@ class StagedFile:
 
     def add_parquet(self, file: ParquetTable) -> bool:
         """Say whether the file is in block order: then it stays where it is until the merge."""
-        coverage = Coverage(self.name)
+        coverage = Coverage(self.name, self.chain_id)
         span = file.ordered_span(coverage)
         if span:
             self._coverage = coverage
@@ -156,6 +156,8 @@ class StagedFile:
                 yield _lost_log(last.select([_HEIGHT, "arrival"]).slice(len(last) - 1))
 
     def _stamped(self, rows: Rows) -> pa.Table:
+        if (chain_id := rows.table["chain_id"][0].as_py()) is not None:
+            self._coverage.chain_id = chain_id
         return with_column(rows.table, "arrival", pc.add(rows.table["arrival"], self._arrival))
 
 

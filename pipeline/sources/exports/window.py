@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.sources.exports.columns import LINE_BITS, SCHEMAS, Kind
+from pipeline.sources.exports.coverage import Coverage
 from storage.batch import Indices
 
 Mask = NDArray[np.bool_]
@@ -22,7 +23,7 @@ class Origins:
 
     names: list[str] = field(default_factory=list)
     chains: list[int | None] = field(default_factory=list)  # from its name, or from `--chain`
-    log_spans: list[tuple[int, int]] = field(default_factory=list)
+    log_spans: list[tuple[int, int, Coverage]] = field(default_factory=list)
     has_logs: bool = False
 
     def add(self, name: str, chain_id: int | None) -> int:
@@ -34,11 +35,12 @@ class Origins:
         files, places = np.unique(arrivals >> LINE_BITS, return_inverse=True)
         return pa.array([values[file] for file in files.tolist()], kind).take(places)
 
-    def covers(self, heights: Indices) -> Mask:
+    def covers(self, heights: Indices, chain_id: int | None = None) -> Mask:
         covered = np.zeros(len(heights), bool)
         low, high = int(heights.min(initial=2**62)), int(heights.max(initial=0))
-        for first, last in self.log_spans:
-            if first <= high and last >= low:
+        for first, last, file in self.log_spans:
+            same_chain = chain_id is None or file.chain_id in (None, chain_id)
+            if first <= high and last >= low and same_chain:
                 covered |= (heights >= first) & (heights <= last)
         return covered
 

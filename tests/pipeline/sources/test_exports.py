@@ -146,6 +146,14 @@ def test_a_stream_that_ran_through_a_reorg_ends_on_the_later_block(tmp_path):
     assert facts(batch) == expected(records)
 
 
+def test_one_chains_logs_say_nothing_of_another_chain(tmp_path):
+    write_tables(tmp_path, cryo_tables(RECORDS), "parquet")
+    other = cryo_tables(chain(seed=5, chain_id=10))["transactions"]
+    batch = read(write_tables(tmp_path, {"other": other}, "parquet"), chain_id=None)
+    unknown = {(row["chain_id"], row["log_count"] is None) for row in facts(batch)}
+    assert unknown == {(1, False), (10, True)}
+
+
 def test_two_chains_at_the_same_heights_stay_apart(tmp_path):
     other = chain(seed=5, chain_id=10)
     write_tables(tmp_path, cryo_tables(RECORDS), "parquet", "a{}")

@@ -242,7 +242,14 @@ def test_an_oversized_record_is_refused_and_the_next_is_read(tmp_path):
 
 @pytest.mark.parametrize(
     ("start", "filler", "cause"),
-    [(b'{"a": "', b"a", "128 MiB"), (b'[{"a": "', b"a", "128 MiB"), (b"{}\n", b"x\n", "in a row")],
+    [
+        (b'{"a": "', b"a", "128 MiB"),
+        (b'[{"a": "', b"a", "128 MiB"),
+        (b"{}\n", b"x\n", "in a row"),
+        (b"{}\n", b"\n", "no record ends"),
+        (b"[", b" ", "no record ends"),
+        (b"number,hash,miner\n", b",\n", "no record ends"),
+    ],
 )
 def test_a_bomb_of_a_terabyte_is_given_up(tmp_path, start, filler, cause):
     bomb = zstandard.compress(start) + zstandard.compress(filler * 2**26) * (2**14 // len(filler))

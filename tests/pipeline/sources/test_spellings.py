@@ -141,6 +141,11 @@ def test_the_usual_spellings_of_time(tmp_path, text):
     assert (rejects(batch), batch.records["timestamp"].to_pylist()) == ([], [1683029999])
 
 
+def test_another_column_settles_the_thousands(tmp_path):
+    batch = read(write_tables(tmp_path, {"a": [ROW | {"value": "1.000", "gas": "1.250.000"}]}))
+    assert batch.transactions["value"].to_pylist() == ["1000"]
+
+
 @pytest.mark.parametrize(("other", "month"), [("5/13/2023", 5), ("13/5/2023", 2)])
 def test_another_date_of_the_file_settles_the_order(tmp_path, other, month):
     batch = read_cell(tmp_path, "block_timestamp", "5/2/2023 0:19:59", f"{other} 0:00:00")
