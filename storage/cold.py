@@ -153,9 +153,17 @@ class ColdFile(CheckedFile):
         return self._bounds("seq")
 
     def read_rows(
-        self, columns: Sequence[str], selection: Selection, dead: Ranges
+        self, part: Part, columns: Sequence[str], selection: Selection
     ) -> Iterator[pa.Table]:
         """Yield the row groups that may hold wanted rows, a few at a time."""
+        copied = None if selection.seqs is None else self._from_best(part, columns, selection.seqs)
+        return (
+            self._read_groups(columns, selection, part.dead) if copied is None else iter([copied])
+        )
+
+    def _read_groups(
+        self, columns: Sequence[str], selection: Selection, dead: Ranges
+    ) -> Iterator[pa.Table]:
         import pyarrow.parquet as pq
 
         wanted = selection.may_hold_seqs(*self._seq_bounds) & ~dead.covers(*self._seq_bounds)
@@ -167,6 +175,16 @@ class ColdFile(CheckedFile):
             chosen = groups[start : start + _GROUPS_AT_ONCE]
             yield file.read_row_groups(chosen, columns=columns, use_threads=False)
 
-    def read_best(self, part: Part, columns: Sequence[str]) -> pa.Table:
+    def read_best(self, place: tuple[int, int], columns: Sequence[str]) -> pa.Table:
         """Give the copy of the highest-scoring rows, best first, dead ones included."""
-        return from_ipc(self.read(*part.best or (0, 0)), columns)
+        return from_ipc(self.read(*place), columns)
+
+    def _from_best(self, part: Part, columns: Sequence[str], seqs: Indices) -> pa.Table | None:
+        """Serve the file's share of `seqs` from the copy, if all of it is there."""
+        if part.best:
+            seqs = np.unique(seqs[part.span.holds(seqs)])
+            copied = numbers(self.read_best(part.best, ["seq"])["seq"])
+            _, places, _ = np.intersect1d(copied, seqs, assume_unique=True, return_indices=True)
+            if len(places) == len(seqs):
+                return self.read_best(part.best, columns).take(places)
+        return None

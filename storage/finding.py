@@ -107,12 +107,11 @@ class _Ranked:
             since,
             count,
         )
-        self._part = part if part and part.best else None
         self.floor, self.scores, self._seqs = np.inf, np.empty(0), np.empty(0, np.int64)
-        if self._part:
-            copy = snapshot.cold[self._part.number].read_best(self._part, self._COLUMNS)
+        if part and part.best:
+            copy = snapshot.cold[part.number].read_best(part.best, self._COLUMNS)
             self.floor = float(numbers(copy["score"]).min())
-            self._keep(selection.apply(copy, self._part.dead | snapshot.hidden))
+            self._keep(selection.apply(copy, part.dead | snapshot.hidden))
 
     def _keep(self, rows: pa.Table) -> None:
         chains, times = numbers(rows["chain_id"]), numbers(rows["block_time"].cast(pa.int64()))
@@ -128,12 +127,5 @@ class _Ranked:
         self.floor = -np.inf
 
     def rows_from(self, bar: float, schema: pa.Schema) -> pa.Table:
-        seqs = np.sort(self._seqs[self.scores >= bar])
-        tables = []
-        if self._part and seqs.size:
-            copy = self._snapshot.cold[self._part.number].read_best(self._part, schema.names)
-            copy = copy.filter(np.isin(numbers(copy["seq"]), seqs))
-            tables.append(self._snapshot.shape(copy, schema))
-            seqs = np.setdiff1d(seqs, numbers(copy["seq"]))
-        tables += self._snapshot.read("transactions", schema.names, Selection(seqs=seqs))
-        return concat(tables, schema)
+        wanted = Selection(seqs=np.sort(self._seqs[self.scores >= bar]))
+        return concat(self._snapshot.read("transactions", schema.names, wanted), schema)

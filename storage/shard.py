@@ -172,9 +172,9 @@ class Snapshot:
             for rows, dead in source(table, needed, selection):
                 rows = selection.apply(rows, dead | hidden)
                 if rows.num_rows:
-                    yield self.shape(rows, schema)
+                    yield self._shape(rows, schema)
 
-    def shape(self, rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    def _shape(self, rows: pa.Table, schema: pa.Schema) -> pa.Table:
         if "shard" in schema.names and "shard" not in rows.schema.names:
             rows = rows.append_column(
                 "shard", [np.full(rows.num_rows, self.shard.number, np.int32)]
@@ -187,7 +187,7 @@ class Snapshot:
         parts = [part for part in self.parts(table) if selection.chain_id in (None, part.chain_id)]
         for index in selection.may_hold([p.seqs for p in parts], [p.blocks for p in parts]):
             part = parts[index]
-            for rows in self.cold[part.number].read_rows(columns, selection, part.dead):
+            for rows in self.cold[part.number].read_rows(part, columns, selection):
                 yield rows, part.dead
 
     def _read_warm(

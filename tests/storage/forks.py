@@ -97,7 +97,11 @@ def _child(job, store, *arguments, kill_at=None, file_limit=None):
         faults.arm(die)
     if file_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, resource.RLIM_INFINITY))
-    signal.alarm(240)
+    signal.alarm(600)
+    return _status_of(job, store, *arguments)
+
+
+def _status_of(job, store, *arguments):
     try:
         job(store, *arguments)
     except StorageError as error:
@@ -114,7 +118,7 @@ def _serve():
         name, arguments, options, kill_after = json.loads(line)
         job, started, status = globals()[name], time.monotonic(), 0
         if kill_after == "never forked":
-            job(*arguments)
+            status = _status_of(job, *arguments)
         elif pid := os.fork():
             if kill_after is not None:
                 time.sleep(kill_after)

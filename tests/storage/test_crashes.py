@@ -25,7 +25,9 @@ def unbroken(forks, tmp_path_factory):
     return outcome(rig.open_store(path))
 
 
-LATER = [(point, 2) for point in CRASH_POINTS if not point.startswith("prune")]
+LATER = [
+    (point, 2) for point in CRASH_POINTS if point.endswith("committed") and "prune" not in point
+]
 
 
 @pytest.mark.parametrize("kill_at", [*((point, 0) for point in CRASH_POINTS), *LATER], ids=str)

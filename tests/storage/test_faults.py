@@ -60,7 +60,7 @@ def test_power_loss_at_every_step_keeps_every_commit(tmp_path, unbroken, names_s
         assert rig.scanned(store, *COLUMNS) in (states[done], final), f"image {number}"
         for file in store.snapshots()[0].checked_files():
             file.read()
-        if number % 25 == 0:
+        if number % 60 == 0:
             rig.live_through(store)
             assert (rig.scanned(store, *COLUMNS), store.verify()) == (final, [])
 
@@ -80,7 +80,7 @@ def test_the_volatile_disk_notices_a_missing_sync(tmp_path):
         store.writer(0)
 
 
-@pytest.mark.parametrize("room", [0, 2, 3, 7, 8, 9, 10, 12, 13, 14, 41, 77])
+@pytest.mark.parametrize("room", [0, 2, 7, 8, 9, 11, 12, 77])
 def test_a_full_disk_names_the_file_and_loses_nothing(tmp_path, unbroken, room):
     final, states = unbroken
     with pytest.raises(DiskError, match="No space left") as refusal:

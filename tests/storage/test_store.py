@@ -208,7 +208,7 @@ def test_best_agrees_with_sorting_everything(ranked, count, options, condition):
 
 
 def test_a_short_best_list_reads_no_row_group(ranked, monkeypatch):
-    monkeypatch.delattr(cold.ColdFile, "read_rows")
+    monkeypatch.delattr(cold.ColdFile, "_read_groups")
     assert np.all(np.diff(ranked.best(20)["score"].to_numpy()) < 0)
 
 
