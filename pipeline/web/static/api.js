@@ -22,6 +22,11 @@ function exact(_, value, context) {
   return typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source) ? BigInt(context.source) : value;
 }
 
+// And goes back as the same number.
+BigInt.prototype.toJSON = function () {
+  return JSON.rawJSON(String(this));
+};
+
 export async function call(method, path, parameters) {
   return JSON.parse(await (await request(method, path, parameters)).text(), exact);
 }

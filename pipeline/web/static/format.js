@@ -27,7 +27,7 @@ export function bytes(size) {
 
 export function quantity(number) {
   const size = Math.abs(number);
-  if (size > 0 && size < 1e-6) return "<0.000001";
+  if (size > 0 && size < 1e-6) return size.toExponential(1);
   if (size >= 1e15) return size.toExponential(2).replace("e+", "e");
   return (size >= 1e5 ? compact : precise).format(size);
 }

@@ -14,6 +14,7 @@ const VIEWS = {
   health: ["Health", healthView],
   tx: ["Transaction", transactionView],
 };
+const MOVING_KEYS = ["j", "k", "ArrowDown", "ArrowUp"];
 const main = document.querySelector("main");
 const tabs = [...document.querySelectorAll("nav a")];
 let open = new AbortController();
@@ -74,7 +75,8 @@ document.addEventListener("keydown", (event) => {
   const action = keys[event.key] ?? (tab && (() => go(tab.href))) ?? (event.key === "/" && (() => search.focus()));
   if (!action || (event.key === "Enter" && event.target.matches("a, button, summary"))) return;
   event.preventDefault();
-  action();
+  // A held key may move, but must not mute row after row.
+  if (!event.repeat || MOVING_KEYS.includes(event.key)) action();
 });
 
 const search = document.querySelector("#go input");

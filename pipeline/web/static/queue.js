@@ -50,11 +50,13 @@ export async function queueView({ query, chains, signal, keys, go }) {
 
   function draw(fresh) {
     rows = fresh;
+    const hadFocus = list.contains(document.activeElement);
     const more = () => ((wanted = Math.min(MOST, wanted + PAGE)), refresh());
     fill(list, rows.length ? h("ol.queue", rows.map((row, at) => queueRow(row, chains, teach, () => choose(at)))) : nothing(query, chains),
       rows.length >= wanted && wanted < MOST && h("button.more", { type: "button", onclick: more }, "Show more"));
     const same = rows.findIndex((row) => row.hash === selectedHash);
     choose(same < 0 ? selected : same);
+    if (hadFocus) list.querySelectorAll("li.row")[selected]?.focus({ preventScroll: true });
   }
 
   const step = (by) => () => choose(selected + by, true);

@@ -50,7 +50,7 @@ function resultTable({ columns, types, rows, truncated }, milliseconds) {
 function cell(value, column) {
   if (value === null) return h("small", "null");
   if (/^(tx_)?hash$/.test(column) && /^0x[0-9a-f]{64}$/.test(value)) return h("a", { href: `/tx/${value}` }, value);
-  const text = typeof value === "object" ? JSON.stringify(value, (_, part) => (typeof part === "bigint" ? String(part) : part)) : String(value);
+  const text = typeof value === "object" ? JSON.stringify(value) : String(value);
   return text.length > LONGEST_CELL ? h("details", h("summary", `${text.slice(0, LONGEST_CELL)}…`), text) : text;
 }
 

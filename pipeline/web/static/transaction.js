@@ -11,6 +11,7 @@ const MAX_UINT = String(2n ** 256n - 1n);
 
 export async function transactionView({ hash, query, keys }) {
   const load = (recall) => get(`transactions/${hash}`, { chain_id: query.chain_id, recall });
+  if (!/^0x[0-9a-f]{64}$/i.test(hash)) return empty("That is no transaction hash", "A hash is 0x and 64 hex digits.");
   const tx = await load(false);
   const marks = h("div.headline");
   const teach = teaching(() => tx, async () => drawMarks(await load(false)));
@@ -43,7 +44,8 @@ function summary(tx) {
     [tx.to_address ? "To" : "Created", tx.to_address || tx.contract_address ? party(tx.to_address ?? tx.contract_address) : "a contract"],
     ["Function", tx.function && h("code", tx.function)],
     ["Protocol", tx.protocol !== tx.to_address && tx.protocol !== tx.names[tx.to_address] && tx.protocol && nameOrShort(tx.protocol)],
-    ["Block", `${tx.chain} ${count(tx.block_number)}, position ${tx.tx_index}`],
+    ["Chain", tx.chain],
+    ["Block", `${count(tx.block_number)}, position ${tx.tx_index}`],
     ["Time", time(tx.time)],
     ["Nonce", tx.nonce === null ? null : count(tx.nonce)],
     ["Gas used", tx.gas_used === null ? null : count(tx.gas_used)],

@@ -151,3 +151,30 @@ def test_the_token_is_asked_for_and_a_failure_is_shown(page, serve):
     expect(page.get_by_role("alert")).to_contain_text("holds no transaction")
     assert [error[-18:] for error in page.errors] == ["401 (Unauthorized)", "of 404 (Not Found)"]
     page.errors.clear()
+
+
+def test_a_held_key_labels_once_and_the_row_keeps_the_focus(page, serve, real):
+    second = real.top(2)[1].hash
+    page.goto(serve())
+    expect(page.locator("li.row")).to_have_count(25)
+    page.keyboard.press("j")
+    for _ in range(3):
+        page.keyboard.down("i")
+    page.keyboard.up("i")
+    expect(row_of(page, second).locator(".chip.label")).to_have_count(1)
+    expect(row_of(page, second)).to_be_focused()
+    page.keyboard.press("u")
+    expect(page.locator("#toast")).to_contain_text("Undone")
+    assert real.labels() == []
+
+
+def test_numbers_too_large_for_a_double_stay_exact(page, serve, grimoire):
+    chain_id = 2**63 - 1
+    grimoire.ingest_records(SimulatedChain(chain_id=chain_id, transactions_per_block=2).blocks(1))
+    page.goto(serve() + "/health")
+    expect(page.locator("main")).to_contain_text(str(chain_id))
+    page.keyboard.press("1")
+    expect(page.locator("li.row").first).to_be_visible()
+    page.keyboard.press("i")
+    expect(page.locator(".chip.label")).to_have_count(1)
+    assert [label.chain_id for label in grimoire.labels()] == [chain_id]
