@@ -16,7 +16,7 @@ from pipeline.engine.clock import ChainClock
 from pipeline.engine.learner import Emit, Learner, Notice, Tick
 from pipeline.facts import Facts
 from pipeline.memories.model import Memories
-from pipeline.protocols import Protocols
+from pipeline.protocols import Assigned, Protocols
 from pipeline.teaching.mutes import Mutes
 from pipeline.triage.model import Scores, Triage
 from storage import Control
@@ -55,11 +55,18 @@ class ChainModel:
         times = np.maximum.accumulate(np.maximum(facts.timestamp, self._clock.time))
         facts = dataclasses.replace(facts, chain_time=times)
         self._warn_of_future(facts)
+        cuts = list(self._clock.spans(times, facts.block_number))
+        parts = [facts.slice(start, stop) for start, stop, _ in cuts]
+        # Protocols hear from no other learner, so they can run ahead through the ticks. Then the
+        # signals are measured in one call, and a backfill does not pay for each at every tick.
+        assigned = [self._assign(part, cut[2]) for part, cut in zip(parts, cuts, strict=True)]
+        keys = np.concatenate([own.keys for own in assigned if own])
+        measured = self._triage.measure(facts, keys, extra)
         spans = []
-        for start, stop, tick in self._clock.spans(times, facts.block_number):
-            if stop > start:
-                part = {name: values[start:stop] for name, values in extra.items()}
-                spans.append(self._score_span(facts.slice(start, stop), part))
+        for (start, stop, tick), part, own in zip(cuts, parts, assigned, strict=True):
+            if own:
+                trace = {name: column[start:stop] for name, column in measured.items()}
+                spans.append(self._score_span(part, own, trace))
             if tick:
                 self._tick(tick)
         return spans
@@ -76,15 +83,20 @@ class ChainModel:
                 datetime.fromtimestamp(int(facts.chain_time[row]), UTC).date(),
             )
 
-    def _score_span(self, facts: Facts, extra: Extra) -> ScoredSpan:
-        assigned = self._protocols.assign(facts)
-        scores = self._triage.score(facts, assigned.keys, extra)
+    def _assign(self, facts: Facts, then: Tick | None) -> Assigned | None:
+        assigned = self._protocols.assign(facts) if len(facts) else None
+        if then:
+            self._protocols.tick(then)
+        return assigned
+
+    def _score_span(self, facts: Facts, assigned: Assigned, measured: Extra) -> ScoredSpan:
+        scores = self._triage.weigh(facts, measured)
         alert = self._triage.alerts(facts, scores, self._mutes.hidden(facts, scores))
         self.memories.observe(facts, assigned, scores, alert)
         return ScoredSpan(assigned.names, scores, alert)
 
     def _tick(self, tick: Tick) -> None:
-        for learner in self._learners.values():
+        for learner in (self._triage, self._mutes, self.memories):
             learner.tick(tick)
         self._emit(Notice("tick", dict(vars(tick))))
 

@@ -70,6 +70,7 @@ class Triage:
         _require_known_signals(self._config.weights)
         self._history, self._rarity = History(), Rarity()
         self._signals = [kind() for kind in SIGNALS]
+        (self._episode,) = (signal for signal in self._signals if isinstance(signal, Episode))
         self._budget = Budget(
             per_day=self._config.alerts_per_day / spread,
             warm_up_rows=self._config.warm_up_rows,
@@ -90,27 +91,38 @@ class Triage:
 
     def remember(self, vectors: Vector) -> None:
         """Raise, a little, whatever resembles these episodes; shaped (n, 160)."""
-        for signal in self._signals:
-            if isinstance(signal, Episode):
-                signal.remember(vectors)
+        self._episode.remember(vectors)
 
     def score(
         self, facts: Facts, protocols: Keys, extra: Mapping[str, Column] | None = None
     ) -> Scores:
         """Score each row, then learn it. `extra` holds extensions' strengths, by signal name."""
+        return self.weigh(facts, self.measure(facts, protocols, extra))
+
+    def measure(
+        self, facts: Facts, protocols: Keys, extra: Mapping[str, Column] | None = None
+    ) -> dict[str, Column]:
+        """The half of `score` that no tick affects, and so may take many spans in one call."""
         scene = self._history.observe(facts, protocols)
-        readings = {signal.name: signal.measure(scene) for signal in self._signals}
+        silent = Reading(np.zeros(len(facts)))
+        readings = {
+            signal.name: silent if signal is self._episode else signal.measure(scene)
+            for signal in self._signals
+        }
         for name, values in sorted((extra or {}).items()):
             readings[name] = Reading(ramp(values.astype(np.float64), 0, 1))
         strengths = _rounded([reading.strength for reading in readings.values()], _STRENGTH_STEPS)
         trace = {SIGNAL_PREFIX + name: row for name, row in zip(readings, strengths, strict=True)}
-        trace |= _details(readings, strengths)
+        return trace | _details(readings, strengths)
 
+    def weigh(self, facts: Facts, measured: Mapping[str, Column]) -> Scores:
+        """The other half, for one span: episodes and weights may change at any tick."""
+        (episode,) = _rounded([self._episode.strength(facts)], _STRENGTH_STEPS)
+        trace = {**measured, SIGNAL_PREFIX + Episode.name: episode}
+        names = [key.removeprefix(SIGNAL_PREFIX) for key in trace if key.startswith(SIGNAL_PREFIX)]
         evidence: Floats = facts.hash_prefix.astype(np.float64) * (_TIE_POINTS / 2**64)
-        for (name, weight), strength in zip(
-            self._weights(readings).items(), strengths, strict=True
-        ):
-            evidence += np.float64(weight) * strength
+        for name, weight in self._weights(names).items():
+            evidence += np.float64(weight) * trace[SIGNAL_PREFIX + name]
             if weight != shipped_weight(name):
                 trace[WEIGHT_PREFIX + name] = np.full(len(facts), weight, np.float32)
         return Scores(score_of(evidence), _coarse(self._rarity.observe(evidence)), trace)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hdc import DIMENSIONS, WORDS, Vector, encode, top_k
+from pipeline.facts.columns import Facts
 from pipeline.triage.ragged import Floats, ramp
 from pipeline.triage.scene import Arrays, Scene
 from pipeline.triage.signals.base import Reading, Signal
@@ -84,18 +85,21 @@ class Episode(Signal):
             self._forget_results()
 
     def measure(self, scene: Scene) -> Reading:
+        return Reading(self.strength(scene.facts))
+
+    def strength(self, facts: Facts) -> Floats:
         if not self._shelves:
-            return Reading(np.zeros(len(scene)))
-        behaviours = scene.facts.behaviour_id
+            return np.zeros(len(facts))
+        behaviours = facts.behaviour_id
         slots = (behaviours >> np.uint64(8)).astype(np.int64) % _CACHED_BEHAVIOURS
         strength = self._cached_strength[slots]
         missing = np.flatnonzero(self._cached_behaviour[slots] != behaviours)
         if len(missing):
-            distinct, spread = np.unique(scene.facts.vector_row[missing], return_inverse=True)
-            strength[missing] = self._likeness(scene.facts.vectors[distinct])[spread]
+            distinct, spread = np.unique(facts.vector_row[missing], return_inverse=True)
+            strength[missing] = self._likeness(facts.vectors[distinct])[spread]
             self._cached_behaviour[slots[missing]] = behaviours[missing]
             self._cached_strength[slots[missing]] = strength[missing]
-        return Reading(strength)
+        return strength
 
     def _likeness(self, vectors: Vector) -> Floats:
         strength = np.zeros(len(vectors))
