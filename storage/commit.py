@@ -15,6 +15,7 @@ from storage.heights import get_height, highest_block, put_height
 from storage.keys import NO_ROW, Pairs, pairs_of
 from storage.ledger import Edit
 from storage.manifest import Blob, Chain, Head, Segment
+from storage.policy import newest_time
 from storage.ranges import Ranges
 from storage.schema import (
     FINGERPRINTS,
@@ -159,7 +160,7 @@ def apply_frame(head: Head, segment_number: int, rows: Batch, size: int) -> None
         chain.transactions += int(np.diff(rows.tx_offsets)[own].sum())
         chain.blocks += int((own & shown).sum())
         if known := times[own & (times >= 0)].tolist():
-            chain.timestamp = max(chain.timestamp or 0, *known)
+            chain.timestamp = newest_time([chain.timestamp, *known])
             known += segment.times.get(chain_id, ())
             segment.times[chain_id] = (min(known), max(known))
     head.rejects += int((shown & (kinds == RecordKind.REJECT)).sum())

@@ -1,6 +1,7 @@
 """When files are sealed, archived and merged. None of it changes what a reader sees."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from storage.manifest import Blob, Head, Part, Segment
@@ -14,6 +15,18 @@ SPARSE_WINDOWS, SPARSE_ROWS = 1000, 25_000
 
 LARGE_ROWS = 64_000
 MERGE_WIDTH = 8
+
+_CLOCK_SLACK_SECONDS = 86_400
+
+
+def newest_time(times: Iterable[int | None]) -> int | None:
+    """Give a chain's newest time, passing over any far in the future unless all are.
+
+    Pruning and "the last day" count back from it, so one mistyped record must not move it.
+    """
+    known = [each for each in times if each is not None and each >= 0]
+    horizon = time.time() + _CLOCK_SLACK_SECONDS
+    return max([each for each in known if each <= horizon] or known, default=None)
 
 
 def _is_full(segment: Segment, warm_seconds: float, now: float) -> bool:

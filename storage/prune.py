@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from storage.heights import heights_between, put_height
 from storage.ledger import Edit
+from storage.policy import newest_time
 from storage.ranges import Mask, Ranges
 from storage.schema import ROW_TABLES, numbers
 from storage.selection import Selection
@@ -51,14 +52,14 @@ def choose(store: "Store", snapshot: Snapshot, keep_seconds: float) -> list[Prun
 
 
 def _newest(store: "Store", chain_id: int) -> int:
-    """Ask the live rows: a retracted one with a wild time must not doom all the others."""
+    """Ask the live rows, since the manifest may still remember a retracted one."""
     times = (
-        int(numbers(rows["block_time"].cast(pa.int64())).max())
+        newest_time(np.unique(numbers(rows["block_time"].cast(pa.int64())) // 1000).tolist())
         for snapshot in store.snapshots()
         for table in ("transactions", "blocks")
         for rows in snapshot.read(table, ["block_time"], Selection(chain_id=chain_id))
     )
-    return max(times, default=0) // 1000
+    return newest_time(times) or 0
 
 
 def _choose(snapshot: Snapshot, chain_id: int, cutoff: float, precious: Collection[str]) -> Pruning:

@@ -12,6 +12,7 @@ import numpy as np
 
 from storage.heights import heights_between, highest_block
 from storage.layout import FORMAT_VERSION
+from storage.policy import newest_time
 from storage.ranges import Ranges
 from storage.shard import Snapshot
 from storage.values import ChainHead, ShardStatus, StoreStatus
@@ -44,7 +45,7 @@ def chain_heads(snapshots: Sequence[Snapshot]) -> dict[int, ChainHead]:
                 top, others = highest_block(entries, chain_id), heads.get(chain_id, ChainHead())
                 heads[chain_id] = ChainHead(
                     block_number=_highest(others.block_number, top[0] if top else None),
-                    timestamp=_highest(others.timestamp, chain.timestamp),
+                    timestamp=newest_time([others.timestamp, chain.timestamp]),
                     transactions=others.transactions + chain.transactions - hidden[chain_id],
                     blocks=others.blocks + chain.blocks,
                     pruned_below=_highest(others.pruned_below, chain.pruned_below),

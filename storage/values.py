@@ -75,7 +75,7 @@ class ChainHead(msgspec.Struct, frozen=True, kw_only=True):
     """How far a chain is stored."""
 
     block_number: int | None = None  # the highest whole block
-    timestamp: int | None = None  # the newest time of any stored block or transaction
+    timestamp: int | None = None  # the newest stored, leaving out any far in the future
     transactions: int = 0
     blocks: int = 0
     pruned_below: int | None = None  # lower heights are not gaps

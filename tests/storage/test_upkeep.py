@@ -94,8 +94,19 @@ def test_prune_keeps_recent_labelled_and_alerted_rows(store, driver, settle):
 
 
 def test_prune_counts_back_from_what_is_still_stored(store, driver):
-    driver.feed(loose("x", 1), loose("wild", 10**7), rig.retract(1))
+    driver.feed(loose("x", 1), loose("gone", 1000), rig.retract(1))
     assert (driver.prune(60), names(store)) == (0, [("x", 1)])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_record_from_the_future_is_not_what_time_counts_back_from(tmp_path, order):
+    store = rig.open_store(tmp_path, spread=2)
+    with Driver(store) as driver:
+        for record in [loose("wild", 2) | {"timestamp": 9 * 10**9}, block(1), block(20)][::order]:
+            driver.feed(record)
+        assert store.heads()[1].timestamp == rig.START + 12 * 20
+        driver.prune(60)
+    assert [name for name, _ in names(store)] == ["20a0", "20a1", "wild"]
 
 
 def test_an_older_encoder_is_readable_and_rewritten_from_its_rows(store, driver):
