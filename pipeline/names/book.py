@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from pipeline.core.config import GolemConfig
-from pipeline.facts.features import describe
+from pipeline.facts.features import Kind, describe, split
 from pipeline.names.chains import Chain
 from pipeline.names.lists import Place, Token, read_abis, read_protocols, read_tokens
 from pipeline.names.signatures import Signature
@@ -58,7 +58,10 @@ class Names:
 
     def feature(self, packed: int) -> str:
         """Say a behaviour's feature in words."""
-        return describe(packed, selector_name=self.function, event_name=self.event)
+        words = describe(packed, selector_name=self.function, event_name=self.event)
+        kind, detail = split(int(packed))
+        # A feature belongs to no chain, so the unit has no name.
+        return f"{words} in the native unit" if kind == Kind.VALUE and detail else words
 
     def token(self, chain_id: int, address: str | None) -> Token | None:
         """Look a token up. An address of None is the chain's native unit."""
@@ -86,7 +89,7 @@ class Names:
         """Round an amount of base units for a sentence. A token of None is the native unit."""
         known = self.token(chain_id, token)
         if known is None:
-            return f"{rounded_units(amount, 0)} units of {self.address(chain_id, token or '')}"
+            return f"{rounded_units(amount, 0)} units of {short_hex(token or '')}"
         return f"{rounded_units(amount, known.decimals)} {known.symbol}"
 
     def contracts(self, chain_id: int) -> dict[str, str]:

@@ -222,9 +222,13 @@ class Protocols:
         provisional = np.bincount(guessed, minlength=FAMILIES)
         likeness = self._families.likeness()
         np.fill_diagonal(likeness, 0)
+        # A lone prototype that nothing has joined is no family yet.
+        sizes = np.bincount([place for place, _ in self._members.values()], minlength=FAMILIES)
+        joined = (sizes > 1) | (self._family_rows > 0)
+        likeness[:, ~joined] = 0
         families = []
         for place, founder in enumerate(founders):
-            if founder is None:
+            if founder is None or not joined[place]:
                 continue
             cosines = {name: cosine for name, (at, cosine) in self._members.items() if at == place}
             nearest = founders[int(likeness[place].argmax())] if likeness[place].max() > 0 else None

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.config.names import NamesConfig
 from pipeline.core.errors import ConfigError, InputError
-from pipeline.facts.features import event_feature
+from pipeline.facts.features import Kind, event_feature, feature
 from pipeline.names import Names, Token, book, exact_units
 from pipeline.names.lists import read_abis, read_tokens
 from pipeline.names.signatures import parse_declaration
@@ -51,6 +51,7 @@ def test_topics_and_selectors_come_from_signatures():
     names = Names()
     assert (names.event(TRANSFER), names.function("0x095ea7b3")) == ("Transfer", "approve")
     assert names.feature(event_feature(TRANSFER, 3)) == "emits Transfer"
+    assert names.feature(feature(Kind.VALUE, 20)) == "value 10 to 100 in the native unit"
     assert names.event("0x" + "00" * 32) is names.function(None) is names.event(None) is None
 
 
@@ -63,6 +64,7 @@ def test_chains_have_units_and_links():
     names = Names()
     assert names.amount(56, None, 15 * 10**17) == "1.5 BNB"
     assert names.amount(56, USDC, 1234) == "1,234 units of 0xa0b8…eb48"
+    assert names.amount(SIMULATED_CHAIN_ID, world.VAULT, 5) == "5 units of 0xffff…ffff"
     assert names.chain(8453).link(MINE) == f"https://basescan.org/address/{MINE}"
     assert names.chain(777).link(TRANSFER) is None
     assert names.chain(SIMULATED_CHAIN_ID).wrapped == world.WRAPPED_ETHER

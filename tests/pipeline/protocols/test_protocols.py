@@ -92,6 +92,8 @@ def test_families_lists_tokens_apart_from_exchanges(real_grimoire, golem):
     assert "LINK" in tokens["members"]
     assert "1inch" in exchanges["members"]
     assert tokens["provisional"] > 100
+    assert all(len(row["members"]) > 1 or row["transactions"] for row in rows)
+    assert {row["nearest"] for row in rows} <= {None, *(row["name"] for row in rows)}
     query = "SELECT count(*) AS n FROM transactions WHERE protocol = ?"
     assert real_grimoire.sql(query, [tokens["name"]]) == [{"n": tokens["transactions"]}]
     assert tokens["name"] in golem("families", data_dir=real_grimoire.store.path).stdout

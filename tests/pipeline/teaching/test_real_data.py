@@ -1,10 +1,22 @@
-"""The figures of docs/teaching.md, held to their floors."""
+"""Teaching on real transactions, with the figures of docs/teaching.md held to their floors."""
 
+import msgspec
+import pyarrow as pa
 import pytest
 
 from benchmarks import teaching
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
+from pipeline.facts import Facts
+from pipeline.names import Names
+from pipeline.queue.reader import Reader
+from pipeline.queue.rows import find_each
+from pipeline.teaching import mutes
+from pipeline.teaching.teacher import lesson_of
+from pipeline.triage.model import Triage
+from storage import Control
+from tests.pipeline.triage.cases import batch_of
+from tests.support import read_records
 
 
 @pytest.fixture(scope="module")
@@ -30,3 +42,24 @@ def test_muting_five_examples_quiets_a_behaviour_and_keeps_the_incidents(history
     assert muting.later_muted >= 0.8 * muting.later
     assert muting.incidents > 60
     assert muting.incidents_lost <= 1
+
+
+def test_a_worker_and_a_reader_mute_the_same_rows(history, real_data):
+    grimoire, _ = history
+    chosen = grimoire.sql("SELECT hash FROM transactions ORDER BY hash LIMIT 150")
+    stored = find_each(grimoire.store, [row["hash"] for row in chosen], None)
+    lessons = [lesson_of(one, Names(), "noise") for one in stored]
+    worker = mutes.Mutes(grimoire.config, 1)
+    for lesson in lessons:
+        worker.apply(Control(1, "label", 0.0, {**msgspec.structs.asdict(lesson), "mute": True}))
+    reader = Reader(grimoire.store, grimoire.config)
+    reader.muted = {1: mutes.MutedExamples(lessons)}
+    triage, hidden = Triage(grimoire.config, 1), []
+    for record in read_records(real_data / "blocks/other-chains.jsonl.gz"):
+        facts = Facts.of(batch_of([{**record, "chain_id": 1}]))
+        scores = triage.score(facts, facts.callee)
+        columns = {"score": scores.score, "features": facts.fingerprints()["features"]}
+        rows = pa.table({**facts.transactions.to_pydict(), **columns, **scores.trace})
+        hidden += (found := worker.hidden(facts, scores).tolist())
+        assert found == [label is not None for label in reader.muted_by(rows)]
+    assert 5 < sum(hidden) < len(hidden) - 5
