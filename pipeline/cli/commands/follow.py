@@ -16,6 +16,7 @@ from pipeline.cli.common import (
     json_option,
     open_grimoire,
     print_json,
+    prints_to_stderr,
     say,
 )
 
@@ -56,7 +57,7 @@ def follow(
     """
     flags = {"rpc.confirmations": confirmations, "rpc.rps": rps, "kafka.brokers": brokers}
     grimoire = open_grimoire(flags)
-    with _stop_on_signal() as stop, _status_line() as on_progress:
+    with _stop_on_signal() as stop, _status_line() as on_progress, prints_to_stderr():
         result = grimoire.follow(
             url,
             from_block=first,

@@ -80,6 +80,7 @@ FIELDS = {
         Field("gas_price", Cell.AMOUNT, "gasprice"),
         Field("tx_type", Cell.INDEX, "transactiontype txtype type", often_empty=True),
         *(_CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),
+        Field("has_stored_logs", Cell.FLAG, ""),  # of rows brought back from the store
     ),
     Kind.RECEIPTS: (
         *(_HASH, _HEIGHT, _CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),

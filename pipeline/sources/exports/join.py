@@ -117,9 +117,9 @@ class _Join:
             for name in ("block_hash", "timestamp")
         }
         transactions = self._transactions(block_facts, pa.array(log_counts, mask=~known))
-        self.tally.joined(
-            transactions, partial=len(np.unique(owner[~np.append(known, True)[owner]]))
-        )
+        lacks_logs = ~known & (numbers(self.rows["has_stored_logs"]) != 1)
+        partial = len(np.unique(owner[np.append(lacks_logs, False)[owner]]))
+        self.tally.joined(transactions, without_logs=int(lacks_logs.sum()), partial=partial)
         logs = taken(self.logs.select(LOG_SCHEMA.names), log_rows)
         return Batch(self._records(block_facts, transactions), transactions, logs)
 

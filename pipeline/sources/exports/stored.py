@@ -74,6 +74,7 @@ def _as_input(rows: pa.Table, arrival: int) -> pa.Table:
         **dict(zip(rows.column_names, rows.columns, strict=True)),
         "timestamp": pc.divide(rows["block_time"].cast(pa.timestamp("ms")).cast(pa.int64()), 1000),
         "paid": pa.nulls(len(rows), pa.string()),
+        "has_stored_logs": rows["log_count"].is_valid().cast(pa.int8()),
         "created": rows["contract_address"],
         "arrival": np.full(len(rows), arrival),
     }

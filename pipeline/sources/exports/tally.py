@@ -44,10 +44,10 @@ class Tally:
     def chainless(self, arrivals: Indices) -> None:
         self._chainless.update(np.unique(arrivals >> LINE_BITS).tolist())
 
-    def joined(self, transactions: pa.Table, *, partial: int) -> None:
+    def joined(self, transactions: pa.Table, *, without_logs: int, partial: int) -> None:
         self._chains.update(transactions["chain_id"][:1].to_pylist())
         self._lacking["part of their logs"] += partial
-        self._lacking["logs"] += transactions["log_count"].null_count - partial
+        self._lacking["logs"] += without_logs - partial
         self._lacking["value"] += transactions["value"].null_count
         self._lacking["time"] += transactions["block_time"].null_count
         self._lacking["receipt"] += transactions["gas_used"].null_count

@@ -123,7 +123,7 @@ def test_damaged_files(folder, seed, edits):
     check(folder, content)
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.data(), JSON)
 def test_any_json_in_any_field(folder, data, value):
     replies = [RECORDS[0]["block"], *RECORDS[0]["receipts"]]

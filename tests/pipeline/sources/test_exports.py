@@ -302,7 +302,8 @@ def test_files_that_come_later_complete_the_stored_rows(tmp_path, golem, export,
     folder = write_tables(tmp_path / "export", tables, form)
     results = [golem("ingest", folder / f"{name}.{form}", "--chain", 1) for name in order]
     assert [result.exit_code for result in results] == [0] * len(order)
-    assert "stored with logs unknown" in results[0].stderr
+    warned = ["stored with logs unknown" in result.stderr for result in results]
+    assert warned == [at < order.index("logs") for at in range(len(order))]
     golem("ingest", folder, "--chain", 1, data_dir=tmp_path / "at-once")
     for query in (
         "SELECT hash, block_hash, block_time, value, gas_used, status, log_count, behaviour_id "
