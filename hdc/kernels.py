@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from hdc.lanes import LANES, ctpop, load, spread, store
+from hdc.lanes import ctpop, load, spread
 from hdc.vectors import WORDS, Vector
 
 # Typed constants: a bare literal is signed, and uint64 with int64 gives float64.
@@ -20,9 +20,6 @@ GOLDEN: Final = np.uint64(0x9E3779B97F4A7C15)
 _FIRST: Final = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND: Final = np.uint64(0x94D049BB133111EB)
 _STEPS: Final = np.arange(1, WORDS + 1, dtype=np.uint64) * GOLDEN
-
-SCRATCH_ROWS: Final = 64
-"""`encode_row` needs a contiguous uint64 scratch array of shape (SCRATCH_ROWS, WORDS)."""
 
 
 @njit(cache=True, nogil=True)
@@ -69,73 +66,13 @@ def break_ties(above: Vector, tied: Vector) -> None:
         above[word] |= tied[word] & item_word(state, word)
 
 
-@njit(cache=True, nogil=True)
-def encode_row(features: NDArray[np.uint64], out: Vector, scratch: Vector) -> None:
-    """Write into `out` the bitwise majority of the item vectors of `features`.
-
-    Each bit has a counter, sliced into planes: four in registers, any higher ones in `scratch`.
-    It starts at such a value that it overflows exactly where most of the items have a one.
-    """
-    count = features.size
-    planes = 4
-    while (1 << planes) <= count // 2:
-        planes += 1
-    start = (1 << planes) - (count // 2 + 1)
-    for word in range(0, WORDS, LANES):
-        steps, majority = load(_STEPS, word), spread(ZERO)
-        ones, twos = _plane(start, 0), _plane(start, 1)
-        fours, eights = _plane(start, 2), _plane(start, 3)
-        for plane in range(4, planes):
-            store(scratch, plane * WORDS, _plane(start, plane))
-        done = 0
-        while done < count:
-            if done + 4 <= count:
-                a, b = _item(features[done], steps), _item(features[done + 1], steps)
-                c, d = _item(features[done + 2], steps), _item(features[done + 3], steps)
-                ones, first = _add_three(ones, a, b)
-                ones, second = _add_three(ones, c, d)
-                twos, carry = _add_three(twos, first, second)
-                done += 4
-            else:
-                carry = _item(features[done], steps)
-                ones, carry = ones ^ carry, ones & carry
-                twos, carry = twos ^ carry, twos & carry
-                done += 1
-            fours, carry = fours ^ carry, fours & carry
-            eights, carry = eights ^ carry, eights & carry
-            for plane in range(4, planes):
-                held = load(scratch, plane * WORDS)
-                store(scratch, plane * WORDS, held ^ carry)
-                carry = held & carry
-            majority = majority | carry
-        # A tie is one short of overflowing: every plane is on.
-        tied = ones & twos & fours & eights
-        for plane in range(4, planes):
-            tied = tied & load(scratch, plane * WORDS)
-        store(out, word, majority)
-        store(scratch, word, tied)
-    if count % 2 == 0:
-        break_ties(out, scratch[0])
-
-
 @njit(nogil=True, forceinline=True)
-def _plane(number: int, plane: int) -> Any:
-    return spread(ALL if (number >> plane) & 1 else ZERO)
-
-
-@njit(nogil=True, forceinline=True)
-def _item(key: np.uint64, steps: Any) -> Any:
-    """`item_word` for a whole set of lanes."""
-    words = spread(mix(key)) + steps
+def item_lanes(state: np.uint64, word: int) -> Any:
+    """`item_word` for a whole set of lanes, from `word` on."""
+    words = spread(state) + load(_STEPS, word)
     words = (words ^ (words >> spread(30))) * spread(_FIRST)
     words = (words ^ (words >> spread(27))) * spread(_SECOND)
     return words ^ (words >> spread(31))
-
-
-@njit(nogil=True, forceinline=True)
-def _add_three(a: Any, b: Any, c: Any) -> Any:
-    """A carry-save adder: the sum and the carry of three bits."""
-    return a ^ b ^ c, (a & b) | (c & (a ^ b))
 
 
 @njit(cache=True, nogil=True)

@@ -1,4 +1,4 @@
-"""What numba cannot say by itself: popcount, and 32 words held in vector registers.
+"""What numba cannot say by itself: popcount, prefetch, and 16 words held in vector registers.
 
 LLVM vectorises only innermost loops, which would keep the encoder's counters in memory. Written
 on lanes they stay in registers, and LLVM still picks the instructions for whatever CPU it is on.
@@ -11,10 +11,11 @@ from typing import Any, Final
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.typing.templates import ConcreteTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-LANES: Final = 32
+LANES: Final = 16  # with more, the encoder runs out of registers
 
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
 # numba passes an intrinsic's first argument itself, which its type hints do not know.
@@ -63,6 +64,39 @@ def spread(typing_context: Any, word: Any) -> Any:
     return _lanes(types.uint64), generate
 
 
+@_intrinsic
+def add_three(typing_context: Any, first: Any, second: Any, third: Any) -> Any:
+    """A carry-save adder: the sum and the carry of three bits."""
+
+    def generate(context: Any, builder: Any, typed: Any, arguments: Any) -> Any:
+        if "+avx512f" in context.codegen().magic_tuple()[2].split(","):
+            # An instruction each. Left to itself LLVM takes twice as many.
+            parts = [_ternary(builder, arguments, table) for table in (0b10010110, 0b11101000)]
+        else:
+            a, b, c = arguments
+            odd = builder.xor(a, b)
+            parts = [builder.xor(odd, c), builder.or_(builder.and_(a, b), builder.and_(odd, c))]
+        return context.make_tuple(builder, typed.return_type, parts)
+
+    return types.UniTuple(_lanes, 2)(_lanes, _lanes, _lanes), generate
+
+
+def _ternary(builder: Any, operands: Any, truth_table: int) -> Any:
+    """Apply any function of three bits with AVX-512, to the two registers of a set of lanes."""
+    register, number = ir.VectorType(ir.IntType(64), 8), ir.IntType(32)
+    kind = ir.FunctionType(register, [register] * 3 + [number])
+    logic = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.pternlog.q.512")
+
+    def pick(left: Any, right: Any, lanes: range) -> Any:
+        return builder.shuffle_vector(left, right, ir.VectorType(number, len(lanes))(list(lanes)))
+
+    low, high = (
+        builder.call(logic, [*(pick(one, one, lanes) for one in operands), number(truth_table)])
+        for lanes in (range(8), range(8, LANES))
+    )
+    return pick(low, high, range(LANES))
+
+
 def _address(context: Any, builder: Any, typed: Any, arguments: Any) -> Any:
     words = context.make_array(typed.args[0])(context, builder, arguments[0]).data
     return builder.bitcast(builder.gep(words, [arguments[1]]), _WORDS.as_pointer())
@@ -100,3 +134,33 @@ def ctpop(typing_context: Any, word: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.uint64), generate
+
+
+@_intrinsic
+def prefetch(typing_context: Any, array: Any, place: Any) -> Any:
+    """Start loading the cache line of a contiguous array's element, counted as `load` does."""
+
+    def generate(context: Any, builder: Any, typed: Any, arguments: Any) -> None:
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        address = builder.bitcast(_address(context, builder, typed, arguments), byte)
+        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # to read, keep close, data
+
+    return types.void(array, types.intp), generate
+
+
+@_intrinsic
+def count_ones(typing_context: Any, value: Any) -> Any:
+    """The set bits of all lanes together."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        def call(name: str, result: Any, operand: Any) -> Any:
+            kind = ir.FunctionType(result, [_WORDS])
+            function = cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{LANES}i64")
+            return builder.call(function, [operand])
+
+        counts = call("llvm.ctpop", _WORDS, arguments[0])
+        return call("llvm.vector.reduce.add", ir.IntType(64), counts)
+
+    return types.int64(_lanes), generate

@@ -1,5 +1,8 @@
 import hashlib
 import itertools
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -144,3 +147,11 @@ FOUR = keys(range(4))
 def test_bad_input_never_reaches_a_kernel(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_cpu_without_avx512_gives_the_same_bits(tmp_path):
+    code = "hdc.encode(np.arange(820, dtype=np.uint64), np.arange(41).cumsum())"
+    script = f"import sys, hdc, numpy as np; sys.stdout.buffer.write({code}.tobytes())"
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    written = subprocess.check_output([sys.executable, "-c", script], env=os.environ | plain)
+    assert written == hdc.encode(keys(range(820)), np.arange(41).cumsum()).tobytes()
