@@ -1,6 +1,10 @@
-"""Indexed top-10 beside FAISS, on one core. `python -m benchmarks.index_scale 500000` is slow."""
+"""Indexed top-10 beside FAISS, on one core.
 
-import sys
+`python -m benchmarks.index_scale SIZE FOLDER` keeps what it builds in FOLDER. Building 500,000
+takes many minutes; a second run only times the queries.
+"""
+
+import argparse
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,52 +19,78 @@ import hdc
 from benchmarks.fingerprints import encoded, grown, observed
 from benchmarks.timing import best_seconds, peer
 from storage.index import Hamming, VectorIndex
-from storage.index.spaces import CONNECTIVITY, EXPANSION_ADD
 
-QUERIES = 256
+SIZE = 50_000
+QUERIES = 1024
 RECALL = 0.99
-EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 1024)
+EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+PEER_LINKS, PEER_EXPANSION = 48, 128
+FLAT = "FAISS IndexBinaryFlat"
+FLAT_QUERIES = 64  # a scan takes as long whatever the query
 
 Search = Callable[[hdc.Vector], NDArray[Any]]
 """Gives the distances of each query's ten nearest."""
+Tunable = Callable[[int, hdc.Vector], NDArray[Any]]
+"""The same at a given effort."""
 
 
-def main(size: int = 50_000) -> None:
-    seeds, origin = observed()
-    fingerprints = encoded(grown(seeds, size + QUERIES))
-    vectors, queries = fingerprints[:size], fingerprints[size:]
-    print(f"{size:,} distinct fingerprints, grown from the {len(seeds):,} of {origin}")
-    _, truth = hdc.top_k(queries, vectors, 10)
-    with tempfile.TemporaryDirectory() as folder:
-        searches = dict([_tuned("VectorIndex", _ours(Path(folder), vectors), queries, truth)])
+def main(size: int = SIZE, kept: Path | None = None) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (kept or Path(scratch)) / str(size)
+        vectors, queries = np.split(_fingerprints(folder, size), [size])
+        print(f"{size:,} distinct fingerprints, and {QUERIES:,} others as queries")
+        _, truth = hdc.top_k(queries, vectors, 10)
+        searches = _tuned("VectorIndex", _ours(folder, vectors), queries, truth)
         if faiss := peer("faiss", "faiss-cpu"):
             faiss.omp_set_num_threads(1)
             flat = faiss.IndexBinaryFlat(hdc.DIMENSIONS)
             flat.add(vectors.view(np.uint8))
-            searches["FAISS IndexBinaryFlat"] = lambda some: flat.search(some.view(np.uint8), 10)[0]
-            searches.update(
-                [_tuned("FAISS IndexBinaryHNSW", _hnsw(faiss, vectors), queries, truth)]
-            )
-        _report(searches, queries, truth)
+            searches[FLAT] = lambda some: flat.search(some.view(np.uint8), 10)[0]
+            hnsw = _hnsw(faiss, folder, vectors)
+            searches |= _tuned("FAISS IndexBinaryHNSW", hnsw, queries, truth)
+        _report(searches, queries)
 
 
-def _ours(folder: Path, vectors: hdc.Vector) -> Callable[[int, hdc.Vector], NDArray[Any]]:
-    index, started = VectorIndex(folder, Hamming()), time.perf_counter()
-    for start in range(0, len(vectors), 65_536):
-        part = vectors[start : start + 65_536]
-        index.add(np.arange(start, start + len(part), dtype=np.uint64), part)
-        index.merge()
-    print(f"VectorIndex merges {len(vectors) / (time.perf_counter() - started):,.0f} vectors/s")
+def _fingerprints(folder: Path, size: int) -> hdc.Vector:
+    path = folder / "fingerprints.npy"
+    if not path.exists():
+        seeds, origin = observed()
+        print(f"Growing fingerprints from the {len(seeds):,} of {origin}")
+        folder.mkdir(parents=True, exist_ok=True)
+        draft = path.with_stem("draft")
+        np.save(draft, encoded(grown(seeds, size + QUERIES)))
+        draft.replace(path)
+    fingerprints: hdc.Vector = np.load(path)
+    return fingerprints
+
+
+def _ours(folder: Path, vectors: hdc.Vector) -> Tunable:
+    index = VectorIndex(folder / "ours", Hamming())
+    if missing := len(vectors) - index.mark:
+        started = time.process_time()
+        for start in range(index.mark, len(vectors), 65_536):
+            stop = min(start + 65_536, len(vectors))
+            index.add(np.arange(start, stop, dtype=np.uint64), vectors[start:stop])
+            index.merge(mark=stop)
+        print(f"VectorIndex merges {missing / (time.process_time() - started):,.0f} a CPU second")
     return lambda effort, some: np.stack(
         [n.distances for n in index.search(some, 10, effort=effort)]
     )
 
 
-def _hnsw(faiss: Any, vectors: hdc.Vector) -> Callable[[int, hdc.Vector], NDArray[Any]]:
-    graph, started = faiss.IndexBinaryHNSW(hdc.DIMENSIONS, CONNECTIVITY), time.perf_counter()
-    graph.hnsw.efConstruction = EXPANSION_ADD
-    graph.add(vectors.view(np.uint8))
-    print(f"IndexBinaryHNSW adds {len(vectors) / (time.perf_counter() - started):,.0f} vectors/s")
+def _hnsw(faiss: Any, folder: Path, vectors: hdc.Vector) -> Tunable:
+    path = folder / "hnsw.faiss"
+    if path.exists():
+        graph = faiss.read_index_binary(str(path))
+    else:
+        graph, started = faiss.IndexBinaryHNSW(hdc.DIMENSIONS, PEER_LINKS), time.process_time()
+        graph.hnsw.efConstruction = PEER_EXPANSION
+        graph.add(vectors.view(np.uint8))
+        rate = len(vectors) / (time.process_time() - started)
+        print(f"IndexBinaryHNSW adds {rate:,.0f} a CPU second")
+        draft = path.with_stem("draft")
+        faiss.write_index_binary(graph, str(draft))
+        draft.replace(path)
 
     def search(effort: int, some: hdc.Vector) -> NDArray[Any]:
         graph.hnsw.efSearch = effort
@@ -75,34 +105,36 @@ def recall(found: NDArray[Any], truth: NDArray[np.int64]) -> float:
 
 
 def _tuned(
-    name: str,
-    search: Callable[[int, hdc.Vector], NDArray[Any]],
-    queries: hdc.Vector,
-    truth: NDArray[np.int64],
-) -> tuple[str, Search]:
+    name: str, search: Tunable, queries: hdc.Vector, truth: NDArray[np.int64]
+) -> dict[str, Search]:
     """Take the least effort that reaches the recall, or else the greatest."""
-    enough = (effort for effort in EFFORTS if recall(search(effort, queries), truth) >= RECALL)
-    effort = next(enough, EFFORTS[-1])
-    return f"{name}, effort {effort}", partial(search, effort)
+    for effort in EFFORTS:
+        if (reached := recall(search(effort, queries), truth)) >= RECALL:
+            break
+    print(f"  {name:24} recall@10 {reached:.4f} at effort {effort}")
+    return {name: partial(search, effort)}
 
 
-def _report(searches: dict[str, Search], queries: hdc.Vector, truth: NDArray[np.int64]) -> None:
-    def in_batches(search: Search, size: int) -> None:
-        for start in range(0, len(queries), size):
-            search(queries[start : start + size])
+def _report(searches: dict[str, Search], queries: hdc.Vector) -> None:
+    counts = {name: FLAT_QUERIES if name == FLAT else QUERIES for name in searches}
 
-    for name, search in searches.items():
-        print(f"  {name:36} recall@10 {recall(search(queries), truth):.4f}")
+    def in_batches(name: str, size: int) -> None:
+        for start in range(0, counts[name], size):
+            searches[name](queries[start : start + size])
+
     for size, title in ((1, "One query a call"), (32, "32 queries a call")):
-        work = {name: partial(in_batches, search, size) for name, search in searches.items()}
-        seconds = best_seconds(work, rounds=2)
-        ours = next(iter(seconds.values()))
+        seconds = best_seconds({name: partial(in_batches, name, size) for name in searches}, 2)
+        each = {name: taken / counts[name] * 1e3 for name, taken in seconds.items()}
         print(title)
-        for name, taken in seconds.items():
+        for name, taken in each.items():
             print(
-                f"  {name:36} {taken / QUERIES * 1e3:8.3f} ms a query   ours is {taken / ours:.1f}x"
+                f"  {name:24} {taken:8.3f} ms a query   ours is {taken / each['VectorIndex']:.1f}x"
             )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:2]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("size", type=int, nargs="?", default=SIZE)
+    parser.add_argument("folder", type=Path, nargs="?")
+    arguments = parser.parse_args()
+    main(arguments.size, arguments.folder)

@@ -4,6 +4,7 @@ Postings are cheap and keep up. Graph building costs a hundred times more a vect
 share of the time and may fall behind; readers scan the backlog, and `merge` clears it.
 """
 
+import os
 import threading
 import time
 from typing import TYPE_CHECKING
@@ -25,6 +26,7 @@ MERGE_VECTORS = 16_384  # readers scan fewer than these in about 30 ms
 _RUN_FAN = 4
 _RUN_ROWS = 1_200_000  # bounds the memory of joining runs
 _GRAPH_SHARE = 0.25  # of the wall clock
+_MOST_THREADS = 8
 _STALE_SHARE = 0.25  # of main, before it is built anew
 
 
@@ -173,7 +175,9 @@ class ShardIndex:
                 break
             stage(vectors, run, new)
             room -= len(new)
-        return vectors.merge(mark=mark, stop=None if whole else self._stop)
+        if whole:  # someone is waiting for it
+            return vectors.merge(mark=mark, threads=min(os.cpu_count() or 1, _MOST_THREADS))
+        return vectors.merge(mark=mark, stop=self._stop)
 
     def _drop_dead_rows(self) -> None:
         files = []

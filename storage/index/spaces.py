@@ -1,18 +1,24 @@
-"""The two kinds of vector that an index can hold, each with its exact scan.
+"""The two kinds of vector that an index can hold, each with its exact scan and its graph.
 
 numba and usearch take a second to import and most runs need neither, so both are imported late.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from storage.index.layout import Layout
+
 if TYPE_CHECKING:
     from usearch.index import Index
 
 Vectors = NDArray[Any]
+GraphSearch = Callable[[Vectors, int, int], list[tuple[Vectors, Vectors]]]
+"""From queries, k and effort to each query's keys and distances."""
 
 # Variants crowd around common behaviours, and with 16 links some are left with no way in.
 CONNECTIVITY = 48
@@ -33,8 +39,22 @@ class Hamming:
 
         return hdc.top_k(queries, vectors, k)
 
-    def graph(self, *, key_lookups: bool) -> "Index":
-        return _graph(self.dimensions, "hamming", "b1", key_lookups)
+    def graph(self, saved: Layout | None) -> "Index":
+        """A graph to add to: an empty one, or a copy of `saved`."""
+        from usearch.index import CompiledMetric, MetricKind, MetricSignature
+
+        from storage.index.walk import head_metric
+
+        graph = _graph(self.dimensions, "hamming", "b1", saved)
+        # Set last, because loading puts usearch's own metric back.
+        address = head_metric().address
+        graph.metric = CompiledMetric(address, MetricKind.Hamming, MetricSignature.ArrayArray)
+        return graph
+
+    def searcher(self, saved: Layout) -> GraphSearch:
+        from storage.index.walk import nearest
+
+        return partial(nearest, saved)
 
     def native(self, vectors: Vectors) -> Vectors:
         return vectors.view(np.uint8)
@@ -65,8 +85,28 @@ class Cosine:
         rows = np.argpartition(distances, k - 1, axis=1)[:, :k]
         return rows, np.take_along_axis(distances, rows, axis=1)
 
-    def graph(self, *, key_lookups: bool) -> "Index":
-        return _graph(self.dimensions, "cos", "f32", key_lookups)
+    def graph(self, saved: Layout | None) -> "Index":
+        return _graph(self.dimensions, "cos", "f32", saved)
+
+    def searcher(self, saved: Layout) -> GraphSearch:
+        from usearch.index import Index
+
+        # A search asks for as many results as it wants explored, so threads share no setting.
+        graph = Index(
+            ndim=self.dimensions,
+            metric="cos",
+            dtype="f32",
+            expansion_search=1,
+            enable_key_lookups=False,
+        )
+        graph.view(saved.bytes.data)
+
+        def search(queries: Vectors, k: int, effort: int) -> list[tuple[Vectors, Vectors]]:
+            count = min(max(k, effort), len(graph))
+            found: Any = [graph.search(query, count, threads=1) for query in queries]
+            return [(matches.keys, matches.distances) for matches in found]
+
+        return search
 
     def native(self, vectors: Vectors) -> Vectors:
         return vectors
@@ -82,16 +122,16 @@ def _stack(vectors: Vectors, dtype: type[np.generic], width: int) -> Vectors:
     return np.ascontiguousarray(vectors)
 
 
-def _graph(dimensions: int, metric: str, dtype: str, key_lookups: bool) -> "Index":
+def _graph(dimensions: int, metric: str, dtype: str, saved: Layout | None) -> "Index":
     from usearch.index import Index
 
-    return Index(
+    graph = Index(
         ndim=dimensions,
         metric=metric,
         dtype=dtype,
         connectivity=CONNECTIVITY,
         expansion_add=EXPANSION_ADD,
-        # A search asks for as many results as it wants explored, so threads share no setting.
-        expansion_search=1,
-        enable_key_lookups=key_lookups,
     )
+    if saved is not None:
+        graph.load(saved.bytes.data)
+    return graph

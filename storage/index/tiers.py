@@ -11,13 +11,14 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from storage.index.layout import Layout
 from storage.index.shelf import Entry, Shelf
-from storage.index.spaces import Cosine, Hamming, Vectors
+from storage.index.spaces import Cosine, GraphSearch, Hamming, Vectors
 
 if TYPE_CHECKING:
     from usearch.index import Index
@@ -46,33 +47,11 @@ class _Segment:
     def __init__(self, path: Path, space: Hamming | Cosine) -> None:
         self._space = space
         # Mapped at once, so that it outlives a writer's deleting the file.
-        self._bytes = np.memmap(path, np.uint8, "r")
+        self.layout = Layout(np.asarray(np.memmap(path, np.uint8, "r")))
 
     @cached_property
-    def graph(self) -> "Index":
-        graph = self._space.graph(key_lookups=False)
-        graph.view(self._bytes.data)
-        return graph
-
-    @cached_property
-    def keys(self) -> Keys:
-        # Without its look-up table, which searching does not need, usearch lists garbage.
-        graph = self._space.graph(key_lookups=True)
-        graph.view(self._bytes.data)
-        return np.sort(np.asarray(graph.keys, np.uint64))
-
-    def copy(self) -> "Index":
-        graph = self._space.graph(key_lookups=True)
-        graph.load(self._bytes.data)
-        return graph
-
-    def search(self, queries: Vectors, count: int) -> list[Neighbours]:
-        count = min(count, len(self.graph))
-        found: Any = self.graph.search(self._space.native(queries), count, threads=1)
-        if len(queries) == 1:
-            return [Neighbours(found.keys, found.distances)]
-        rows = zip(found.keys, found.distances, found.counts, strict=True)
-        return [Neighbours(keys[:length], distances[:length]) for keys, distances, length in rows]
+    def search(self) -> GraphSearch:
+        return self._space.searcher(self.layout)
 
 
 class VectorIndex:
@@ -114,8 +93,8 @@ class VectorIndex:
     def is_merged(self, keys: Keys) -> NDArray[np.bool_]:
         found = np.zeros(len(keys), np.bool_)
         for _, segment in self._main:
-            places = np.searchsorted(segment.keys, keys)
-            found |= segment.keys.take(places, mode="clip") == keys
+            held = segment.layout.sorted_keys
+            found |= held.take(np.searchsorted(held, keys), mode="clip") == keys
         return found
 
     def add(self, keys: Keys, vectors: Vectors) -> None:
@@ -144,11 +123,13 @@ class VectorIndex:
             return []
         with self._swap:
             main, staging = self._main, self._staging
-        tiers = [segment.search(queries, max(k, effort)) for _, segment in main]
+        tiers = [segment.search(queries, k, effort) for _, segment in main]
         tiers += [self._scan(block, queries, k) for block in staging]
         return [_nearest([tier[query] for tier in tiers], k) for query in range(len(queries))]
 
-    def merge(self, *, mark: int | None = None, stop: threading.Event | None = None) -> bool:
+    def merge(
+        self, *, mark: int | None = None, stop: threading.Event | None = None, threads: int = 1
+    ) -> bool:
         """Move what is staged now into main, and record `mark` with it.
 
         If `stop` gets set, the work so far is saved, the old mark stays, and False is returned.
@@ -160,7 +141,7 @@ class VectorIndex:
                 if stop is not None and stop.is_set():
                     self._publish(graph, self.mark, 0)
                     return False
-                graph = self._insert(graph, keys, vectors)
+                graph = self._insert(graph, keys, vectors, threads)
             self._publish(graph, self.mark if mark is None else mark, len(blocks))
             return True
 
@@ -170,10 +151,10 @@ class VectorIndex:
             self._shelf.publish([])
             self._main, self._staging, self.mark, self.problems = [], [], 0, []
 
-    def _scan(self, block: _Block, queries: Vectors, k: int) -> list[Neighbours]:
+    def _scan(self, block: _Block, queries: Vectors, k: int) -> list[tuple[Keys, Vectors]]:
         keys, vectors = self._distinct(block)
         found = zip(*self._space.scan(queries, vectors, k), strict=True)
-        return [Neighbours(keys[rows], distances) for rows, distances in found]
+        return [(keys[rows], distances) for rows, distances in found]
 
     def _distinct(self, block: _Block) -> tuple[Keys, Vectors]:
         keys, vectors = block.keys, self._space.checked(block.vectors())
@@ -187,16 +168,18 @@ class VectorIndex:
                 new = start + np.flatnonzero(~self.is_merged(keys[start : start + _INSERT_CHUNK]))
                 yield keys[new], vectors[new]
 
-    def _insert(self, graph: "Index | None", keys: Keys, vectors: Vectors) -> "Index | None":
+    def _insert(
+        self, graph: "Index | None", keys: Keys, vectors: Vectors, threads: int
+    ) -> "Index | None":
         """Add to the open segment, which is published and closed whenever it is full."""
         while len(keys):
             if graph is None:
                 last = self._unfilled()
-                graph = last.copy() if last else self._space.graph(key_lookups=True)
+                graph = self._space.graph(last.layout if last else None)
             new = np.flatnonzero(~np.asarray(graph.contains(keys), np.bool_))
             fit, rest = np.split(new, [self._segment_vectors - len(graph)])
             if len(fit):
-                graph.add(keys[fit], self._space.native(vectors[fit]), threads=1)
+                graph.add(keys[fit], self._space.native(vectors[fit]), threads=threads)
             keys, vectors = keys[rest], vectors[rest]
             if len(graph) == self._segment_vectors:
                 self._publish(graph, self.mark, 0)
@@ -220,9 +203,9 @@ class VectorIndex:
             self.mark, self.problems = mark, []
 
 
-def _nearest(parts: list[Neighbours], k: int) -> Neighbours:
-    keys = np.concatenate([np.empty(0, np.uint64), *(part.keys for part in parts)])
-    distances = np.concatenate([np.empty(0), *(part.distances for part in parts)])
+def _nearest(parts: list[tuple[Keys, Vectors]], k: int) -> Neighbours:
+    keys = np.concatenate([np.empty(0, np.uint64), *(keys for keys, _ in parts)])
+    distances = np.concatenate([np.empty(0), *(apart for _, apart in parts)])
     keys, firsts = np.unique(keys, return_index=True)
     order = np.argsort(distances[firsts], kind="stable")[:k]
     return Neighbours(keys[order], distances[firsts[order]].astype(np.float32))
