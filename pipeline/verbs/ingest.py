@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from pipeline.engine.ahead import ReadAhead
 from pipeline.verbs.access import Access
 from storage import Batch
 from storage.batch import RecordKind
@@ -68,32 +69,35 @@ class IngestVerbs(Access):
             if on_progress:
                 on_progress(Progress(transactions, *read))
 
+        ahead = ReadAhead()
         batches = read_paths(
             paths,
             chain_id=chain_id,
             store=self.store,
+            wait_for_store=ahead.wait_for_engine,
             on_progress=on_read,
             on_warning=_log.warning,
         )
-        return self._ingest(batches, on_stored)
+        return self._ingest(batches, ahead, on_stored)
 
     def ingest_records(
         self, records: Iterable[Mapping[str, Any]], *, source: str = "records"
     ) -> Ingested:
         """Take records that are already parsed. `source` names them in `rejects`."""
-        return self._ingest(_decoded(iter(records), source), lambda _: None)
+        return self._ingest(_decoded(iter(records), source), ReadAhead(), lambda _: None)
 
-    def _ingest(self, batches: Iterable[Batch], on_stored: Callable[[int], None]) -> Ingested:
-        from pipeline.engine.ahead import read_ahead
+    def _ingest(
+        self, batches: Iterable[Batch], ahead: ReadAhead, on_stored: Callable[[int], None]
+    ) -> Ingested:
         from pipeline.engine.embedded import Engine
 
         started = time.perf_counter()
         rejects: list[Reject] = []
         with (
             Engine(self._writable_store(), self.config) as engine,
-            closing(read_ahead(batches, engine.apply_controls)) as ahead,
+            closing(ahead.of(batches, engine.apply_controls)) as ready,
         ):
-            for batch in ahead:
+            for batch in ready:
                 if engine.process(batch).rejected:
                     rejects = [*rejects, *_first_rejects(batch)][:_SHOWN_REJECTS]
                 on_stored(engine.counts.new + engine.counts.repeated + engine.counts.superseded)
