@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -67,6 +68,11 @@ def say(message: str) -> None:
     from pipeline.core.taint import terminal_safe
 
     click.echo(terminal_safe(message, keep_newlines=True), err=True)
+
+
+def prints_to_stderr() -> AbstractContextManager[object]:
+    """Run extensions under this, so that what they print cannot mix with results."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_json(rows: Iterable[object]) -> None:

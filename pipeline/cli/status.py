@@ -11,6 +11,7 @@ from rich.text import Text
 from pipeline.core.config import GolemConfig
 from pipeline.core.taint import terminal_safe
 from pipeline.names import Names
+from pipeline.queue.page import counted
 from pipeline.verbs.store import ChainStatus, Status
 from storage import Gap
 
@@ -34,7 +35,8 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
     layout = f"format {status.format_version}, encoder {status.encoder_version}"
     yield "store", f"{status.data_dir} ({layout}, shards {status.shards}, spread {status.spread})"
     yield "name", f"{status.name} ({status.id})"
-    yield "holds", f"{status.transactions:,} transactions in {status.blocks:,} whole blocks"
+    held = counted(status.transactions, "transaction"), counted(status.blocks, "whole block")
+    yield "holds", ", ".join(held)
     yield "", f"alerts {status.alerts:,}, rejects {status.rejects:,}"
     for chain in status.chains:
         yield names.chain(chain.chain_id).name, _chain(chain)
@@ -58,7 +60,7 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
 
 
 def _chain(chain: ChainStatus) -> str:
-    parts = [f"{chain.transactions:,} transactions"]
+    parts = [counted(chain.transactions, "transaction")]
     if chain.head is not None:
         parts.append(f"head {chain.head:,}")
     if chain.timestamp is not None:

@@ -53,7 +53,9 @@ def checked_body(entry: Entry) -> tuple[str, dict[str, object]]:
     body = msgspec.structs.asdict(entry)
     try:
         msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=type(entry))
-    except (msgspec.ValidationError, TypeError, UnicodeError) as error:
+    except UnicodeError as error:
+        raise UsageError(f"{getattr(error, 'object', entry)!r:.80} is not valid Unicode") from None
+    except (msgspec.ValidationError, TypeError) as error:
         problem, _, key = str(error).rstrip("`").partition(" - at `$.")
         wanted = "a number from 0 to 1" if "float" in problem else "text of 1 to 200 characters"
         given = f"{body.get(key, body)!r:.80}"

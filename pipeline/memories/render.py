@@ -44,9 +44,11 @@ def drifts(rows: list[results.Drift]) -> None:
 
 def periods(rows: list[results.Period]) -> None:
     for row in rows:
-        span = f"{_time(row.from_time)} to {_time(row.to_time)} UTC"
+        # A producer's signals can come before any block, and blocks can have no time.
+        blocks = f" blocks {row.from_block} to {row.to_block}" if row.to_block else ""
+        span = f" · {_time(row.from_time)} to {_time(row.to_time)} UTC" if row.from_time else ""
         _line(row.name, "bold")
-        _line(f"  chain {row.chain_id} blocks {row.from_block} to {row.to_block} · {span}")
+        _line(f"  chain {row.chain_id}{blocks}{span}")
         _line(f"  {' '.join(f'{name}={level or UNKNOWN}' for name, level in row.signals.items())}")
 
 

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 import click
 
 from pipeline.cli.commands.serve import port_option, run_server
-from pipeline.cli.common import json_option, open_grimoire, print_json, say, settings
+from pipeline.cli.common import (
+    json_option,
+    open_grimoire,
+    print_json,
+    prints_to_stderr,
+    say,
+    settings,
+)
 
 if TYPE_CHECKING:
     from pipeline.grimoire import Grimoire
@@ -33,7 +40,8 @@ def demo(serve: bool, port: int | None, as_json: bool) -> None:
     grimoire = open_grimoire({"web.port": port} | ({} if chosen else {"store.data_dir": _DEMO_DIR}))
     say("This chain is SIMULATED: two hours of made-up traffic, scored by the real engine.")
     say("The first run also compiles Golem's kernels, which takes up to a minute.\n")
-    incidents = grimoire.demo()
+    with prints_to_stderr():
+        incidents = grimoire.demo()
     if as_json:
         print_json(grimoire.top(_SHOWN))
     else:

@@ -14,6 +14,7 @@ from pipeline.cli.common import (
     json_option,
     open_grimoire,
     print_json,
+    prints_to_stderr,
     say,
 )
 
@@ -36,7 +37,7 @@ def ingest(paths: tuple[str, ...], chain_id: int | None, as_json: bool) -> None:
     golem ingest exports/ --chain 1
     """
     grimoire = open_grimoire()
-    with _progress_bar() as on_progress:
+    with _progress_bar() as on_progress, prints_to_stderr():
         result = grimoire.ingest(*paths, chain_id=chain_id, on_progress=on_progress)
     if as_json:
         print_json([result])

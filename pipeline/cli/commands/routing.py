@@ -6,7 +6,15 @@ from typing import Any
 
 import click
 
-from pipeline.cli.common import chain_option, console, emit, json_option, open_grimoire, say
+from pipeline.cli.common import (
+    chain_option,
+    console,
+    emit,
+    json_option,
+    open_grimoire,
+    prints_to_stderr,
+    say,
+)
 
 _NO_OUTCOMES = "Add outcomes with `golem field record HASH ANALYSER --reward R`."
 _STATUSES = {
@@ -51,7 +59,8 @@ def _table(*columns: str) -> Callable[[Sequence[Any]], None]:
 @json_option
 def route(hashes: tuple[str, ...], run: bool, chain_id: int | None, as_json: bool) -> None:
     """Show a transaction's cognitive tier and analyser."""
-    routes = open_grimoire().route(hashes, run=run, chain_id=chain_id)
+    with prints_to_stderr():
+        routes = open_grimoire().route(hashes, run=run, chain_id=chain_id)
     verdict = ("important", "label") if run else ()
     render = _table("hash", "tier", "analyser", *verdict, "budget_left_usd", "why")
     emit(routes, as_json, render, empty="An extension blocked every case.")

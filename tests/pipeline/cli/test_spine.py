@@ -192,3 +192,28 @@ def test_a_time_in_the_future_is_stored_with_one_warning(golem, tmp_path):
     assert first.stderr.count(f"block 1 of chain {chain.chain_id} is dated 3000-01-01") == 1
     later = golem("ingest", write_records(tmp_path / "later.jsonl", list(chain.blocks(3))))
     assert (later.exit_code, later.stderr) == (0, "")
+
+
+def test_receipts_complete_the_blocks_of_the_same_run(golem, blocks, tmp_path):
+    bare = [{"chain_id": block["chain_id"], "block": block["block"]} for block in blocks]
+    files = (
+        write_records(tmp_path / "blocks.jsonl", bare),
+        write_records(tmp_path / "receipts.jsonl", [block["receipts"] for block in blocks]),
+    )
+    result = golem("ingest", *files, "--chain", blocks[0]["chain_id"])
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert golem("sql", f"{COUNT} WHERE status NOTNULL", "--json").rows == [{"n": size(blocks)}]
+
+
+def test_what_an_extension_prints_stays_out_of_the_results(golem, blocks, file, tmp_path):
+    (tmp_path / "chatty.py").write_text(
+        "from pipeline.core import Extension\n"
+        "print('hello')\n"
+        "class Chatty(Extension):\n"
+        "    name = 'chatty'\n"
+        "    def on_session(self, reason, ctx): print('hello')\n"
+    )
+    (tmp_path / "golem.toml").write_text("[extensions]\nfiles = ['chatty.py']")
+    for command in (("ingest", file), ("route", blocks[0]["block"]["transactions"][0]["hash"])):
+        result = golem("--config", tmp_path / "golem.toml", *command, "--json")
+        assert (len(result.rows), set(result.stderr.split())) == (1, {"hello"})

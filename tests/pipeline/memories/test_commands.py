@@ -128,7 +128,7 @@ def test_trust_comes_from_settled_cases_and_a_correction_replaces_the_outcome(go
         ("advise --outcome 1", 2, "needs --strategy"),
         ("advise --strategy x --outcome nan", 2, "outcome must be a number from 0 to 1"),
         ("advise --strategy x --outcome 80", 2, "outcome must be a number from 0 to 1"),
-        ("advise --strategy \udcff --outcome 1", 2, "must be text"),
+        ("advise --strategy \udcff --outcome 1", 2, "is not valid Unicode"),
         ("consensus x --voter a", 2, "a verdict is CASE"),
         ("consensus x --voter a --says b --confidence 2", 2, "confidence must be a number"),
         ("consensus x --settle b", 1, "nobody has given a verdict"),
@@ -141,3 +141,8 @@ def test_a_wrong_call_names_its_cause_and_records_nothing(golem, demo, command, 
     result = golem(*command.split(), data_dir=store.path)
     assert (result.exit_code, store.journal.last()) == (status, entries)
     assert cause in result.stderr
+
+
+def test_a_regime_before_any_block_shows_no_blocks_or_times(golem, grimoire):
+    grimoire.ingest_records([{"chain_id": 8, "signals": {"volatility": "high"}}])
+    assert golem("regime").stdout.splitlines()[:2] == ["volatility=high", "  chain 8"]
