@@ -41,6 +41,9 @@ def reply_of(
             "rows": shown,
             "truncated": more or cutter.has_cut or len(kept) < len(rows),
         }
+        if tool == "explain" and kept:
+            # Else a model takes the first 32 logs of 600 for the whole story.
+            reply["full_lengths"] = _full_lengths(kept[0], shown[0])
         if tool == "queue":
             reply["next_cursor"] = kept[-1].get("cursor") if kept else None
         size = len(msgspec.json.encode(reply))
@@ -52,6 +55,11 @@ def reply_of(
             shrink *= 2
         else:
             kept = []
+
+
+def _full_lengths(row: Mapping[str, Any], shown: Mapping[str, Any]) -> dict[str, int]:
+    lists = {name: value for name, value in row.items() if isinstance(value, list | tuple)}
+    return {name: len(v) for name, v in lists.items() if len(v) > len(shown.get(name, v))}
 
 
 class _Cutter:

@@ -48,10 +48,11 @@ class Queue(Tool, frozen=True):
     def run(self, grimoire: "Grimoire", author: str) -> Page:
         rows = grimoire.top(
             _capped(grimoire, self.n),
-            since=self.since,
-            touching=self.touching,
+            # Models often fill the arguments that they do not want with "".
+            since=self.since or None,
+            touching=self.touching or None,
             chain_id=self.chain_id,
-            after=self.cursor,
+            after=self.cursor or None,
         )
         return Page(rows)
 
@@ -106,8 +107,8 @@ class Drift(Tool, frozen=True):
     history: bool = False
 
     def run(self, grimoire: "Grimoire", author: str) -> Page:
-        rows = grimoire.drift(chain_id=self.chain_id, protocol=self.protocol, history=self.history)
-        return Page(rows)
+        protocol = self.protocol or None
+        return Page(grimoire.drift(chain_id=self.chain_id, protocol=protocol, history=self.history))
 
 
 class Regime(Tool, frozen=True):

@@ -211,3 +211,16 @@ def test_every_call_passes_the_gate_which_fails_closed(ask):
     assert "blocked by extension gate: on_tool_call raised ZeroDivisionError" in broken
     with pytest.raises(ExtensionError, match="did not load"):
         ask(extensions__load=[f"{__name__}:UnloadableGate"])
+
+
+def test_explain_says_how_long_its_cut_lists_were(ask, real_grimoire):
+    (longest,) = real_grimoire.sql("FROM transactions ORDER BY log_count DESC, hash LIMIT 1")
+    (reply,) = ask(("explain", {"hash": longest["hash"]}))
+    assert len(reply["rows"][0]["logs"]) < reply["full_lengths"]["logs"] == longest["log_count"]
+    assert "reasons" not in reply["full_lengths"]
+
+
+def test_an_empty_argument_is_an_absent_one(ask):
+    empty = {"cursor": "", "since": "", "touching": ""}
+    replies = ask(("queue", {}), ("queue", empty), ("drift", {}), ("drift", {"protocol": ""}))
+    assert (replies[0], replies[2]) == (replies[1], replies[3])
