@@ -86,7 +86,7 @@ def _labelled(store: Store, names: Names) -> Iterator[tuple[Vector, str]]:
 def _alerted(names: Names, learned: Learned) -> Iterator[tuple[Vector, str]]:
     traces = [
         (chain, trace)
-        for chain, memory in memories_of(learned).items()
+        for chain, memory in memories_of(learned)
         for trace in memory.long_term + memory.staging
         if trace.episode.label is None and trace.strength >= _MIN_STRENGTH
     ]

@@ -1,7 +1,7 @@
 """`recall`: the episodes that a transaction, or a few words, bring back."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -16,34 +16,35 @@ from pipeline.memories.search import parse
 from pipeline.memories.vocabulary import SIGNAL_WORDS, feature_words, name_words
 from storage import Store
 
-Learned = Mapping[int, Mapping[str, bytes]]
+Learned = Sequence[tuple[int, bytes]]  # a chain's id, and the episodes of one of its shards
 
 _HASH = re.compile(r"0x[0-9a-f]{64}")
 
 
-def memories_of(learned: Learned) -> dict[int, Hippocampus[Episode]]:
-    return {
-        chain: Episodes(unpack(state["episodes"], EpisodesState)).memory
-        for chain, state in learned.items()
-    }
+def memories_of(learned: Learned) -> list[tuple[int, Hippocampus[Episode]]]:
+    return [(chain, Episodes(unpack(state, EpisodesState)).memory) for chain, state in learned]
 
 
 def recall(store: Store, learned: Learned, cue: str | None, n: int) -> list[Recollection]:
     memories = memories_of(learned)
-    traces = [(chain, t) for chain, m in memories.items() for t in m.long_term + m.staging]
+    traces = [(chain, m, t) for chain, m in memories for t in m.long_term + m.staging]
     if not traces:
         return []
     if cue is None:
-        found = [_described(chain, memories[chain], trace) for chain, trace in traces]
+        found = [_described(*held) for held in traces]
     else:
-        asked = _read_cue(store, cue, [trace.episode for _, trace in traces])
+        asked = _read_cue(store, cue, [trace.episode for *_, trace in traces])
         found = [
             _described(chain, memory, match.trace, match.cosine, completed=match.completed)
-            for chain, memory in memories.items()
+            for chain, memory in memories
             for match in memory.recall(asked)
         ]
     found.sort(key=lambda episode: (-(episode.similarity or 0), -episode.strength))
-    return [_placed(store, episode) for episode in found[:n]]
+    # A label reaches every shard of its chain, and is told once.
+    distinct: dict[tuple[int, str, str | None], Recollection] = {}
+    for episode in found:
+        distinct.setdefault((episode.chain_id, episode.hash, episode.label), episode)
+    return [_placed(store, episode) for episode in list(distinct.values())[:n]]
 
 
 def _read_cue(

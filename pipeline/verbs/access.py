@@ -100,10 +100,14 @@ class Access:
 
     def _learned(self, learner: str) -> dict[int, dict[str, bytes]]:
         """Give a learner's last checkpoint by chain; of a spread chain, its first shard's."""
+        return dict(reversed(self._learned_by_shard(learner)))
+
+    def _learned_by_shard(self, learner: str) -> list[tuple[int, dict[str, bytes]]]:
+        """Give each chain's id with its checkpoint, once for each shard that it is spread over."""
         store = self.store
-        return {
-            chain_id: states[learner]
-            for shard in reversed(range(store.shards))
+        return [
+            (chain_id, states[learner])
+            for shard in range(store.shards)
             for chain_id, states in by_chain(store.checkpoint(shard)).items()
             if learner in states
-        }
+        ]

@@ -42,7 +42,7 @@ class MemoryVerbs(Access):
         """Bring back episodes by a transaction hash or some words; with no cue, the strongest."""
         from pipeline.memories.recollection import recall
 
-        return recall(self.store, self._memories(chain_id), cue, _positive(n))
+        return recall(self.store, self._episodes(chain_id), cue, _positive(n))
 
     def drift(
         self, *, chain_id: int | None = None, protocol: str | None = None, history: bool = False
@@ -161,7 +161,7 @@ class MemoryVerbs(Access):
 
         if self.store.exists:
             self.store.require_encoder()
-            testament = bequeath(self.store, self._name_book(), self._memories(None))
+            testament = bequeath(self.store, self._name_book(), self._episodes(None))
             if any(g.shards or g.regimes or g.strategies for g in testament.generations):
                 return summary(Path(path), write_testament(Path(path), testament), testament, 0)
         raise NotFoundError(
@@ -184,6 +184,10 @@ class MemoryVerbs(Access):
     def _memories(self, chain_id: int | None) -> dict[int, dict[str, bytes]]:
         learned = self._learned("memories").items()
         return {chain: state for chain, state in learned if chain_id in (None, chain)}
+
+    def _episodes(self, chain_id: int | None) -> list[tuple[int, bytes]]:
+        learned = self._learned_by_shard("memories")
+        return [(chain, state["episodes"]) for chain, state in learned if chain_id in (None, chain)]
 
     def _periods(self, chain_id: int | None) -> "Periods":
         from pipeline.memories.periods import Periods

@@ -1,5 +1,7 @@
 import pytest
 
+from pipeline import Grimoire
+from pipeline.core import load_config
 from pipeline.sources.simulated import SimulatedChain
 
 ASKING = {
@@ -146,3 +148,15 @@ def test_a_wrong_call_names_its_cause_and_records_nothing(golem, demo, command, 
 def test_a_regime_before_any_block_shows_no_blocks_or_times(golem, grimoire):
     grimoire.ingest_records([{"chain_id": 8, "signals": {"volatility": "high"}}])
     assert golem("regime").stdout.splitlines()[:2] == ["volatility=high", "  chain 8"]
+
+
+def test_a_spread_chain_recalls_the_alerts_of_every_shard_and_a_label_once(tmp_path):
+    flags = {"store.spread": 2, "triage.warm_up_rows": 100, "triage.alerts_per_day": 2000}
+    grimoire = Grimoire(tmp_path / "spread", config=load_config(flags=flags))
+    chain = SimulatedChain(transactions_per_block=40)
+    grimoire.ingest_records(chain.blocks(60, incidents_at=[50, 55]))
+    planted = [incident.hash for incident in chain.incidents]
+    assert set(grimoire.store.find(planted).transactions["shard"].to_pylist()) == {0, 1}
+    assert [grimoire.recall(tx_hash)[0].hash for tx_hash in planted] == planted
+    grimoire.label(planted[0], "heist")
+    assert [episode.hash for episode in grimoire.recall("heist")] == planted[:1]
