@@ -9,7 +9,9 @@ from pipeline.verbs.access import Access
 
 _MOST_BUCKETS = 200
 _BUCKET_SECONDS = (60, 300, 900, 3_600, 21_600, 86_400, 604_800, 2_592_000, 31_536_000)
-_SELECTED = "FROM transactions WHERE chain_id = $chain AND block_time >= make_timestamp($since)"
+# A row dated in the future is past the chain's newest, and would stretch the axis over decades.
+_SELECTED = """FROM transactions WHERE chain_id = $chain
+    AND block_time BETWEEN make_timestamp($since) AND make_timestamp($until)"""
 
 
 class TrafficBucket(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,7 +39,7 @@ class TrafficVerbs(Access):
         return buckets
 
     def _buckets(self, chain_id: int, first: int, last: int) -> list[TrafficBucket]:
-        selection = {"chain": chain_id, "since": first * 10**6}
+        selection = {"chain": chain_id, "since": first * 10**6, "until": last * 10**6}
         found = self.store.query(f"SELECT epoch(min(block_time)) AS time {_SELECTED}", selection)
         span = last - (found["time"][0].as_py() or last)
         fitting = (seconds for seconds in _BUCKET_SECONDS if span / seconds <= _MOST_BUCKETS)

@@ -156,3 +156,12 @@ def test_every_route_and_parameter_is_documented():
         assert [
             f for f in shape.__struct_fields__ if f"`{f}`" not in row and f"{{{f}}}" not in path
         ] == []
+
+
+def test_a_row_from_the_future_is_left_out_of_the_traffic(grimoire):
+    blocks = list(SimulatedChain(transactions_per_block=3).blocks(11))
+    blocks[-1]["block"]["timestamp"] = hex(32_503_680_000)
+    grimoire.ingest_records(blocks)
+    buckets = grimoire.traffic()
+    assert sum(b.transactions for b in buckets) == sum(len(b["receipts"]) for b in blocks[:-1])
+    assert buckets[-1].time - buckets[0].time <= 120
