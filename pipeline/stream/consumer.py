@@ -1,7 +1,7 @@
 """Faust's consumer, made to start where the worker says and to keep its cursors.
 
-This is the only module that reaches into Faust and aiokafka, and why both are pinned. All seeks
-happen in the task that fetches, so a fetch can never cross one.
+It reaches into Faust and aiokafka, which is why both are pinned. All seeks happen in the task
+that fetches, so a fetch can never cross one.
 """
 
 import asyncio

@@ -101,6 +101,8 @@ class Reader:
         fetched = self._consumer.poll(timeout_ms=200)
         rebalance, batch = self._rebalances.count, None
         if not self._rebalances.has_joined:
+            # kafka-python forgets a join that new topic metadata began and a poll's end cut short.
+            self._consumer._coordinator.request_rejoin()
             return None
         if rebalance == known:
             batch = self._assemble(fetched)

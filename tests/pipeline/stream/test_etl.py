@@ -106,5 +106,5 @@ def test_a_backlog_comes_out_whole_and_in_order_across_a_change_of_reader(site):
 
     first, second = read(until=20), read(until=150)
     assert first == list(range(1, first[-1] + 1))
-    assert first[-1] < 150, "the whole backlog was held at once"
+    assert first[-1] < 140, "the whole backlog was held at once"
     assert second == list(range(first[-1] - 3, 151))
