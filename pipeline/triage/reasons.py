@@ -202,7 +202,7 @@ def _cycles(case: _Case) -> str:
     if trips := case.detail("round_trips"):
         parts.append(f"tokens went there and back on {_counted(trips, 'route')}")
     if (repeats := case.detail("repeats")) > 2 or not trips:
-        parts.append(f"one party paid another the same token {repeats:,.0f} times")
+        parts.append(f"one token went the same way {repeats:,.0f} times")
     return "; ".join(parts)
 
 

@@ -131,7 +131,7 @@ def test_cycles_are_repeats_and_returns_but_not_airdrops(scorer):
     row = scorer.row(call(transfer(USDC, BOB, VAULT, 5), *[transfer(USDC, VAULT, BOB, 5)] * 14))
     assert row["signal_cycles"] > 0.6
     assert said("cycles", row) == (
-        "tokens went there and back on 1 route; one party paid another the same token 14 times"
+        "tokens went there and back on 1 route; one token went the same way 14 times"
     )
     airdrop = call(*(transfer(USDC, VAULT, address(n), 5) for n in range(100)))
     assert scorer.row(airdrop)["signal_cycles"] == 0
