@@ -22,7 +22,8 @@ def alerted_rows(
     """Give the rows that raise an alert as they will be stored, each with its reasons."""
     alerted = np.flatnonzero(scores["alert"].to_numpy())
     rows = []
-    for scored, position in zip(alerted, np.flatnonzero(fresh)[alerted], strict=True):
+    positions = np.flatnonzero(fresh)[alerted]
+    for scored, position in zip(alerted.tolist(), positions.tolist(), strict=True):
         row = _row(batch.transactions, position) | _row(fingerprints, position)
         row |= _row(scores, scored)
         logs = batch.logs[batch.log_offsets[position] : batch.log_offsets[position + 1]]
