@@ -1,6 +1,19 @@
-"""`python -m pipeline` is the `golem` command."""
+"""`golem`, and `python -m pipeline`."""
+
+import gc
 
 from pipeline.cli.main import main
+from pipeline.cli.process import tune
+
+
+def run() -> None:
+    tune()
+    try:
+        main(prog_name="golem")
+    finally:
+        # Collecting numba's objects on the way out would take longer than most commands.
+        gc.freeze()
+
 
 if __name__ == "__main__":
-    main(prog_name="golem")
+    run()

@@ -134,6 +134,11 @@ class Batch:
         parts = zip(*((b.records, b.transactions, b.logs) for b in batches), strict=True)
         return cls(*(pa.concat_tables(tables, promote_options="default") for tables in parts))
 
+    def joined(self) -> "Batch":
+        """Give each column as one array: every later stage pays for each piece."""
+        tables = (self.records, self.transactions, self.logs)
+        return Batch(*(table.combine_chunks() for table in tables))
+
     @cached_property
     def tx_offsets(self) -> Indices:
         """Record i owns transactions `tx_offsets[i]:tx_offsets[i + 1]`."""

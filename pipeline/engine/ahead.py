@@ -49,7 +49,7 @@ class ReadAhead:
     def _read(self, batches: Iterable[Batch]) -> None:
         try:
             for batch in batches:
-                self._ready.put(batch)
+                self._ready.put(batch.joined())
                 if self._abandoned.is_set():
                     return
             self._ready.put(None)
