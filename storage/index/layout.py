@@ -44,7 +44,8 @@ class Layout:
 
     def keys_of(self, slots: NDArray[np.int64]) -> NDArray[np.uint64]:
         places = self.starts[slots][..., None] + np.arange(-_KEY_HALVES - 1, -1)
-        return self.halves[places].view("<u8")[..., 0]
+        keys: NDArray[np.uint64] = self.halves[places].view("<u8")[..., 0]
+        return keys
 
     @cached_property
     def sorted_keys(self) -> NDArray[np.uint64]:

@@ -41,7 +41,8 @@ class Hamming:
 
     def graph(self, saved: Layout | None) -> "Index":
         """A graph to add to: an empty one, or a copy of `saved`."""
-        from usearch.index import CompiledMetric, MetricKind, MetricSignature
+        from usearch.compiled import MetricKind, MetricSignature
+        from usearch.index import CompiledMetric
 
         from storage.index.walk import head_metric
 

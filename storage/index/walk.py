@@ -9,7 +9,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
-from numba import carray, cfunc, njit, types
+from numba import cfunc, njit, types
+from numba.np.numpy_support import carray
 from numpy.typing import NDArray
 
 from hdc.kernels import ONE, distance
@@ -45,7 +46,7 @@ def nearest(layout: "Layout", queries: Vector, k: int, effort: int) -> list[tupl
 @cache
 def head_metric() -> Any:
     """The distance of two heads, as a C function for usearch to build with."""
-    words = types.CPointer(types.uint64)
+    words = types.CPointer(types.uint64)  # type: ignore[no-untyped-call]
     return cfunc(types.float32(words, words), cache=True)(_heads_apart)
 
 
