@@ -5,10 +5,11 @@ takes many minutes; a second run only times the queries.
 """
 
 import argparse
+import bisect
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from storage.index import Hamming, VectorIndex
 SIZE = 50_000
 QUERIES = 1024
 RECALL = 0.99
-EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384, 448, 512, 640, 768, 1024, 1536, 2048)
 PEER_LINKS, PEER_EXPANSION = 48, 128
 FLAT = "FAISS IndexBinaryFlat"
 FLAT_QUERIES = 64  # a scan takes as long whatever the query
@@ -71,7 +72,7 @@ def _ours(folder: Path, vectors: hdc.Vector) -> Tunable:
         for start in range(index.mark, len(vectors), 65_536):
             stop = min(start + 65_536, len(vectors))
             index.add(np.arange(start, stop, dtype=np.uint64), vectors[start:stop])
-            index.merge(mark=stop)
+            index.merge(mark=stop, polish=stop == len(vectors))  # the last as `compact` does
         print(f"VectorIndex merges {missing / (time.process_time() - started):,.0f} a CPU second")
     return lambda effort, some: np.stack(
         [n.distances for n in index.search(some, 10, effort=effort)]
@@ -108,10 +109,9 @@ def _tuned(
     name: str, search: Tunable, queries: hdc.Vector, truth: NDArray[np.int64]
 ) -> dict[str, Search]:
     """Take the least effort that reaches the recall, or else the greatest."""
-    for effort in EFFORTS:
-        if (reached := recall(search(effort, queries), truth)) >= RECALL:
-            break
-    print(f"  {name:24} recall@10 {reached:.4f} at effort {effort}")
+    reached = cache(lambda effort: recall(search(effort, queries), truth))
+    effort = EFFORTS[bisect.bisect_left(EFFORTS, RECALL, hi=len(EFFORTS) - 1, key=reached)]
+    print(f"  {name:24} recall@10 {reached(effort):.4f} at effort {effort}")
     return {name: partial(search, effort)}
 
 

@@ -176,7 +176,8 @@ class ShardIndex:
             stage(vectors, run, new)
             room -= len(new)
         if whole:  # someone is waiting for it
-            return vectors.merge(mark=mark, threads=min(os.cpu_count() or 1, _MOST_THREADS))
+            threads = min(os.cpu_count() or 1, _MOST_THREADS)
+            return vectors.merge(mark=mark, threads=threads, polish=True)
         return vectors.merge(mark=mark, stop=self._stop)
 
     def _drop_dead_rows(self) -> None:

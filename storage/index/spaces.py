@@ -6,6 +6,7 @@ numba and usearch take a second to import and most runs need neither, so both ar
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -56,6 +57,17 @@ class Hamming:
         from storage.index.walk import nearest
 
         return partial(nearest, saved)
+
+    def polish(self, path: Path) -> None:
+        """Improve a saved graph that nobody reads yet."""
+        from storage.index.walk import link_back
+
+        # A private mapping and a plain write, since a full disk would kill a shared mapping's user.
+        saved = Layout(np.asarray(np.memmap(path, np.uint8, "c")))
+        link_back(saved)
+        with path.open("r+b") as file:
+            file.seek(len(saved.bytes) - saved.halves.nbytes)
+            file.write(saved.halves.data)
 
     def native(self, vectors: Vectors) -> Vectors:
         return vectors.view(np.uint8)
@@ -108,6 +120,9 @@ class Cosine:
             return [(matches.keys, matches.distances) for matches in found]
 
         return search
+
+    def polish(self, path: Path) -> None:
+        """Graphs of floats stay as usearch built them."""
 
     def native(self, vectors: Vectors) -> Vectors:
         return vectors

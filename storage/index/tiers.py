@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Keys = NDArray[np.uint64]
 
 SEGMENT_VECTORS = 262_144  # a merge holds one segment in memory: 440 MB of hypervectors
-DEFAULT_EFFORT = 256
+DEFAULT_EFFORT = 512
 _INSERT_CHUNK = 512  # between two looks at whether to stop
 _RESERVED_KEY = 2**64 - 1  # usearch's mark of a free slot
 
@@ -128,11 +128,17 @@ class VectorIndex:
         return [_nearest([tier[query] for tier in tiers], k) for query in range(len(queries))]
 
     def merge(
-        self, *, mark: int | None = None, stop: threading.Event | None = None, threads: int = 1
+        self,
+        *,
+        mark: int | None = None,
+        stop: threading.Event | None = None,
+        threads: int = 1,
+        polish: bool = False,
     ) -> bool:
         """Move what is staged now into main, and record `mark` with it.
 
         If `stop` gets set, the work so far is saved, the old mark stays, and False is returned.
+        A segment is polished, for better recall, when it fills; `polish` asks it for the last one.
         """
         with self._merging:
             blocks = self._staging
@@ -142,7 +148,7 @@ class VectorIndex:
                     self._publish(graph, self.mark, 0)
                     return False
                 graph = self._insert(graph, keys, vectors, threads)
-            self._publish(graph, self.mark if mark is None else mark, len(blocks))
+            self._publish(graph, self.mark if mark is None else mark, len(blocks), polish=polish)
             return True
 
     def clear(self) -> None:
@@ -182,7 +188,7 @@ class VectorIndex:
                 graph.add(keys[fit], self._space.native(vectors[fit]), threads=threads)
             keys, vectors = keys[rest], vectors[rest]
             if len(graph) == self._segment_vectors:
-                self._publish(graph, self.mark, 0)
+                self._publish(graph, self.mark, 0, polish=True)
                 graph = None
         return graph
 
@@ -191,10 +197,18 @@ class VectorIndex:
             return self._main[-1][1]
         return None
 
-    def _publish(self, graph: "Index | None", mark: int, merged_blocks: int) -> None:
+    def _publish(
+        self, graph: "Index | None", mark: int, merged_blocks: int, *, polish: bool = False
+    ) -> None:
         main = self._main
         if graph is not None:
-            entry = self._shelf.write(".usearch", graph.save, 0, len(graph))
+
+            def save(path: Path) -> None:
+                graph.save(path)
+                if polish:
+                    self._space.polish(path)
+
+            entry = self._shelf.write(".usearch", save, 0, len(graph))
             segment = _Segment(self._shelf.folder / entry.name, self._space)
             main = [*(main[:-1] if self._unfilled() else main), (entry, segment)]
         self._shelf.publish([entry for entry, _ in main], mark)

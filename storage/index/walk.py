@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 HEAD_BITS: Final = 2 * LANES * 64
 _ABREAST: Final = 8  # nodes whose links are followed together
+_WAYS_IN: Final = 12
 _LINE: Final = 8  # words in a cache line
 _NONE: Final = -1
 
@@ -41,6 +42,18 @@ def nearest(layout: "Layout", queries: Vector, k: int, effort: int) -> list[tupl
         distances, slots = np.divmod(entries[:k], size)
         found.append((layout.keys_of(slots), distances))
     return found
+
+
+def link_back(layout: "Layout") -> None:
+    """Give each node a way in from its nearest ones, where their lists have room.
+
+    usearch drops a link when a detour exists, which leaves outliers behind detours that a search
+    does not take. It also leaves most of each list empty, so these links cost no space.
+    """
+    halves = layout.halves.view()
+    halves.flags.writeable = False  # as in a search, so that numba compiles the walk once
+    vectors = frozen(layout.vectors.view(np.uint64))
+    _link_back(vectors, halves, layout.starts, layout.base_links, layout.halves)
 
 
 @cache
@@ -67,6 +80,31 @@ def _search(
                 prefetch(vectors, slots[place + 2] * WORDS + word)
         slots[place] += distance(query, vectors[slots[place]]) * len(vectors)
     return slots
+
+
+@njit(cache=True, nogil=True)
+def _link_back(vectors: Vector, halves: Halves, starts: Slots, most: int, out: Halves) -> None:
+    # All are found before any is added, since new links would slow the later walks.
+    near = np.full((len(vectors), _WAYS_IN + 1), _NONE, np.int32)
+    for slot in range(len(vectors)):
+        found = _explore(vectors[slot], vectors, halves, starts, slot, near.shape[1], most)
+        for place in range(min(len(found), near.shape[1])):
+            near[slot, place] = found[place]
+    for slot in range(len(vectors)):
+        for other in near[slot]:
+            if other != _NONE and other != slot:
+                _append(out, starts[other], slot, most)
+
+
+@njit(nogil=True, forceinline=True)
+def _append(halves: Halves, links: int, slot: int, most: int) -> None:
+    length = _number(halves, links, most)
+    for link in range(1, length + 1):
+        if _number(halves, links + 2 * link, slot + 1) == slot:
+            return
+    if length < most:
+        halves[links], end = length + 1, links + 2 * (length + 1)
+        halves[end], halves[end + 1] = slot & 0xFFFF, slot >> 16
 
 
 @njit(nogil=True, forceinline=True)

@@ -95,3 +95,43 @@ def test_a_merge_on_several_threads_loses_nothing(tmp_path, vectors, keys):
     index.merge(threads=4)
     assert index.is_merged(keys).all()
     assert [found.keys[0] for found in index.search(vectors[:COUNT], 1)] == keys.tolist()
+
+
+def links_of(layout):
+    lists = (layout.halves[start:][: 2 + 2 * layout.base_links] for start in layout.starts)
+    return [links[1 : 1 + links[0]].tolist() for links in (one.view("<u4") for one in lists)]
+
+
+def test_polishing_only_adds_ways_in_and_usearch_can_go_on(tmp_path, vectors, keys):
+    layouts = []
+    for polish in (False, True):
+        index = VectorIndex(tmp_path / str(polish), Hamming())
+        index.add(keys, vectors[:COUNT])
+        index.merge(polish=polish)
+        (path,) = (tmp_path / str(polish)).glob("*.usearch")
+        layouts.append(layout_of(path.read_bytes()))
+    plain, polished = map(links_of, layouts)
+    for slot, (before, after) in enumerate(zip(plain, polished, strict=True)):
+        assert after[: len(before)] == before
+        assert len({slot, *after}) == len(after) + 1
+    heads = vectors[:COUNT].copy()
+    heads[:, walk.HEAD_BITS // 64 :] = 0
+    pairs = [
+        (slot, near) for slot, row in enumerate(hdc.top_k(heads, heads, 7)[0]) for near in row[1:]
+    ]
+    lacking = [
+        sum(slot not in links[near] and len(links[near]) < 96 for slot, near in pairs)
+        for links in (plain, polished)
+    ]
+    assert lacking[1] < lacking[0] / 20
+    index.add(np.arange(20, dtype=np.uint64), vectors[COUNT:])
+    index.merge()
+    reopened = VectorIndex(tmp_path / "True", Hamming(), thorough=True)
+    assert [found.keys[0] for found in reopened.search(vectors, 1)] == [*keys, *range(20)]
+
+
+def test_polishing_leaves_full_lists_alone(graph, keys):
+    layout = Layout(np.frombuffer(graph.save(), np.uint8).copy())
+    walk.link_back(layout)
+    assert max(map(len, links_of(layout))) == layout.halves[layout.starts].max() == 16
+    assert np.array_equal(layout.keys_of(np.arange(COUNT)), keys)
