@@ -100,13 +100,13 @@ class Cells:
 
     def _limbs(self, parse: Callable[[str], int]) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
         text = _as_text(self.column)
-        limbs, verdicts = kernels.parse_quantities(*buffers(text))
+        limbs, verdicts = kernels.parse_quantities(*buffers(text), kernels.AMOUNT_LIMBS)
         if verdicts.any():
             text = _tidied(text)
-            verdicts = kernels.parse_quantities(*buffers(text))[1]
+            verdicts = kernels.parse_quantities(*buffers(text), kernels.AMOUNT_LIMBS)[1]
             odd = verdicts == kernels.NOT_A_NUMBER
             text = self._respelled(text, odd, self.habits.learn_numbers, parse)
-            limbs, verdicts = kernels.parse_quantities(*buffers(text))
+            limbs, verdicts = kernels.parse_quantities(*buffers(text), kernels.AMOUNT_LIMBS)
             self._refuse(verdicts != kernels.SOUND, "is wider than 256 bits")
         return limbs, (np.diff(buffers(text)[0]) > 0) & (verdicts == kernels.SOUND)
 

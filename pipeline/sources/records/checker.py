@@ -15,6 +15,8 @@ from pipeline.sources.records import kernels
 ADDRESS_BYTES = 20
 HASH_BYTES = 32
 
+Flags = NDArray[np.bool_]
+
 
 @dataclass(frozen=True)
 class Checker:
@@ -23,13 +25,13 @@ class Checker:
     causes: dict[int, str]  # the first fault of each record, by its position
     locate: Callable[[int], tuple[int, str]]  # a row's record, and the row's name in it
 
-    def fault(self, rows: NDArray[np.bool_], problem: Callable[[int], str]) -> None:
+    def fault(self, rows: Flags, problem: Callable[[int], str]) -> None:
         for row in np.flatnonzero(rows).tolist():
             record, place = self.locate(row)
             if record not in self.causes:
                 self.causes[record] = f"{place}{problem(row)}"
 
-    def require(self, name: str, column: pa.Array, rows: NDArray[np.bool_] | bool = True) -> Any:
+    def require(self, name: str, column: pa.Array, rows: Flags | bool = True) -> Any:
         if column.null_count:
             self.fault(np.asarray(column.is_null()) & rows, lambda _: f"{name} is missing")
         return column
@@ -59,38 +61,44 @@ class Checker:
         drop_larger: bool = False,
     ) -> Any:
         """Read quantities into an integer column; `most` defaults to the largest it holds."""
-        if most is None:
-            most = int(np.iinfo(kind.to_pandas_dtype()).max)
-        limbs, known = self._quantities(name, values)
-        words = limbs.view(np.uint64)
-        larger = (words[:, 0] > most) | (words[:, 1] | words[:, 2] | words[:, 3] != 0)
-        if not drop_larger:
-            self._refuse(larger, f"{name} is above {most:,}", values)
-        numbers = words[:, 0].astype(kind.to_pandas_dtype())
-        absent = ~known | larger
-        return pa.array(numbers, kind, mask=absent if absent.any() else None)
+        dtype = kind.to_pandas_dtype()
+        most = most or int(np.iinfo(dtype).max)
+        limbs, known, larger = self._quantities(name, values, 2)
+        numbers = limbs.view(np.uint64).ravel()
+        larger |= numbers > most
+        if larger.any():
+            known &= ~larger
+            if not drop_larger:
+                self._refuse(larger, f"{name} is above {most:,}", values)
+        return pa.Array.from_buffers(
+            kind, len(known), [_validity(known), pa.py_buffer(numbers.astype(dtype))]
+        )
 
     def amount(self, name: str, values: pa.Array) -> Any:
         """Read quantities of up to 256 bits into decimal text."""
-        limbs, known = self._quantities(name, values)
+        limbs, known, larger = self._quantities(name, values, kernels.AMOUNT_LIMBS)
+        self._refuse(larger, f"{name} is wider than 256 bits", values)
         offsets, characters = kernels.decimal_text(limbs, known)
-        validity = None if known.all() else pa.py_buffer(np.packbits(known, bitorder="little"))
-        parts = [validity, pa.py_buffer(offsets), pa.py_buffer(characters.copy())]
+        parts = [_validity(known), pa.py_buffer(offsets), pa.py_buffer(characters.copy())]
         return pa.Array.from_buffers(pa.string(), len(known), parts)
 
     def _quantities(
-        self, name: str, values: pa.Array
-    ) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
+        self, name: str, values: pa.Array, width: int
+    ) -> tuple[NDArray[np.uint32], Flags, Flags]:
+        """Give the limbs, which rows are known, and which do not fit."""
         offsets, characters = buffers(values)
-        limbs, verdicts = kernels.parse_quantities(offsets, characters)
+        limbs, verdicts = kernels.parse_quantities(offsets, characters, width)
         if verdicts.any():
             problem = "is not a whole number of 0 or more, in 0x hex or decimal"
             self._refuse(verdicts == kernels.NOT_A_NUMBER, f"{name} {problem}", values)
-            self._refuse(verdicts == kernels.TOO_LARGE, f"{name} is wider than 256 bits", values)
-        return limbs, offsets[1:] > offsets[:-1]
+        return limbs, offsets[1:] > offsets[:-1], verdicts == kernels.TOO_LARGE
 
-    def _refuse(self, rows: NDArray[np.bool_], problem: str, values: pa.Array) -> None:
+    def _refuse(self, rows: Flags, problem: str, values: pa.Array) -> None:
         self.fault(rows, lambda row: f"{problem}: {_shortened(values[row].as_py())}")
+
+
+def _validity(known: Flags) -> Any:
+    return None if known.all() else pa.py_buffer(np.packbits(known, bitorder="little"))
 
 
 def _shortened(text: str) -> str:

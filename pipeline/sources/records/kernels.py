@@ -11,7 +11,7 @@ from pipeline.facts.text import Characters, Offsets
 SOUND, NOT_HEX, WRONG_SIZE, UPPER_CASE, NOT_A_NUMBER, TOO_LARGE = range(6)
 ANY_SIZE = -1
 
-_LIMBS = 8  # of 32 bits
+AMOUNT_LIMBS = 8  # of 32 bits
 _MAX_DECIMAL_DIGITS = 78
 _DIGIT_OF = np.full(256, 99, np.uint64)
 _DIGIT_OF[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
@@ -55,9 +55,9 @@ def check_hex(offsets: Offsets, characters: Characters, size: int) -> NDArray[np
 
 
 @numba.njit(cache=True, nogil=True)
-def parse_quantities(offsets: Offsets, characters: Characters) -> tuple[Any, Any]:
-    """Read 0x hex or decimal text. Return (rows, 8) 32-bit limbs, lowest first, and verdicts."""
-    limbs = np.zeros((len(offsets) - 1, _LIMBS), np.uint32)
+def parse_quantities(offsets: Offsets, characters: Characters, width: int) -> tuple[Any, Any]:
+    """Read 0x hex or decimal text. Give `width` 32-bit limbs a row, lowest first, and verdicts."""
+    limbs = np.zeros((len(offsets) - 1, width), np.uint32)
     verdicts = np.zeros(len(offsets) - 1, np.uint8)
     for row in range(len(verdicts)):
         at, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
@@ -77,7 +77,7 @@ def parse_quantities(offsets: Offsets, characters: Characters) -> tuple[Any, Any
                 carry += np.uint64(limbs[row, limb]) * scale
                 limbs[row, limb] = carry & np.uint64(0xFFFFFFFF)
                 carry >>= np.uint64(32)
-            if carry and used == _LIMBS:
+            if carry and used == width:
                 verdicts[row] = TOO_LARGE
             elif carry:
                 limbs[row, used] = carry
@@ -93,7 +93,7 @@ def decimal_text(limbs: NDArray[np.uint32], known: NDArray[np.bool_]) -> tuple[A
     backwards = np.empty(_MAX_DECIMAL_DIGITS + 9, np.uint8)
     billion, ten = np.uint64(10**9), np.uint64(10)
     for row in range(len(limbs)):
-        count, used = 0, _LIMBS if known[row] else 0
+        count, used = 0, AMOUNT_LIMBS if known[row] else 0
         while used:
             rest = np.uint64(0)
             for limb in range(used - 1, -1, -1):
