@@ -38,7 +38,8 @@ class JsonReader:
     def feed(self, lines: Lines) -> Iterator["Event"]:
         numbered = []
         for number, text in zip(lines.numbers, lines.texts, strict=True):
-            if is_too_deep(text):
+            # The decoder of records checks their depth as it goes.
+            if not self._holds_records and is_too_deep(text):
                 yield Problem(number, TOO_DEEP, excerpt_of(text))
             elif text and not text.isspace():
                 numbered.append((number, text))

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 
-from pipeline.sources.limits import MAX_NESTING, TOO_DEEP
+from pipeline.sources.json_text import is_too_deep
+from pipeline.sources.limits import TOO_DEEP
 from pipeline.sources.records.entries import REJECTED, Entry, MalformedError, entry_of
-from pipeline.sources.records.kernels import deepest_nesting
 from pipeline.sources.records.regular import Line, spelled_if_regular
 from pipeline.sources.records.shapes import Record
 from pipeline.sources.records.spelled import spelled_of
@@ -101,7 +100,7 @@ def _origins(
 
 
 def _parse_line(line: Line) -> Record:
-    if deepest_nesting(np.frombuffer(bytes(line), np.uint8)) > MAX_NESTING:
+    if is_too_deep(bytes(line)):
         raise MalformedError(TOO_DEEP)
     return _decode_json(line)
 

@@ -111,20 +111,3 @@ def decimal_text(limbs: NDArray[np.uint32], known: NDArray[np.bool_]) -> tuple[A
             characters[offsets[row] + place] = backwards[count - 1 - place]
         offsets[row + 1] = offsets[row] + count
     return offsets, characters[: offsets[-1]]
-
-
-@numba.njit(cache=True, nogil=True)
-def deepest_nesting(text: Characters) -> int:
-    """Count how many brackets are open at most, outside strings."""
-    depth = deepest = 0
-    quoted = escaped = False
-    for character in text:
-        if escaped:
-            escaped = False
-        elif quoted:
-            quoted, escaped = character != ord('"'), character == 0x5C
-        else:
-            quoted = character == ord('"')
-            depth += np.int64(character | 32 == ord("{")) - np.int64(character | 32 == ord("}"))
-            deepest = max(deepest, depth)
-    return deepest

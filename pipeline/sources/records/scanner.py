@@ -7,8 +7,9 @@ unexpected type, broken JSON) it gives up, and msgspec decodes those lines and n
 Each JSON object of a known shape becomes one row of `SLOTS` (start, length) pairs.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numba
@@ -20,6 +21,8 @@ from numpy.typing import NDArray
 from hdc.kernels import popcount
 from pipeline.facts.text import Characters, eight_characters
 from pipeline.sources.records import shapes
+
+Kernel = TypeVar("Kernel")
 
 SLOTS = 16
 FIRST_TOPIC_SLOT = 4
@@ -54,7 +57,8 @@ SHAPES: dict[Node, type[msgspec.Struct]] = {
 }
 
 # These kernels allocate nothing, and counting references to `text` would double their time.
-_PLAIN: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False, "forceinline": True}
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False, "forceinline": True}
+_plain: Callable[[Kernel], Kernel] = numba.njit(**_OPTIONS)
 _BUCKET_BITS = 10
 _MULTIPLIER = 0x9E3779B97F4A7C15
 _KEY_WORDS = 3
@@ -79,15 +83,15 @@ def key_table() -> NDArray[np.uint64]:
     return table
 
 
-@numba.njit(**_PLAIN)
+@_plain
 def _word_of_key(text: Characters, start: int, length: int) -> Any:
     if length <= 0:
         return np.uint64(0)
     return eight_characters(text, start) & (~np.uint64(0) >> np.uint64(64 - 8 * min(length, 8)))
 
 
-@numba.njit(**_PLAIN)
-def _look_up(keys: Any, node: int, text: Characters, start: int, length: int) -> tuple[int, int]:
+@_plain
+def _look_up(keys: Any, node: int, text: Characters, start: int, length: int) -> tuple[Any, Any]:
     """Give a key's slot and what it should hold."""
     first = _word_of_key(text, start, length)
     second = _word_of_key(text, start + 8, length - 8)
@@ -102,7 +106,7 @@ def _look_up(keys: Any, node: int, text: Characters, start: int, length: int) ->
     return -1, Node.ANYTHING.value
 
 
-@numba.njit(**_PLAIN)
+@_plain
 def _end_of_string(text: Characters, at: int) -> int:
     """Find the closing quote, eight characters at a time; -1 if the text is not plain ASCII."""
     ones, stops = np.uint64(_ONES), np.uint64(0)
@@ -116,14 +120,14 @@ def _end_of_string(text: Characters, at: int) -> int:
     return end if text[np.uint64(end)] == _QUOTE else -1
 
 
-@numba.njit(**_PLAIN)
+@_plain
 def _end_of_digits(text: Characters, at: int) -> int:
     while _ZERO <= text[np.uint64(at)] <= _NINE:
         at += 1
     return at
 
 
-@numba.njit(**_PLAIN)
+@_plain
 def _end_of_literal(text: Characters, at: int, wanted: bool) -> int:
     """Pass a whole number or null and, unless it is `wanted`, a fraction or a boolean; else -1."""
     word = eight_characters(text, at)
@@ -143,14 +147,14 @@ def _end_of_literal(text: Characters, at: int, wanted: bool) -> int:
     return end
 
 
-@numba.njit(**_PLAIN)
+@_plain
 def _after_space(text: Characters, at: int) -> int:
     while text[np.uint64(at)] == 32 or text[np.uint64(at)] == 13 or text[np.uint64(at)] == 9:
         at += 1
     return at
 
 
-@numba.njit(**_PLAIN)
+@_plain
 def scan(text: Characters, keys: Any, nodes: Any, spans: Any, stack: Any) -> int:
     """Fill one row of `nodes` and `spans` an object. Return how many, or -1.
 
@@ -237,7 +241,7 @@ def _copy(_: Any, target: Any, at: Any, source: Any, start: Any, length: Any) ->
             )
             for n in (0, 2)
         )
-        cgutils.raw_memcpy(builder, to, out_of, values[4], 1)
+        cgutils.raw_memcpy(builder, to, out_of, values[4], 1)  # type: ignore[no-untyped-call]
 
     return numba.void(target, numba.intp, source, numba.intp, numba.intp), generate
 
@@ -254,5 +258,5 @@ def gather(text: Characters, spans: Any, rows: Any, slot: int) -> tuple[Any, Any
     characters = np.empty(offsets[-1], np.uint8)
     for place in range(len(rows)):
         start, length = spans[rows[place], slot, 0], offsets[place + 1] - offsets[place]
-        _copy(characters, offsets[place], text, start, length)
+        _copy(characters, offsets[place], text, start, length)  # type: ignore[call-arg]
     return offsets, characters, validity
