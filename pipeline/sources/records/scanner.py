@@ -209,7 +209,7 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, stack: Any) -> int
             if text[np.uint64(at)] != first + 2:  # not closed at once
                 continue
         else:
-            quoted = np.int64(first == _QUOTE)
+            quoted = 1 if first == _QUOTE else 0
             end = _end_of_string(text, at + 1) if quoted else _end_of_literal(text, at, slot >= 0)
             if end < 0 or content < Node.SCALAR.value:
                 return -1
