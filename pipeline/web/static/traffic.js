@@ -65,7 +65,7 @@ function chart({ signal, range, height, series, data, hooks }) {
     cursor: { y: false, drag: { x: false }, sync: { key: "traffic" } },
     legend: { show: series.length > 0 },
     scales: { x: { range: () => range }, y: { range: (_, low, high) => [0, high * 1.08 || 1] } },
-    axes: [{ ...axis, size: 28, space: 90, values: (_, times, ...rest) => times.map((at) => tick(at, rest[2])) }, { ...axis, size: 56, space: 26, ...(series[0]?.fill && { filter: wholeOnly }) }],
+    axes: [{ ...axis, size: 28, space: 90, values: (_, times, ...rest) => times.map((at) => tick(at, rest[2])) }, { ...axis, size: 56, space: 26, ...(series[0]?.fill && { filter: wholeOnly }), ...(!series.length && { splits: () => [] }) }],
     series: [{ label: "time", value: (_, at) => (at === null ? "–" : time(at)) }, ...(series.length ? series : [{ show: false }])],
   }, series.length ? data : [...data, [null, null]], box);
   const watcher = new ResizeObserver(() => box.clientWidth && plot.setSize({ width: box.clientWidth, height }));
