@@ -27,7 +27,8 @@ RECALL = 0.99
 EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384, 448, 512, 640, 768, 1024, 1536, 2048)
 PEER_LINKS, PEER_EXPANSION = 48, 128
 FLAT = "FAISS IndexBinaryFlat"
-FLAT_QUERIES = 64  # a scan takes as long whatever the query
+TIMED_QUERIES = 256
+FLAT_QUERIES = 32  # a scan takes as long whatever the query
 
 Search = Callable[[hdc.Vector], NDArray[Any]]
 """Gives the distances of each query's ten nearest."""
@@ -116,7 +117,7 @@ def _tuned(
 
 
 def _report(searches: dict[str, Search], queries: hdc.Vector) -> None:
-    counts = {name: FLAT_QUERIES if name == FLAT else QUERIES for name in searches}
+    counts = {name: FLAT_QUERIES if name == FLAT else TIMED_QUERIES for name in searches}
 
     def in_batches(name: str, size: int) -> None:
         for start in range(0, counts[name], size):
