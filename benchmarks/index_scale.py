@@ -1,7 +1,7 @@
 """Indexed top-10 beside FAISS, on one core.
 
 `python -m benchmarks.index_scale SIZE FOLDER` keeps what it builds in FOLDER. Building 500,000
-takes many minutes; a second run only times the queries.
+takes about 20 minutes; a second run only times the queries.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from benchmarks.fingerprints import encoded, grown, observed
 from benchmarks.timing import best_seconds, peer
 from storage.index import Hamming, VectorIndex
 
-SIZE = 50_000
+SIZE = 500_000
 QUERIES = 1024
 RECALL = 0.99
 EFFORTS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 320, 384, 448, 512, 640, 768, 1024, 1536, 2048)

@@ -2,12 +2,29 @@
 
 from typing import TYPE_CHECKING
 
-from pipeline.core.errors import GolemError
+from pipeline.core.errors import (
+    ConfigError,
+    GolemError,
+    InputError,
+    NotFoundError,
+    StoreError,
+    UnavailableError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from pipeline.grimoire import Grimoire
 
-__all__ = ["GolemError", "Grimoire"]
+__all__ = [
+    "ConfigError",
+    "GolemError",
+    "Grimoire",
+    "InputError",
+    "NotFoundError",
+    "StoreError",
+    "UnavailableError",
+    "UsageError",
+]
 
 
 def __getattr__(name: str) -> object:

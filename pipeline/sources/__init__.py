@@ -3,9 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pipeline.sources.reading import read_paths
-
-__all__ = ["read_paths"]
+    from pipeline.sources.reading import read_paths as read_paths
 
 if not TYPE_CHECKING:
     # The readers bring numba, which the commands that only look must not wait for.

@@ -12,7 +12,7 @@ from pipeline.core.errors import NotFoundError
 from pipeline.core.identity import GolemId
 from pipeline.stream.lag import Lag, read_lag
 from pipeline.verbs.access import Access
-from storage.values import Gap, Limits, Problem, SqlResult
+from storage import Gap, Limits, Problem, SqlResult
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

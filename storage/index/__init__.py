@@ -1,16 +1,9 @@
 """The look-alike index: vectors of distinct behaviours, and postings that lead to their rows."""
 
-from storage.index.reader import IndexReader
-from storage.index.shard import IndexStatus, ShardIndex
+from storage.index.reader import IndexReader as IndexReader
+from storage.index.shard import IndexStatus as IndexStatus
+from storage.index.shard import ShardIndex as ShardIndex
 from storage.index.spaces import Cosine, Hamming
 from storage.index.tiers import Neighbours, VectorIndex
 
-__all__ = [
-    "Cosine",
-    "Hamming",
-    "IndexReader",
-    "IndexStatus",
-    "Neighbours",
-    "ShardIndex",
-    "VectorIndex",
-]
+__all__ = ["Cosine", "Hamming", "Neighbours", "VectorIndex"]
