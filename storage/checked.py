@@ -6,7 +6,7 @@ file keeps its footer in the tail, so that other readers step over the checksums
 """
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from threading import get_ident
@@ -29,7 +29,10 @@ class Seal(msgspec.Struct, frozen=True, array_like=True):
     checksum: int
 
 
-def write_checked(disk: Disk, path: Path, body: Iterable[Chunk], tail: Chunk = b"") -> Seal:
+def write_checked(
+    disk: Disk, path: Path, body: Iterable[Chunk], tail: Callable[[], Chunk] = bytes
+) -> Seal:
+    """`tail` is called once the body has been written."""
     sums: list[int] = []
     written = 0
 
@@ -44,11 +47,11 @@ def write_checked(disk: Disk, path: Path, body: Iterable[Chunk], tail: Chunk = b
                 written += len(piece)
             yield chunk
         yield np.array(sums, "<u4").tobytes()
-        yield tail
+        yield tail()
 
     disk.put(path, chunks())
     table = np.array(sums, "<u4").tobytes()
-    return Seal(written + len(table) + len(tail), written, crc32(tail, crc32(table)))
+    return Seal(written + len(table) + len(tail()), written, crc32(tail(), crc32(table)))
 
 
 def map_file(path: Path, at_least: int) -> pa.Buffer:

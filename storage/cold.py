@@ -7,6 +7,7 @@ over, because those rows lie in every row group and the queue wants them all at 
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ GROUP_ROWS = {"transactions": 4096, "logs": 8192}
 _OTHER_GROUP_ROWS = 16_384
 _GROUPS_AT_ONCE = 4
 _BYTES_AT_ONCE = 64 * 2**20
+_PIECE_BYTES = 2**20
 _BEST_ONE_IN = 256
 _FEWEST_BEST = 16
 
@@ -61,13 +63,13 @@ def _options(schema: pa.Schema, group_rows: int) -> dict[str, Any]:
 
 
 def _whole_groups(tables: Iterable[pa.Table], group_rows: int) -> Iterator[pa.Table]:
-    """Cut tables anew into a few whole row groups each, or less if the rows are bulky."""
+    """Cut tables anew into whole row groups, or less if the rows are bulky."""
     waiting: list[pa.Table] = []
     rows = size = 0
     for table in tables:
         waiting.append(table)
         rows, size = rows + table.num_rows, size + table.get_total_buffer_size()
-        if rows >= group_rows * _GROUPS_AT_ONCE or size >= _BYTES_AT_ONCE:
+        if rows >= group_rows or size >= _BYTES_AT_ONCE:
             joined, whole = pa.concat_tables(waiting), rows - rows % group_rows or rows
             yield joined[:whole]
             waiting, rows, size = [joined[whole:]], rows - whole, 0
@@ -84,6 +86,48 @@ def highest(rows: pa.Table, count: int) -> pa.Table:
     return rows.take(np.argsort(-numbers(rows["score"]), kind="stable")[:count])
 
 
+class _Encoder:
+    """Turns rows into a file's bytes piece by piece, so that the file is never whole in memory."""
+
+    closed = False  # Arrow asks this of the file that it writes to
+
+    def __init__(self, group_rows: int, keep_best: int) -> None:
+        self._group_rows, self._keep_best = group_rows, keep_best
+        self._pieces: list[bytes] = []
+        self.places: list[Indices] = []
+        self.best_bytes = 0
+        self.footer = b""
+
+    def write(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+
+    def body(self, schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[Chunk]:
+        import pyarrow.parquet as pq
+
+        # Buffered, or each page's header would be a call into Python.
+        sink = pa.BufferedOutputStream(pa.PythonFile(self, "w"), _PIECE_BYTES)
+        best: list[pa.Table] = []
+        with pq.ParquetWriter(sink, schema, **_options(schema, self._group_rows)) as writer:
+            for rows in tables:
+                writer.write_table(rows, row_group_size=self._group_rows)
+                self.places.append(np.stack([numbers(c) for c in conform(rows, _PLACE).columns]))
+                if self._keep_best >= _FEWEST_BEST:
+                    candidates = pa.concat_tables([*best, highest(rows, self._keep_best)])
+                    best = [highest(candidates, self._keep_best)]
+                pieces, self._pieces = self._pieces, []
+                yield from pieces
+        size = sink.tell()
+        sink.detach()
+        rest = b"".join(self._pieces)
+        self.footer = rest[-8 - int.from_bytes(rest[-8:-4], "little") :]
+        yield rest[: -len(self.footer)]
+        yield bytes(-(size - len(self.footer)) % 8)
+        for rows in best:
+            copy = to_ipc(rows, level=1)
+            self.best_bytes = len(copy)
+            yield copy
+
+
 def write_part(
     disk: Disk,
     path: Path,
@@ -95,30 +139,16 @@ def write_part(
     most_rows: int,
 ) -> Part | None:
     """Write tables of one schema as a file, unless they have no rows."""
-    import pyarrow.parquet as pq
-
     group_rows = GROUP_ROWS.get(table, _OTHER_GROUP_ROWS)
-    keep_best = most_rows // _BEST_ONE_IN if table == "transactions" else 0
-    sink, writer, places = pa.BufferOutputStream(), None, []
-    best: list[pa.Table] = []
-    for rows in _whole_groups(tables, group_rows):
-        writer = writer or pq.ParquetWriter(sink, rows.schema, **_options(rows.schema, group_rows))
-        writer.write_table(rows, row_group_size=group_rows)
-        places.append(np.stack([numbers(column) for column in conform(rows, _PLACE).columns]))
-        if keep_best >= _FEWEST_BEST:
-            best = [highest(pa.concat_tables([*best, highest(rows, keep_best)]), keep_best)]
-    if writer is None:
+    groups = _whole_groups(tables, group_rows)
+    if (first := next(groups, None)) is None:
         return None
-    writer.close()
-    data = memoryview(sink.getvalue()).cast("B")
-    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
-    body: list[Chunk] = [
-        data[:footer],
-        bytes(-footer % 8),
-        *(to_ipc(rows, "zstd") for rows in best),
-    ]
-    seal = write_checked(disk, path, body, data[footer:])
-    seqs, blocks, times = np.concatenate(places, axis=1)
+    schema, groups = first.schema, chain([first], groups)
+    encoder = _Encoder(group_rows, most_rows // _BEST_ONE_IN if table == "transactions" else 0)
+    body = encoder.body(schema, groups)
+    seal = write_checked(disk, path, body, lambda: encoder.footer)
+    best_bytes = encoder.best_bytes
+    seqs, blocks, times = np.concatenate(encoder.places, axis=1)
     return Part(
         number=number,
         table=table,
@@ -128,8 +158,8 @@ def write_part(
         seqs=(int(seqs[0]), int(seqs[-1])),
         blocks=(int(blocks.min()), int(blocks.max())),
         newest=int(times.max()) // 1000,
-        trace=trace_columns(writer.schema.names),
-        best=(footer + -footer % 8, seal.body_bytes) if best else None,
+        trace=trace_columns(schema.names),
+        best=(seal.body_bytes - best_bytes, seal.body_bytes) if best_bytes else None,
     )
 
 

@@ -108,6 +108,9 @@ HEADER_FACTS = (
 )
 KNOWS_OUTCOME = 0b111  # logs, status and block
 
+# On hex text this is as small as LZ4, in two thirds of the time.
+_QUICK_ZSTD = -7
+
 
 def facts_of(table: pa.Table, names: Sequence[str]) -> NDArray[np.uint16]:
     """Give each row a bit for each of the named columns that is not null."""
@@ -157,8 +160,8 @@ def numbers(column: pa.ChunkedArray, null: int = -1) -> NDArray[Any]:
     return np.asarray((column.fill_null(null) if column.null_count else column).to_numpy())
 
 
-def to_ipc(table: pa.Table, codec: str = "lz4") -> memoryview:
-    sink = pa.BufferOutputStream()
+def to_ipc(table: pa.Table, level: int = _QUICK_ZSTD) -> memoryview:
+    sink, codec = pa.BufferOutputStream(), pa.Codec("zstd", level)
     options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
         stream.write_table(table)

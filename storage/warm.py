@@ -2,8 +2,8 @@
 
 Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
 The checksum covers the length and the header, which holds each section's length and checksum.
-The sections are `keys`, and `records`, `transactions` and `logs` as LZ4 Arrow streams. Header
-and sections are padded to 8 bytes.
+The sections are `keys`, and `records`, `transactions` and `logs` as Zstd Arrow streams.
+Header and sections are padded to 8 bytes.
 
 Invariant: every byte before the segment's `end` in the manifest is synced and belongs to a
 whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 
 from storage import Batch
 
-_BATCHES_AHEAD = 2
+_BATCHES_AHEAD = 1
 _IDLE_SECONDS = 0.5
 
 
