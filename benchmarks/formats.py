@@ -105,7 +105,7 @@ def _print_speeds(work: Path, count: int) -> None:
             sys.exit(f"{name}: {done.stdout}")
 
     for title, job in (("reading alone", read), ("golem ingest, with start-up", ingest)):
-        seconds = best_seconds({name: lambda n=name, j=job: j(n) for name in _FORMATS}, rounds=2)
+        seconds = best_seconds({name: lambda n=name, j=job: j(n) for name in _FORMATS}, rounds=3)
         print(f"{title}, {count:,} simulated transactions")
         for name, taken in seconds.items():
             ratio = seconds[_FORMATS[0]] / taken
