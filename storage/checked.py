@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from threading import get_ident
-from zlib import crc32
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from zlib_ng.zlib_ng import crc32
 
 from storage.batch import Indices
 from storage.disk import Chunk, Disk

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
-from zlib import crc32
 
 import lmdb
 import lmdb.verify
+from zlib_ng.zlib_ng import crc32
 
 from storage.errors import DamageError, DiskError, MissingFileError
 

@@ -4,9 +4,9 @@ import fcntl
 import os
 import uuid
 from pathlib import Path
-from zlib import crc32
 
 import msgspec
+from zlib_ng.zlib_ng import crc32
 
 from storage.disk import Disk, writing
 from storage.errors import DamageError, DiskError, IncompatibleStoreError

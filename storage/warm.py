@@ -14,11 +14,11 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from zlib import crc32
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from zlib_ng.zlib_ng import crc32
 
 from storage.batch import Batch, RecordKind
 from storage.checked import map_file

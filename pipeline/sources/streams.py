@@ -10,10 +10,11 @@ import os
 import select
 import stat
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import IO, Any
+
+from zlib_ng import zlib_ng
 
 from pipeline.sources.limits import UnreadableError
 
@@ -123,7 +124,7 @@ def _inflated(chunks: Chunks, codec: str) -> Chunks:
     import zstandard
 
     openers: dict[str, Callable[[], Any]] = {
-        "gzip": lambda: zlib.decompressobj(wbits=31),
+        "gzip": lambda: zlib_ng.decompressobj(wbits=31),
         "zstd": lambda: zstandard.ZstdDecompressor(max_window_size=1 << 30).decompressobj(),
         "bzip2": bz2.BZ2Decompressor,
         "xz": lambda: lzma.LZMADecompressor(memlimit=1 << 30),
@@ -139,7 +140,7 @@ def _inflated(chunks: Chunks, codec: str) -> Chunks:
                 member = member or openers[codec]()
                 yield from filter(None, _fed(member, data, codec))
                 data, member = (member.unused_data, None) if member.eof else (b"", member)
-    except (zlib.error, zstandard.ZstdError, lzma.LZMAError, OSError) as error:
+    except (zlib_ng.error, zstandard.ZstdError, lzma.LZMAError, OSError) as error:
         raise UnreadableError(f"the {codec} data is damaged ({error})") from error
     if member:
         raise UnreadableError(f"the {codec} data is cut off: the end of the file is missing")

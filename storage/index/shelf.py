@@ -6,12 +6,12 @@ Nothing is written in place, because that would kill a process that has the file
 """
 
 import uuid
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+from zlib_ng.zlib_ng import crc32
 
 from storage.disk import Disk, writing
 from storage.faults import crash_point
@@ -88,7 +88,7 @@ class Shelf:
     def publish(self, entries: list[Entry], mark: int = 0) -> None:
         """Make `entries` the live files, and delete all others."""
         body = msgspec.json.encode(Manifest(FORMAT, self._tag, mark, entries))
-        self._disk.put(self._manifest, [b"%08x\n" % zlib.crc32(body), body])
+        self._disk.put(self._manifest, [b"%08x\n" % crc32(body), body])
         crash_point("index.published")
         live = {self._manifest.name, *(entry.name for entry in entries)}
         for path in self.folder.iterdir():
@@ -109,7 +109,7 @@ class Shelf:
         if listed is None:
             return Survey(0, [], [])
         checksum, _, body = listed.partition(b"\n")
-        if checksum != b"%08x" % zlib.crc32(body):
+        if checksum != b"%08x" % crc32(body):
             return Survey(0, [], [f"{self._manifest} does not match its checksum"])
         fields = msgspec.json.decode(body)
         if (fields.get("format"), fields.get("tag")) != (FORMAT, self._tag):
@@ -147,5 +147,5 @@ def _crc32(path: Path) -> int:
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
+            checksum = crc32(block, checksum)
     return checksum
