@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from storage import finding
 from storage.alerts import read_alerts
-from storage.batch import LOG_SCHEMA, Batch, Indices
+from storage.batch import Batch, Indices
 from storage.disk import Disk
 from storage.errors import IncompatibleStoreError
 from storage.heights import heights_between
@@ -224,13 +224,6 @@ class Store:
         """Like `fetch`, but whole rows with their logs."""
         snapshot = self._snapshot(shard)
         return snapshot.fetch_rows(np.asarray(seqs, np.int64)) if snapshot else self.find([])
-
-    def fetch_logs(self, shard: int, seqs: ArrayLike) -> pa.Table:
-        """Give the logs of the live rows among `seqs`, each with its row's `seq`, in its order."""
-        if snapshot := self._snapshot(shard):
-            wanted = Selection(seqs=np.unique(np.asarray(seqs, np.int64)))
-            return snapshot.collect("logs", LOG_SCHEMA.names, wanted)
-        return schema_of("logs", [*LOG_SCHEMA.names, "seq"]).empty_table()
 
     def scan(
         self,

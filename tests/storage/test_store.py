@@ -168,7 +168,6 @@ def test_scan_and_fetch_select_rows(store, driver, settle, monkeypatch):
         "signal_unknown": [None, None],
         "seq": [0, 17],
     }
-    assert store.fetch_logs(0, [17, 6])["topic0"].to_pylist() == [digest("o6 0")]
     assert store.fetch_rows(0, [17, 0]).logs["topic0"].to_pylist() == [
         digest("1a0 0"),
         digest("o6 0"),
