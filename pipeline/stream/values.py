@@ -2,6 +2,8 @@
 
 import codecs
 import io
+import re
+from contextlib import suppress
 
 import msgspec
 import zstandard
@@ -15,6 +17,12 @@ MAX_LINES = 100_000
 REJECT_HEADER = ("golem-reject", b"1")
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_PRETTY_START = re.compile(rb"\s*\{[ \t\r]*\n")
+_WRAPPINGS = {
+    re.compile(rb"\x1f\x8b"): "is gzip data; send it plain or as Zstd",
+    re.compile(rb"\xff\xfe|\xfe\xff"): "is UTF-16 text; send UTF-8",
+    re.compile(rb"\0....\{", re.DOTALL): "has a schema registry's prefix; send the JSON alone",
+}
 _STEP_BYTES = 1024  # this much Zstd expands to at most 32 MiB
 _TOO_LONG = f"the value expands to more than the limit of {MAX_TEXT_BYTES >> 20} MiB"
 
@@ -39,6 +47,8 @@ def pack_lines(lines: list[bytes]) -> bytes:
 def unpack_lines(value: bytes | None) -> list[bytes]:
     r"""Give the lines of a value, blank ones too, or say why there are none.
 
+    One pretty-printed record counts as one line.
+
     >>> unpack_lines(pack_lines([b"{}", b"[]"])) == unpack_lines(b"{}\n[]\n") == [b"{}", b"[]"]
     True
     """
@@ -48,6 +58,12 @@ def unpack_lines(value: bytes | None) -> list[bytes]:
     text = text.removeprefix(codecs.BOM_UTF8)
     if not text or text.isspace():
         raise BadValueError("the value is empty")
+    for start_of, fault in _WRAPPINGS.items():
+        if start_of.match(text):
+            raise BadValueError(f"the value {fault}")
+    if _PRETTY_START.match(text):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return [msgspec.json.format(text, indent=-1)]
     lines: list[bytes] = []
     start = 0
     # `find` is several times faster than `split` on long lines.

@@ -1,5 +1,6 @@
 """Values of the events topic, and the parcels that they become."""
 
+import gzip
 import json
 
 import numpy as np
@@ -41,8 +42,9 @@ def streamed(chunks):
         [pack_lines(LINES)],
         [streamed([b"\n".join(LINES)])],
         [b"".join(pack_lines([line, b""]) for line in LINES)],
+        [json.dumps(record, indent=2).encode() for record in RECORDS],
     ],
-    ids=["one each", "lines", "from Windows", "Zstd", "streamed Zstd", "several frames"],
+    ids=["one each", "lines", "from Windows", "Zstd", "streamed Zstd", "several frames", "pretty"],
 )
 def test_every_packing_gives_the_same_rows(values):
     batch, expected = decoded(*values), decode_objects(RECORDS, source="")
@@ -63,8 +65,11 @@ def test_every_packing_gives_the_same_rows(values):
         (pack_lines(LINES) + b"tail", "damaged"),
         (pack_lines(LINES)[:-1] + b"!", "damaged"),
         (b"1\n" * (MAX_LINES + 1), "100,000 lines"),
+        (gzip.compress(LINES[2], mtime=0), "gzip"),
+        (LINES[2].decode().encode("utf-16"), "UTF-16"),
+        (b"\0\0\0\0\n" + LINES[2], "schema registry"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_bad_value_is_one_reject_between_its_neighbours(value, cause):
     first, reject, last = decoded(LINES[0], value, LINES[1]).records.to_pylist()
@@ -137,3 +142,16 @@ def test_a_flipped_byte_in_a_parcel_is_noticed_or_harmless():
 def test_a_parcel_of_another_format_or_layout_stops_the_worker(change, problem):
     with pytest.raises(ConfigError, match=problem):
         parcels.decode(parcels.encode(decoded(*LINES)), HEADERS | change, spread=1)
+
+
+def test_a_pretty_printed_record_keeps_every_digit():
+    record = json.loads(LINES[0])
+    record["block"]["transactions"][0]["value"] = 2**200 + 1
+    pretty, plain = (json.dumps(record, indent=indent).encode() for indent in ("\t", None))
+    assert decoded(pretty).transactions.num_rows == len(record["receipts"])
+    assert decoded(pretty).transactions == decoded(plain).transactions
+
+
+def test_a_stray_brace_spoils_only_its_line():
+    kinds = decoded(b"{\n" + LINES[0]).records["kind"].to_pylist()
+    assert kinds == [RecordKind.REJECT, RecordKind.BLOCK]
