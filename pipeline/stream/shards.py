@@ -13,6 +13,7 @@ from functools import partial
 from typing import TypeVar
 
 from pipeline.core.config import GolemConfig
+from pipeline.engine.progress import KEY, JournalProgress
 from pipeline.engine.report import Report
 from pipeline.engine.shard import ShardEngine
 from pipeline.runtime import Runtime
@@ -35,6 +36,7 @@ class Shards:
     def __init__(self, store: Store, config: GolemConfig, topics: Topics, metrics: Metrics) -> None:
         self.counts = Counts()
         self.first_offsets: dict[int, int] = {}  # of the shards that are owned and open
+        self.is_tidying = False  # a `compact` or `prune` has the thread, so no shard can move
         self._store = store
         self._config = config
         self._topics = topics
@@ -42,6 +44,7 @@ class Shards:
         self._runtime = Runtime(config, store)
         self._thread = ThreadPoolExecutor(1, "shards")
         self._engines: dict[int, ShardEngine] = {}  # only the thread touches these
+        self._applied: dict[int, int] = {}  # a control that each shard is known to have had
         self._tenures: dict[int, object] = {}  # a new one each time a shard is assigned
         self._releases: list[Future[None]] = []
         self._awaited: set[int] = set()
@@ -105,6 +108,7 @@ class Shards:
             return None
         self._awaited.discard(shard)
         self._engines[shard] = engine
+        self._applied[shard] = JournalProgress.of(self._store.checkpoint(shard, KEY)).applied
         offset = engine.writer.offsets().get(self._topics.shards.place_of(shard), 0)
         log.info("shard %d is open, at offset %d", shard, offset)
         return offset
@@ -117,7 +121,20 @@ class Shards:
 
     def _apply_controls(self) -> None:
         for engine in self._engines.values():
+            self._obey(engine)
+
+    def _obey(self, engine: ShardEngine) -> None:
+        controls = self._store.journal.read(after=self._applied[engine.shard])
+        requests = [control.kind for control in controls if control.kind in ("compact", "prune")]
+        for request in requests:
+            log.info("shard %d is asked to %s; scoring waits for that", engine.shard, request)
+        self.is_tidying = bool(requests)
+        try:
             engine.apply_controls()
+        finally:
+            self.is_tidying = False
+        if controls:
+            self._applied[engine.shard] = controls[-1].number
 
     def _close(self) -> None:
         with ExitStack() as closing:
@@ -137,6 +154,7 @@ class Shards:
             rows += max(held[-1].transactions.num_rows, held[-1].records.num_rows)
             offsets[place] = message.offset + 1
             if rows >= BATCH_TRANSACTIONS or message is messages[-1]:
+                self._obey(engine)
                 for report in engine.process(Batch.concat(held), offsets):
                     self._count(report)
                 held, rows = [], 0

@@ -32,14 +32,20 @@ class Survey:
         self._watchdog = watchdog
         self._committed: dict[TP, int] = {}
         self._written: dict[TP, Lag] = {}
-        self._unmoved: dict[TP, int | None] = {}  # where each stood at the last progress
+        self._unmoved: Mapping[str, int | None] = {}  # where each stood at the last progress
         self._is_reachable = True
 
-    async def measure(self, consumer: Consumer) -> bool:
-        """Record the lag and commit the group's offsets. Say whether nothing is left to read."""
+    async def measure(
+        self, consumer: Consumer, bridged: Mapping[Partition, int], *, is_tidying: bool
+    ) -> bool:
+        """Record the lag and commit the group's offsets. Say whether nothing is left to read.
+
+        `bridged` is how far ethereum-etl's partitions are read; their group is the bridge's own.
+        """
         owned, done = consumer.owned, _done(consumer)
+        foreign = {TP(*partition): offset for partition, offset in bridged.items()}
         try:
-            ends = await asyncio.to_thread(self._ends, owned or set())
+            ends = await asyncio.to_thread(self._ends, {*(owned or ()), *foreign})
         except UnavailableError as error:
             self._note_outage(error)
             return False
@@ -49,7 +55,13 @@ class Survey:
             return False
         self._require_no_loss(done, ends)
         lags = {partition: ends[partition] - offset for partition, offset in done.items()}
-        self._note_progress(owned, done, lags)
+        lags |= {key: max(0, ends[key] - offset) for key, offset in foreign.items()}
+        watched = {p for p in owned if not (is_tidying and p.topic == self._topics.shards.name)}
+        places = {f"{p.topic}/{p.partition}": done.get(p) for p in watched if lags.get(p) != 0}
+        # One of these may rightly wait for the others, so they are watched as a whole.
+        if any(lags[partition] for partition in foreign):
+            places["the reader of ethereum-etl's topics"] = sum(foreign.values())
+        self._note_progress(places)
         await asyncio.to_thread(self._publish, lags)
         await self._commit(consumer)
         return all(lags.get(partition) == 0 for partition in owned)
@@ -99,23 +111,20 @@ class Survey:
                     "produce the newest blocks again; stored rows stay"
                 )
 
-    def _note_progress(
-        self, owned: set[TP], done: Mapping[TP, int], lags: Mapping[TP, int]
-    ) -> None:
-        """Progress is when every partition has moved or been caught up since the last time."""
+    def _note_progress(self, behind: Mapping[str, int | None]) -> None:
+        """Progress is when all that was behind has moved or caught up since the last time."""
         self._unmoved = {
-            partition: offset
-            for partition, offset in self._unmoved.items()
-            if partition in owned and lags.get(partition) != 0 and done.get(partition) == offset
+            name: offset
+            for name, offset in self._unmoved.items()
+            if name in behind and behind[name] == offset
         }
         if not self._unmoved:
             self._watchdog.note_progress()
-            self._unmoved = {p: done.get(p) for p in owned if lags.get(p) != 0}
-        stuck = [
-            f"{p.topic}/{p.partition} {'does not move' if p in done else 'is not open'}"
-            for p in sorted(self._unmoved)
-        ]
-        self._watchdog.obstacle = ", ".join(stuck)
+            self._unmoved = behind
+        self._watchdog.obstacle = ", ".join(
+            f"{name} {'is not open' if offset is None else 'does not move'}"
+            for name, offset in sorted(self._unmoved.items())
+        )
 
     def _publish(self, lags: Mapping[TP, int]) -> None:
         now = int(time.time())

@@ -165,12 +165,17 @@ class Worker:
     async def _watch(self) -> None:
         while True:
             started = time.monotonic()
-            is_done = await self._survey.measure(self._consumer)
+            is_done = await self._measure()
             if not is_done or (self._bridge and not self._bridge.is_idle):
                 self._busy_at = time.monotonic()
             elif await self._has_been_idle(started):
                 self.over.set()
             await asyncio.sleep(_SURVEY_SECONDS / (2 if self._until_idle is not None else 1))
+
+    async def _measure(self) -> bool:
+        bridged = self._bridge.positions if self._bridge else {}
+        is_tidying = self._shards.is_tidying
+        return await self._survey.measure(self._consumer, bridged, is_tidying=is_tidying)
 
     async def _has_been_idle(self, now: float) -> bool:
         if self._until_idle is None:
@@ -184,7 +189,7 @@ class Worker:
         await self._shards.apply_controls()
         with suppress(TimeoutError):  # alerts stay in the outbox, and events are read again
             async with asyncio.timeout(min(_FAREWELL_SECONDS, self._config.shutdown_seconds / 3)):
-                await asyncio.gather(self._relay.flush(), self._survey.measure(self._consumer))
+                await asyncio.gather(self._relay.flush(), self._measure())
 
     def _cause(self) -> str | None:
         return None if self.failure is None else str(self.failure) or repr(self.failure)

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from kafka.errors import KafkaError
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
-from pipeline.stream.cluster import Cluster
+from pipeline.stream.cluster import Cluster, Partition
 from pipeline.stream.connection import connection_errors, is_refusal
 from pipeline.stream.etl.reader import TOPICS, Reader
 from pipeline.stream.routing import Router
@@ -34,6 +35,10 @@ class Bridge:
                 log.warning("ethereum-etl's topic %s does not exist yet", config.etl_prefix + name)
         with connection_errors(config):
             return cls(Reader(config, config.etl_chain_id), router)
+
+    @property
+    def positions(self) -> Mapping[Partition, int]:
+        return self._reader.positions
 
     async def run(self) -> None:
         while True:

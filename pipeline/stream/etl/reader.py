@@ -70,6 +70,8 @@ class Reader:
 
     def __init__(self, config: KafkaConfig, chain_id: int) -> None:
         self.is_idle = False
+        # The next offset of each partition. Other threads read it, so it is replaced, not changed.
+        self.positions: Mapping[Partition, int] = {}
         self._config = config
         self._chain_id = chain_id
         self._committed: dict[Partition, OffsetAndMetadata] = {}
@@ -108,6 +110,8 @@ class Reader:
             batch = self._assemble(fetched)
         else:
             self._start_over()
+        found = {key: self._consumer.position(key, timeout_ms=1_000) for key in self._notes}
+        self.positions = {key: offset for key, offset in found.items() if offset is not None}
         self._rebalance = rebalance
         return batch
 

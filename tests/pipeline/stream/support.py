@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 import urllib.error
@@ -29,6 +30,12 @@ needs_broker = pytest.mark.xdist_group("kafka")
 
 DEADLINE_SECONDS = 240
 WORKER = (sys.executable, "-m", "pipeline", "worker")
+
+
+def worker_after(script):
+    """Give the command of a worker that first runs `script`."""
+    start = "from pipeline.__main__ import run; run()"
+    return (sys.executable, "-c", f"{textwrap.dedent(script)}\n{start}", "worker")
 
 
 def wait_for(condition, what):
@@ -108,10 +115,11 @@ class WorkerProcess:
         self.process.kill()
         self.wait(-signal.SIGKILL)
 
-    def get(self, path):
+    def get(self, path, method="GET"):
         url = self.wait_for_log(r"metrics are at (\S+)/metrics") + path
         try:
-            with urllib.request.urlopen(url, timeout=60) as answer:
+            request = urllib.request.Request(url, method=method)
+            with urllib.request.urlopen(request, timeout=60) as answer:
                 return answer.status, answer.read().decode()
         except urllib.error.HTTPError as error:
             with error:

@@ -7,8 +7,9 @@ from contextlib import closing
 import pytest
 
 from pipeline.stream.etl.reader import TOPICS, Reader
+from pipeline.stream.lag import read_lag
 from storage.batch import RecordKind
-from tests.pipeline.stream.support import blocks, needs_broker, query, wait_for
+from tests.pipeline.stream.support import blocks, needs_broker, query, wait_for, worker_after
 from tests.support import read_records, write_records
 
 pytestmark = needs_broker
@@ -108,3 +109,39 @@ def test_a_backlog_comes_out_whole_and_in_order_across_a_change_of_reader(site):
     assert first == list(range(1, first[-1] + 1))
     assert first[-1] < 140, "the whole backlog was held at once"
     assert second == list(range(first[-1] - 3, 151))
+
+
+# Once it knows its partitions, the reader hangs, and the watchdog loses its patience.
+HANGING_READER = """
+    import threading
+    from pipeline.stream.etl.reader import Reader
+    from pipeline.stream.watchdog import Watchdog
+
+    poll, start = Reader.poll, Watchdog.start
+
+    def poll_or_hang(reader):
+        if len(reader.positions) == 9:
+            print("hanging", flush=True)
+            threading.Event().wait()
+        return poll(reader)
+
+    def watch(watchdog):
+        while "ethereum-etl" not in watchdog.obstacle:
+            threading.Event().wait(0.1)
+        watchdog._patience_seconds = 3
+        start(watchdog)
+
+    Reader.poll = poll_or_hang
+    Watchdog.start = lambda dog: threading.Thread(target=watch, args=[dog], daemon=True).start()
+"""
+
+
+def test_a_reader_that_hangs_shows_as_lag_and_ends_the_worker(site):
+    worker = site.start("--ethereum-etl", "1", command=worker_after(HANGING_READER))
+    worker.wait_for_log("hanging")
+    site.send_raw(site.topic("logs"), [b"{}"], partition=1)
+    assert "the reader of ethereum-etl's topics does not move" in worker.wait(status=1)
+    waiting = [lag for lag in read_lag(site.data_dir) if lag.messages]
+    assert [(lag.topic, lag.partition, lag.messages) for lag in waiting] == [
+        (site.topic("logs"), 1, 1)
+    ]

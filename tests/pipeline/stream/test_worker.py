@@ -20,8 +20,9 @@ from tests.pipeline.stream.support import (
     query,
     stored_hashes,
     wait_for,
+    worker_after,
 )
-from tests.support import write_records
+from tests.support import ROOT, write_records
 
 pytestmark = needs_broker
 
@@ -67,6 +68,7 @@ def test_a_running_worker_alerts_withdraws_reports_and_obeys(site, golem, receiv
     receiver.status = 503
     worker = site.start(settings={"alerts.webhook_url": receiver.url})
     wait_for(lambda: worker.get("/healthz") == (200, "ok\n"), "a healthy worker")
+    assert worker.get("/healthz", "HEAD") == (200, "")
 
     def history(alerts):
         return [
@@ -94,6 +96,86 @@ def test_a_running_worker_alerts_withdraws_reports_and_obeys(site, golem, receiv
     log = worker.stop()
     assert "s3cret" not in log
     assert "Traceback" not in log
+
+
+def test_labels_mutes_and_watches_reach_a_running_worker(site, golem, tmp_path):
+    chain = SimulatedChain(transactions_per_block=100)
+    early = list(chain.blocks(40, incidents_at=range(35, 40)))
+    late = list(chain.blocks(5, incidents_at=range(5)))
+    loan, _, _, _, theft, loan_again, *others = (incident.hash for incident in chain.incidents)
+    watched = late[2]["block"]["transactions"][0]
+    lessons = [
+        ("label", loan, "known bot", "--mute"),
+        ("label", theft, "important"),
+        ("watch", watched["from"]),
+    ]
+
+    def alerted(data_dir):
+        return {row["hash"] for row in query(data_dir, "SELECT hash FROM alerts")}
+
+    worker = site.start()
+    site.produce(early)
+    wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(early), "the first blocks")
+    assert [golem(*lesson).exit_code for lesson in lessons] == [0, 0, 0]
+    site.produce(late)
+    wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(early + late), "the rest")
+    worker.stop()
+
+    paths = [write_records(tmp_path / f"{len(part)}.jsonl", part) for part in (early, late)]
+    for command in [("ingest", paths[0]), *lessons, ("ingest", paths[1])]:
+        assert golem(*command, data_dir=tmp_path / "taught").exit_code == 0
+    assert golem("ingest", *paths, data_dir=tmp_path / "untaught").exit_code == 0
+    assert_same_contents(site.data_dir, tmp_path / "taught")
+    assert alerted(tmp_path / "untaught") - alerted(site.data_dir) == {loan_again}
+    assert watched["hash"] in alerted(site.data_dir) - alerted(tmp_path / "untaught")
+    assert alerted(site.data_dir) >= set(others)
+
+
+def test_an_extension_judges_a_workers_alerts(site):
+    chain = SimulatedChain(transactions_per_block=100)
+    site.produce(chain.blocks(40, incidents_at=[39]))
+    site.drain("--config", ROOT / "examples/golem.toml")
+    assert query(site.data_dir, "SELECT hash, author FROM labels WHERE label = 'suspect'") == [
+        {"hash": chain.incidents[0].hash, "author": "analyser:rules"}
+    ]
+
+
+# Compaction lasts until the watchdog has been told, again and again, that a backlog is no stall.
+SLOW_COMPACTION = """
+    import os, threading
+    from pathlib import Path
+    from pipeline.stream.lag import read_lag
+    from pipeline.stream.watchdog import Watchdog
+    from storage import ShardWriter
+
+    compact, excuses = ShardWriter.compact, threading.Semaphore(0)
+
+    def note_progress(watchdog):
+        lags = read_lag(Path(os.environ["GOLEM_STORE_DATA_DIR"]))
+        if any(lag.messages for lag in lags if lag.topic.endswith(".shards")):
+            excuses.release()
+
+    def compact_slowly(writer):
+        while excuses.acquire(blocking=False):
+            pass
+        for _ in range(3):
+            excuses.acquire()
+        compact(writer)
+
+    Watchdog.note_progress, ShardWriter.compact = note_progress, compact_slowly
+"""
+
+
+def test_a_backlog_behind_a_long_compaction_is_no_stall(site, grimoire):
+    records = blocks(4)
+    site.produce(records[:2])
+    worker = site.start(command=worker_after(SLOW_COMPACTION))
+    wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(records[:2]), "the first blocks")
+    grimoire.store.journal.append("compact", {})
+    worker.wait_for_log("shard 0 is asked to compact")
+    site.produce(records[2:])
+    wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(records), "the backlog")
+    assert grimoire.status().tiers.cold_rows == len(hashes_of(records[:2]))
 
 
 def test_events_that_are_read_again_never_reach_the_engine(site):
