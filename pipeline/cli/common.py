@@ -22,9 +22,15 @@ _PIPE_COLUMNS = 200
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
 
+class _ChainId(click.IntRange):
+    name = "chain id (a decimal number: 1 for Ethereum, 8453 for Base)"
+
+
+CHAIN_ID = _ChainId(0, 2**63 - 1)
+
+
 def chain_option(help_text: str = "Only this chain.") -> Callable[[T], T]:
-    chain_ids = click.IntRange(0, 2**63 - 1)
-    option: Any = click.option("--chain", "chain_id", type=chain_ids, metavar="ID", help=help_text)
+    option: Any = click.option("--chain", "chain_id", type=CHAIN_ID, metavar="ID", help=help_text)
     return option  # type: ignore[no-any-return]
 
 

@@ -115,6 +115,12 @@ class _Golem(click.Group):
         try:
             with logs_on_stderr():
                 return super().invoke(ctx)
+        except click.UsageError as error:
+            from pipeline.core.taint import redact_urls
+
+            # Click quotes a misplaced argument, and a node's URL often holds a key.
+            error.message = redact_urls(error.message)
+            raise
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:

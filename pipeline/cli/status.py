@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import groupby
 
 from rich.filesize import decimal as size
 from rich.table import Table
@@ -12,6 +13,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.taint import terminal_safe
 from pipeline.names import Names
 from pipeline.queue.page import counted
+from pipeline.stream.lag import Lag
 from pipeline.verbs.store import ChainStatus, Status
 from storage import Gap
 
@@ -51,10 +53,8 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
     yield "  index", f"{size(tiers.index_bytes)}, {tiers.index_behaviours:,} behaviours merged"
     for number, gap in enumerate(reversed(status.gaps[-_SHOWN_GAPS:])):
         yield "" if number else "last gaps", _gap(gap)
-    for number, lag in enumerate(status.lag):
-        age = max(0, int(time.time()) - lag.measured_at)
-        told = f"{lag.topic}[{lag.partition}]: {lag.messages:,} messages, {age:,} s ago"
-        yield "" if number else "lag", told
+    for number, (topic, lags) in enumerate(groupby(status.lag, lambda lag: lag.topic)):
+        yield "" if number else "lag", f"{topic}: {_lag(list(lags))}"
     if status.live:
         yield from status.live.describe().items()
 
@@ -68,6 +68,15 @@ def _chain(chain: ChainStatus) -> str:
     if chain.gaps:
         parts.append(f"gaps {chain.gaps:,} ({chain.missing_blocks:,} blocks)")
     return ", ".join(parts)
+
+
+def _lag(partitions: list[Lag]) -> str:
+    told = counted(sum(lag.messages for lag in partitions), "message")
+    worst = max(partitions, key=lambda lag: lag.messages)
+    if worst.messages and len(partitions) > 1:
+        told += f" ({worst.messages:,} in partition {worst.partition})"
+    age = max(0, int(time.time()) - min(lag.measured_at for lag in partitions))
+    return f"{told}, {age:,} s ago"
 
 
 def _gap(gap: Gap) -> str:

@@ -56,7 +56,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     transactions: int
     blocks: int
     rejects: int
-    alerts: int
+    alerts: int  # those that stand: not the ones that a reorg withdrew
     disk_bytes: int
     bytes_per_day: int | None  # at the rate of the stored blocks
     tiers: Tiers
@@ -103,7 +103,8 @@ class StoreVerbs(Access):
             encoder_version=stored.encoder_version,
             shards=store.shards,
             spread=stored.spread,
-            **{name: total(name) for name in ("transactions", "blocks", "rejects", "alerts")},
+            **{name: total(name) for name in ("transactions", "blocks", "rejects")},
+            alerts=sum(not alert.withdrawn for alert in store.alerts()),
             disk_bytes=stored.disk_bytes,
             bytes_per_day=stored.bytes_per_day,
             tiers=Tiers(

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import click
 
 from pipeline.cli.common import (
+    CHAIN_ID,
     EXIT_REJECTED,
     chain_option,
     json_option,
@@ -99,7 +100,7 @@ def produce(
 @click.option(
     "--ethereum-etl",
     "etl_chain_id",
-    type=click.IntRange(0, 2**63 - 1),
+    type=CHAIN_ID,
     metavar="CHAIN_ID",
     help="Also read ethereum-etl's topics, as this chain.",
 )

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from pipeline.sources.simulated import SimulatedChain
+from pipeline.stream.lag import Lag, write_lag
 from tests.support import ROOT, read_records, write_records
 
 COUNT = "SELECT count(*) AS n FROM transactions"
@@ -93,6 +94,17 @@ def test_wrong_usage_exits_with_2(golem, args):
     assert (result.exit_code, result.stdout) == (2, "")
 
 
+@pytest.mark.parametrize("before", [("follow",), ("follow", "--from"), ()])
+def test_a_misplaced_url_is_quoted_without_its_key(golem, before):
+    result = golem(*before, "http://127.0.0.1:1/v2/s3cret")
+    assert result.exit_code == 2
+    assert "s3cret" not in result.stderr
+
+
+def test_a_chains_name_in_place_of_its_id_is_explained(golem, file):
+    assert "1 for Ethereum" in golem("ingest", file, "--chain", "mainnet").stderr
+
+
 def test_sql_text_stays_text(golem):
     query = "SELECT '=1+1' AS a, chr(27) || '[2J[bold]' || chr(155) AS b, -5 AS c, NULL AS d"
     assert list(csv.reader(io.StringIO(golem("sql", query, "--csv").stdout))) == [
@@ -142,6 +154,27 @@ def test_status_shows_gaps(golem, blocks, tmp_path):
     assert "none yet" in golem("status").stdout
     golem("ingest", write_records(tmp_path / "holed.jsonl", blocks[:2] + blocks[4:]))
     assert "gaps 1 (2 blocks)" in golem("status").stdout
+
+
+def test_status_counts_the_alerts_that_stand(grimoire):
+    chain = SimulatedChain(transactions_per_block=100)
+    records = list(chain.blocks(40, incidents_at=[39]))
+    grimoire.ingest_records(records)
+    raised = grimoire.status().alerts
+    grimoire.ingest_records([{"chain_id": chain.chain_id, "retract_above": 39}])
+    assert grimoire.status().alerts == raised - 1
+    grimoire.ingest_records(records[-1:])
+    assert grimoire.status().alerts == raised
+
+
+def test_status_adds_up_each_topics_lag(golem, file, tmp_path):
+    golem("ingest", file)
+    for topic, partition, messages in [("events", 0, 5), ("events", 1, 1200), ("shards", 0, 1)]:
+        lag = Lag(topic=topic, partition=partition, messages=messages, measured_at=0)
+        write_lag(tmp_path / "store", lag)
+    shown = golem("status").stdout
+    assert "events: 1,205 messages (1,200 in partition 1), " in shown
+    assert "shards: 1 message, " in shown
 
 
 def test_real_blocks_are_stored_exactly(golem, real_data):
