@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from pipeline.core.errors import InputError
 from pipeline.sources.limits import UnreadableError
 from pipeline.sources.paths import is_scratch
 from pipeline.sources.streams import CHUNK_BYTES, Chunks
@@ -55,17 +56,31 @@ def _tar_members(chunks: Chunks) -> Iterator[tuple[str, Chunks]]:
 @contextmanager
 def copied(chunks: Chunks) -> Iterator[Path]:
     """Put a stream in a temporary file, for the formats that are read from their end."""
-    with tempfile.TemporaryDirectory(prefix="golem-") as folder:
-        path = Path(folder, "copy")
-        with path.open("wb") as file:
-            for chunk in chunks:
+    with _room_named():
+        scratch = tempfile.TemporaryDirectory(prefix="golem-")
+    with scratch as folder:
+        path, size = Path(folder, "copy"), 0
+        for chunk in chunks:
+            if (size := size + len(chunk)) > _MAX_COPY_BYTES:
+                raise UnreadableError(
+                    "Parquet or zip data in a pipe or an archive is limited to 1 GiB; "
+                    "save it as a file and give its path"
+                )
+            with _room_named(), path.open("ab") as file:
                 file.write(chunk)
-                if file.tell() > _MAX_COPY_BYTES:
-                    raise UnreadableError(
-                        "Parquet or zip data in a pipe or an archive is limited to 1 GiB; "
-                        "save it as a file and give its path"
-                    )
         yield path
+
+
+@contextmanager
+def _room_named() -> Iterator[None]:
+    """A full disk is no fault of the input, so it stops the run and leaves no reject."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot copy Parquet or zip data to {tempfile.gettempdir()}: {error.strerror}; "
+            "set TMPDIR to a folder with room for it"
+        ) from error
 
 
 def _is_wanted(name: str) -> bool:

@@ -25,6 +25,7 @@ Content: TypeAlias = tuple[str, Iterator[Event]]
 _TITLE_LINES = 100
 _MAX_ARCHIVE_DEPTH = 2
 _ARRAY = re.compile(rb"\s*\[\s*(\[\s*)?(\{|\]\s*$|null|$)")
+_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html|[?]xml)", re.IGNORECASE)
 _JSON_NAME = re.compile(r"[.](nd)?jsonl?([.][a-z0-9]+)?$", re.IGNORECASE)
 
 
@@ -33,9 +34,9 @@ class Pause:
 
 
 class UnknownFormatError(UnreadableError):
-    def __init__(self, head: bytes) -> None:
+    def __init__(self, head: bytes, found: str = "the format is not known") -> None:
         super().__init__(
-            "the format is not known: expected JSON, Parquet, or CSV with a header, that holds "
+            f"{found}: expected JSON, Parquet, or CSV with a header, that holds "
             f"blocks, transactions, receipts or logs; it starts with {excerpt_of(head[:40])!r}"
         )
 
@@ -114,6 +115,8 @@ def _read_text(chunks: Chunks, name: str, chain_id: int | None, is_live: bool) -
     elif head.lstrip()[:1] not in (b"{", b"") and _has_header(head):
         yield from _read_csv(chunks)
         return
+    elif _WEB_PAGE.match(head):
+        raise UnknownFormatError(head, found="this is a web page, as a failed download leaves")
     elif re.search(rb'(?m)^\s{0,8}\{\s{0,8}"|\A\s*(\{|\[\[|\Z)', head) or _JSON_NAME.search(name):
         parts = split_lines(chunks)
     else:

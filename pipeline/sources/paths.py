@@ -67,6 +67,8 @@ def find_files(
     files: list[InputFile] = []
     seen = {skip.resolve()} if skip else set()
     for given in (os.fspath(path) for path in paths):
+        if given == "-" and sys.stdin is None:
+            raise InputError("cannot read standard input: it is closed")
         try:
             files += [InputFile("stdin", None, None)] if given == "-" else _files_at(given, seen)
         except OSError as error:

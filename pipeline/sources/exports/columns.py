@@ -61,7 +61,7 @@ _HASH = Field("hash", Cell.HASH, "transactionhash txhash hash", required=True)
 _INDEX = Field("tx_index", Cell.INDEX, "transactionindex txindex")
 _OUTCOME = (
     Field("gas_used", Cell.COUNT, "receiptgasused gasused"),
-    Field("status", Cell.FLAG, "receiptstatus success status", often_empty=True),
+    Field("status", Cell.FLAG, "receiptstatus txreceiptstatus success status", often_empty=True),
     Field("paid", Cell.AMOUNT, "receipteffectivegasprice effectivegasprice", often_empty=True),
     Field("created", Cell.ADDRESS, "receiptcontractaddress contractaddress", often_empty=True),
 )

@@ -12,6 +12,7 @@ from pipeline.sources.exports.window import Origins
 from storage.batch import Indices
 
 NO_CHAIN = "neither the data nor the file name tells the chain; pass --chain (1 for Ethereum)"
+_WITH_TRANSACTIONS = " (a node gives them if eth_getBlockByNumber is passed true)"
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Tally:
                 f"{where}: {_counted(alone.count, kind.value)} not stored, since the transactions "
                 f"{'' if alone.first is None else f'of block{span} '}are missing; "
                 f"ingest the transactions with the {kind.value}, or before them"
+                + (_WITH_TRANSACTIONS if kind is Kind.BLOCKS else "")
             )
 
     def warnings(self, chain_id: int | None) -> Iterator[str]:

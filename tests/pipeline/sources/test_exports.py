@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline.core.errors import InputError
+from pipeline.sources import read_paths
 from pipeline.sources.exports import join_items
 from storage.batch import RecordKind
 from tests.pipeline.sources.exporters import (
@@ -118,6 +119,22 @@ def test_saved_errors_and_nulls_are_named(tmp_path):
     first, second = (reject["cause"] for reject in rejects(read(tmp_path)))
     assert "-32005" in first
     assert "null" in second
+
+
+def test_a_block_saved_with_hashes_only_says_how_to_get_the_transactions(tmp_path):
+    block = RECORDS[0]["block"]
+    path = tmp_path / "block.json"
+    path.write_text(json.dumps(block | {"transactions": [block["transactions"][0]["hash"]]}))
+    with pytest.raises(InputError, match="eth_getBlockByNumber is passed true"):
+        list(read_paths([path], chain_id=1))
+
+
+def test_an_explorers_transaction_list_keeps_its_status(tmp_path):
+    row = {"blockNumber": "5", "transactionIndex": "0", "hash": "0x" + "ab" * 32}
+    row |= {"from": "0x" + "11" * 20, "to": "", "isError": "1", "txreceipt_status": "0"}
+    path = tmp_path / "txlist.json"
+    path.write_text(json.dumps({"status": "1", "message": "OK", "result": [row]}))
+    assert read(path, chain_id=1).transactions["status"].to_pylist() == [0]
 
 
 def test_receipts_of_another_block_are_not_used(tmp_path):

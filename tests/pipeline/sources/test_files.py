@@ -165,6 +165,25 @@ def test_a_workbook_is_refused_by_name(tmp_path):
     assert "workbook" in rejects(read(tmp_path / "a.xlsx"))[0]["cause"]
 
 
+@pytest.mark.parametrize("page", ["<!DOCTYPE html>\n<p>\n403\n</p>\n", "<?xml?>\n<Error/>\n"])
+def test_a_failed_download_is_one_reject_that_says_so(tmp_path, page):
+    (reject,) = rejects(read(saved(tmp_path, page, "blocks.json.gz")))
+    assert "failed download" in reject["cause"]
+
+
+def test_no_room_for_a_copy_stops_the_run_and_does_not_blame_the_input(tmp_path, monkeypatch):
+    path = saved(tmp_path, gzip.compress(b"PAR1" * 100), "a.parquet.gz")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    with pytest.raises(InputError, match="set TMPDIR"):
+        read(path)
+
+
+def test_a_closed_standard_input_is_named(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(InputError, match="standard input: it is closed"):
+        read_paths(["-"])
+
+
 def test_an_empty_input_gives_a_warning(tmp_path):
     warnings = []
     assert len(read(saved(tmp_path, ""), on_warning=warnings.append).records) == 0
