@@ -6,7 +6,14 @@ from typing import Self
 
 from kafka import IsolationLevel, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
-from kafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from kafka.errors import (
+    KafkaConnectionError,
+    KafkaTimeoutError,
+    RequestTimedOutError,
+    TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
@@ -36,6 +43,7 @@ class Cluster:
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
         self._timeout_ms = int(config.connect_seconds * 1000)
+        self._has_answered = False  # at the address that it advertises
         with connection_errors(config):
             self._admin = KafkaAdminClient(
                 **client_options(config), request_timeout_ms=max(self._timeout_ms, 10_000)
@@ -52,7 +60,16 @@ class Cluster:
 
     def find(self, name: str) -> Topic | None:
         with broker_errors(self._config, f"look up {name} in"):
-            (found,) = self._admin.describe_topics([name])
+            try:
+                (found,) = self._admin.describe_topics([name])
+            except (KafkaConnectionError, KafkaTimeoutError, RequestTimedOutError) as error:
+                if self._has_answered:
+                    raise
+                raise UnavailableError(
+                    f"Kafka answers at {self._config.brokers}, but not at the address that it "
+                    f"tells clients to use ({error}); check the broker's advertised.listeners"
+                ) from error
+            self._has_answered = True
             if found["error_code"] == UnknownTopicOrPartitionError.errno:
                 return None
             if found["error_code"]:

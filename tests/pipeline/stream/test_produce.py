@@ -5,6 +5,7 @@ import random
 
 import pytest
 from kafka.admin import ConfigResource
+from kafka.errors import KafkaConnectionError
 
 from dev.kafka.broker import free_port
 from pipeline.core.errors import ConfigError, InputError, UsageError
@@ -104,3 +105,13 @@ def test_a_malformed_address_is_refused(address):
     with pytest.raises(ConfigError, match="HOST:PORT") as refusal:
         Producer(address)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_broker_that_advertises_a_dead_address_is_told_from_a_wrong_one(site, golem, monkeypatch):
+    def refuse(*_):
+        raise KafkaConnectionError("111 ECONNREFUSED")
+
+    monkeypatch.setattr("kafka.admin.KafkaAdminClient.describe_topics", refuse)
+    result = golem("topics", env=site.variables())
+    assert result.exit_code == 1
+    assert "advertised.listeners" in result.stderr
