@@ -16,7 +16,7 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from pipeline.core.config.kafka import KafkaConfig
@@ -56,9 +56,12 @@ class _StoreCollector(Collector):
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         sizes = GaugeMetricFamily("golem_tier_bytes", "Size on disk", labels=["shard", "tier"])
         outbox = GaugeMetricFamily("golem_outbox_alerts", "Not yet delivered", labels=["shard"])
+        dropped = CounterMetricFamily(
+            "golem_dropped_alerts", "Left a full outbox undelivered", labels=["shard"]
+        )
         try:
             shards = self._store.status().shards
         except StorageError:
@@ -68,7 +71,8 @@ class _StoreCollector(Collector):
             for tier, size in tiers.items():
                 sizes.add_metric([str(shard.shard), tier], size)
             outbox.add_metric([str(shard.shard)], shard.outbox)
-        yield from (sizes, outbox)
+            dropped.add_metric([str(shard.shard)], shard.outbox_dropped)
+        yield from (sizes, outbox, dropped)
 
 
 class MetricsServer(ThreadingHTTPServer):

@@ -24,7 +24,7 @@ from pipeline.stream.survey import Survey
 from pipeline.stream.topics import prepare_store
 from pipeline.stream.watchdog import Watchdog
 from pipeline.stream.webhook import Webhook
-from storage import Gap
+from storage import Gap, StorageError
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +99,8 @@ class Worker:
         await asyncio.gather(*self._chores, return_exceptions=True)
         if not self.failure:
             await self._guarded(self._say_farewell())
+        with suppress(StorageError, OSError):  # perhaps of another worker's shard
+            await self._warn_of_undelivered()
         await self._guarded(self._shards.close())
         counts = self._shards.counts
         log.info(
@@ -190,6 +192,12 @@ class Worker:
         with suppress(TimeoutError):  # alerts stay in the outbox, and events are read again
             async with asyncio.timeout(min(_FAREWELL_SECONDS, self._config.shutdown_seconds / 3)):
                 await asyncio.gather(self._relay.flush(), self._measure())
+
+    async def _warn_of_undelivered(self) -> None:
+        shards = set(self._shards.first_offsets)
+        status = await asyncio.to_thread(self._store.status)
+        if waiting := sum(shard.outbox for shard in status.shards if shard.shard in shards):
+            log.warning("alerts not yet delivered: %d; the next worker sends them", waiting)
 
     def _cause(self) -> str | None:
         return None if self.failure is None else str(self.failure) or repr(self.failure)

@@ -87,6 +87,7 @@ def test_a_running_worker_alerts_withdraws_reports_and_obeys(site, golem, receiv
 
     metrics = worker.get("/metrics")[1]
     assert f'golem_transactions_total{{outcome="new"}} {len(hashes_of(records))}.0' in metrics
+    assert 'golem_dropped_alerts_total{shard="0"} 0.0' in metrics
     for name in ("lag_messages{", "rejects_total 0", "tier_bytes{", "stage_seconds_sum{"):
         assert f"\ngolem_{name}" in metrics
 
@@ -96,6 +97,18 @@ def test_a_running_worker_alerts_withdraws_reports_and_obeys(site, golem, receiv
     log = worker.stop()
     assert "s3cret" not in log
     assert "Traceback" not in log
+
+
+def test_a_worker_that_stops_with_alerts_undelivered_says_so(site, receiver):
+    site.produce(SimulatedChain(transactions_per_block=100).blocks(40, incidents_at=[39]))
+    hooked = {"alerts.webhook_url": receiver.url}
+    receiver.status = 503
+    log = site.drain(settings=hooked)
+    raised = len(query(site.data_dir, "FROM alerts"))
+    assert f"alerts not yet delivered: {raised};" in log
+    receiver.status = 204
+    assert "not yet delivered" not in site.drain(settings=hooked)
+    assert len(receiver.alerts) == raised
 
 
 def test_labels_mutes_and_watches_reach_a_running_worker(site, golem, tmp_path):
