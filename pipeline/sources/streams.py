@@ -140,7 +140,7 @@ def _inflated(chunks: Chunks, codec: str) -> Chunks:
                 member = member or openers[codec]()
                 yield from filter(None, _fed(member, data, codec))
                 data, member = (member.unused_data, None) if member.eof else (b"", member)
-    except (zlib_ng.error, zstandard.ZstdError, lzma.LZMAError, OSError) as error:
+    except (zlib_ng.error, zstandard.ZstdError, lzma.LZMAError, OSError) as error:  # type: ignore[misc]
         raise UnreadableError(f"the {codec} data is damaged ({error})") from error
     if member:
         raise UnreadableError(f"the {codec} data is cut off: the end of the file is missing")
