@@ -86,6 +86,21 @@ def highest(rows: pa.Table, count: int) -> pa.Table:
     return rows.take(np.argsort(-numbers(rows["score"]), kind="stable")[:count])
 
 
+class _Best:
+    """Copies out only the rows that are among the `count` best so far."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._scores = np.empty(0)
+        self.candidates: list[pa.Table] = []
+
+    def offer(self, rows: pa.Table) -> None:
+        scores = numbers(rows["score"])
+        self._scores = np.sort(np.concatenate([self._scores, scores]))[-self._count :]
+        rows = rows.filter(scores >= self._scores[0])
+        self.candidates.append(highest(rows, self._count) if len(rows) > self._count else rows)
+
+
 class _Encoder:
     """Turns rows into a file's bytes piece by piece, so that the file is never whole in memory."""
 
@@ -106,14 +121,13 @@ class _Encoder:
 
         # Buffered, or each page's header would be a call into Python.
         sink = pa.BufferedOutputStream(pa.PythonFile(self, "w"), _PIECE_BYTES)
-        best: list[pa.Table] = []
+        best = _Best(self._keep_best)
         with pq.ParquetWriter(sink, schema, **_options(schema, self._group_rows)) as writer:
             for rows in tables:
                 writer.write_table(rows, row_group_size=self._group_rows)
                 self.places.append(np.stack([numbers(c) for c in conform(rows, _PLACE).columns]))
                 if self._keep_best >= _FEWEST_BEST:
-                    candidates = pa.concat_tables([*best, highest(rows, self._keep_best)])
-                    best = [highest(candidates, self._keep_best)]
+                    best.offer(rows)
                 pieces, self._pieces = self._pieces, []
                 yield from pieces
         size = sink.tell()
@@ -122,8 +136,8 @@ class _Encoder:
         self.footer = rest[-8 - int.from_bytes(rest[-8:-4], "little") :]
         yield rest[: -len(self.footer)]
         yield bytes(-(size - len(self.footer)) % 8)
-        for rows in best:
-            copy = to_ipc(rows, level=1)
+        if best.candidates:
+            copy = to_ipc(highest(pa.concat_tables(best.candidates), self._keep_best), level=1)
             self.best_bytes = len(copy)
             yield copy
 
