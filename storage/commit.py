@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from storage.admission import Admission, Plan
 from storage.alerts import AlertBook
-from storage.batch import LOG_SCHEMA, RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices, RecordKind
+from storage.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices, RecordKind
 from storage.heights import get_height, highest_block, put_height
 from storage.keys import NO_ROW, Pairs, pairs_of
 from storage.ledger import Edit
@@ -82,14 +82,7 @@ def stored_rows(
     records = records.append_column("transaction_count", pa.array(plan.sizes, pa.int32()))
     notes = plan.note_keys[plan.note_keys != 0]
     keys = [pairs_of(plan.keys, seqs), pairs_of(notes, np.full(len(notes), NO_ROW))]
-    tables = (records, pa.table(columns), conform(rows.logs, LOG_SCHEMA))
-    return Batch(*map(_in_few_chunks, tables)), np.concatenate(keys)
-
-
-def _in_few_chunks(table: pa.Table) -> pa.Table:
-    """Every chunk is compressed alone, which makes many small ones slow and large."""
-    chunks = max(column.num_chunks for column in table.columns)
-    return table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table
+    return Batch(records, pa.table(columns), rows.logs), np.concatenate(keys)
 
 
 def open_segment(head: Head, number: int) -> Segment:

@@ -2,8 +2,8 @@
 
 Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
 The checksum covers the length and the header, which holds each section's length and checksum.
-The sections are `keys`, and `records`, `transactions` and `logs` as Zstd Arrow streams.
-Header and sections are padded to 8 bytes.
+The sections are `keys`, and `records`, `transactions`, `inputs` (their calldata) and `logs` as
+Zstd Arrow streams. Header and sections are padded to 8 bytes.
 
 Invariant: every byte before the segment's `end` in the manifest is synced and belongs to a
 whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.
@@ -20,13 +20,13 @@ import numpy as np
 import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
-from storage.batch import Batch, RecordKind
+from storage.batch import LOG_SCHEMA, Batch, RecordKind
 from storage.checked import map_file
 from storage.disk import Chunk
 from storage.errors import DamageError
 from storage.keys import Pairs, Run, sort_pairs
 from storage.manifest import Segment
-from storage.schema import LOG_PARENT, ROW_TABLES, from_ipc, numbers, to_ipc, trace_columns
+from storage.schema import LOG_PARENT, ROW_TABLES, conform, from_ipc, numbers, to_ipc, trace_columns
 
 RECORD_TABLES = {
     "blocks": RecordKind.BLOCK,
@@ -34,6 +34,8 @@ RECORD_TABLES = {
     "signals": RecordKind.SIGNALS,
 }
 _PREFIX = struct.Struct("<II")
+
+Sections = dict[str, memoryview]
 
 
 class FrameHeader(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,13 +59,25 @@ def _bounds(values: pa.ChunkedArray) -> tuple[int, int]:
     return (int(known.min()), int(known.max())) if known.size else (0, -1)
 
 
-def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs) -> list[Chunk]:
+def encode_bulk(rows: Batch) -> Sections:
+    """Compress the largest sections, which need not wait for the rows' scores."""
+    tables = {"inputs": rows.transactions.select(["input"]), "logs": conform(rows.logs, LOG_SCHEMA)}
+    return {name: _section(table) for name, table in tables.items()}
+
+
+def _section(table: pa.Table) -> memoryview:
+    # Every chunk is compressed alone, which makes many small ones slow and large.
+    chunks = max(column.num_chunks for column in table.columns)
+    return to_ipc(table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table)
+
+
+def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sections) -> list[Chunk]:
     """Frame rows whose transactions, and records to be shown, carry their `seq`."""
     sections = {
         "keys": keys.ravel().view(np.uint8).data,
-        "records": to_ipc(rows.records),
-        "transactions": to_ipc(rows.transactions),
-        "logs": to_ipc(rows.logs),
+        "records": _section(rows.records),
+        "transactions": _section(rows.transactions.drop_columns("input")),
+        **bulk,
     }
     kinds = set(numbers(rows.records["kind"])[numbers(rows.records["seq"]) >= 0].tolist())
     tables = [name for name, kind in RECORD_TABLES.items() if kind in kinds]
@@ -111,12 +125,13 @@ class Frame:
         return np.frombuffer(self.section("keys"), "<u8").reshape(-1, 2)
 
     def batch(self) -> Batch:
-        return Batch(*(from_ipc(self.section(name)) for name in ("records", *ROW_TABLES)))
+        records, logs = (from_ipc(self.section(name)) for name in ("records", "logs"))
+        return Batch(records, self._transactions(None), logs)
 
     def read(self, table: str, columns: Sequence[str]) -> pa.Table:
         """Give at least those of the columns that the frame has, dead rows included."""
         if table == "transactions":
-            return from_ipc(self.section(table), columns)
+            return self._transactions(columns)
         if table == "logs":
             return self._logs(columns)
         records = from_ipc(self.section("records"), [*columns, "kind", "timestamp"])
@@ -124,6 +139,12 @@ class Frame:
         records = records.filter(wanted & (numbers(records["seq"]) >= 0))
         times = records["timestamp"].cast(pa.timestamp("s")).cast(pa.timestamp("ms"))
         return records.append_column("block_time", times)
+
+    def _transactions(self, columns: Sequence[str] | None) -> pa.Table:
+        rows = from_ipc(self.section("transactions"), columns)
+        if columns is None or "input" in columns:
+            return rows.append_column("input", from_ipc(self.section("inputs"))["input"])
+        return rows
 
     def _logs(self, columns: Sequence[str]) -> pa.Table:
         inherited = {name: LOG_PARENT[name] for name in columns if name in LOG_PARENT}

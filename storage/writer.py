@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
@@ -23,12 +24,14 @@ from storage.schema import numbers
 from storage.siblings import SiblingSearch, finish_last_search
 from storage.upkeep import Fingerprinter
 from storage.values import Alert, Committed
-from storage.warm import encode_frame
+from storage.warm import Sections, encode_bulk, encode_frame
 
 if TYPE_CHECKING:
     from storage.store import Store
 
 _SMALLEST_WINDOW = 64
+# From this size, calldata and logs are compressed on a thread while the caller scores the rows.
+_PACK_AHEAD_ROWS = 1024
 
 
 class ShardWriter:
@@ -48,6 +51,8 @@ class ShardWriter:
         self._warm_seconds = warm_seconds
         self._window: int | None = None
         self._orphans: tuple[Blob | None, Orphans] | None = None
+        self._packer = ThreadPoolExecutor(1, "golem-pack")
+        self._packing: tuple[Batch, Future[Sections]] | None = None
         self._ledger = Ledger(store.open_shards(), shard, store.disk, wait, on_wait)
         self._files = self._ledger.shard
         others = self._ledger.everyone if store.spread > 1 else ()
@@ -68,6 +73,7 @@ class ShardWriter:
 
     def close(self) -> None:
         """Wait for the step of upkeep in progress, then release the shard."""
+        self._packer.shutdown()
         self._keeper.close()
 
     @property
@@ -115,6 +121,8 @@ class ShardWriter:
             self._window = _SMALLEST_WINDOW + 4 * admission.consumed
         elif self._window:
             self._window = 8 * self._window if offered is not batch else None
+        if admission.rows.transactions.num_rows >= _PACK_AHEAD_ROWS:
+            self._packing = admission.rows, self._packer.submit(encode_bulk, admission.rows)
         return admission
 
     def commit(
@@ -145,7 +153,7 @@ class ShardWriter:
             rows, keys = commit.stored_rows(snapshot.head, admission, fingerprints, scores)
             siblings = SiblingSearch(self._store, self._ledger, rows.transactions, plan.keys, stamp)
             claims = siblings.claims()
-            segment, size = self._append(rows, keys, stamp)
+            segment, size = self._append(rows, keys, stamp, self._bulk(admission.rows))
             saved = self._save_checkpoint(checkpoint)
             orphans = None if plan.orphaned is None else self._save(plan.orphans.encode())
             with self._ledger.edit() as edit:
@@ -182,11 +190,15 @@ class ShardWriter:
             self._after_commit(before, edit)
             return Committed(before.next_seq, tuple(book.queued))
 
-    def _append(self, rows: Batch, keys: Pairs, stamp: int) -> tuple[int, int]:
+    def _bulk(self, rows: Batch) -> Sections:
+        packing, self._packing = self._packing, None
+        return packing[1].result() if packing and packing[0] is rows else encode_bulk(rows)
+
+    def _append(self, rows: Batch, keys: Pairs, stamp: int, bulk: Sections) -> tuple[int, int]:
         """Write a frame past the committed end; give its segment's number and its size."""
         head, disk = self._files.head(), self._store.disk
         segment = commit.open_segment(head, self._ledger.new_number())
-        frame = encode_frame(head.next_frame, stamp, rows, keys)
+        frame = encode_frame(head.next_frame, stamp, rows, keys, bulk)
         path = self._files.segment_path(segment.number)
         disk.make_folder(path.parent)
         with writing(path):

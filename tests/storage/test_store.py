@@ -105,6 +105,18 @@ def test_a_new_owner_waits_and_the_old_one_cannot_write(store, driver):
     assert rig.names(store) == []
 
 
+def test_a_commit_stores_its_own_logs_when_another_batch_was_admitted_since(store, driver):
+    first, second = (
+        driver.writer.admit(rig.decode([block(1, [f"{prefix}{n}" for n in range(1500)])]))
+        for prefix in "ab"
+    )
+    assert second.counts.new == 1500
+    driver.commit(0, first)
+    stored = store.fetch_rows(0, [1499])
+    assert stored.transactions["hash"].to_pylist() == [digest("a1499")]
+    assert stored.logs["topic0"].to_pylist() == [digest("a1499 0")]
+
+
 def test_the_journal_keeps_order_and_values(store):
     body = {"features": [2**64 - 1], "blob": b"\0", "note": "é\n"}
     first = store.journal.append("watch", body)
