@@ -166,7 +166,8 @@ def _take_lock(path: Path, wait: float | None, on_wait: Callable[[str], None] | 
             if wait is not None and time.monotonic() - started >= wait:
                 raise ShardBusyError(f"{busy}. Stop it or let it finish; a shard has one writer.")
             if on_wait and not attempt:
-                on_wait(f"{busy}; waiting for it to finish.")
+                until = "for it to finish" if wait is None else f"up to {wait:g} s"
+                on_wait(f"{busy}; waiting {until}.")
             time.sleep(_LOCK_POLL_SECONDS)
     except BaseException:
         os.close(lock)
