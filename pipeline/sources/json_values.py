@@ -9,6 +9,7 @@ from pipeline.sources.json_text import is_too_deep
 from pipeline.sources.limits import TOO_DEEP
 from pipeline.sources.lines import Lines, Problem, excerpt_of
 from pipeline.sources.records import decode_lines
+from storage.batch import Batch
 
 if TYPE_CHECKING:
     from pipeline.sources.exports.spellings import Habits
@@ -36,10 +37,13 @@ class JsonReader:
         self._rounds = _Rounds() if is_live else None
 
     def feed(self, lines: Lines) -> Iterator["Event"]:
+        if self._holds_records:  # their decoder checks depth and skips blanks as it goes
+            if any(text[:1] == b"{" or bytes(text).strip() for text in lines.texts):
+                yield self._decoded(lines)
+            return
         numbered = []
-        for number, text in zip(lines.numbers, lines.texts, strict=True):
-            # The decoder of records checks their depth as it goes.
-            if not self._holds_records and is_too_deep(text):
+        for number, text in zip(lines.numbers, map(bytes, lines.texts), strict=True):
+            if is_too_deep(text):
                 yield Problem(number, TOO_DEEP, excerpt_of(text))
             elif text and not text.isspace():
                 numbered.append((number, text))
@@ -50,9 +54,12 @@ class JsonReader:
             numbered = yield from self._read_items(numbered)
         if numbered:
             numbers, texts = zip(*numbered, strict=True)
-            yield decode_lines(
-                texts, source=self._source, chain_id=self._chain_id, line_numbers=numbers
-            )
+            yield self._decoded(Lines(numbers, texts))
+
+    def _decoded(self, lines: Lines) -> Batch:
+        return decode_lines(
+            lines.texts, source=self._source, chain_id=self._chain_id, line_numbers=lines.numbers
+        )
 
     def _read_items(
         self, numbered: list[tuple[int, bytes]]

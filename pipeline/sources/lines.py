@@ -20,7 +20,7 @@ class Lines:
     """Lines without their line feeds, or JSON values. None means that a pipe has paused."""
 
     numbers: Sequence[int]
-    texts: list[bytes]
+    texts: Sequence[bytes | memoryview]
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,12 @@ def split_lines(chunks: Chunks) -> Iterator[Lines | Problem]:
                 number += chunk.count(b"\n")
                 continue
             start, *texts = _cut(chunk)
-            unfinished.extend(start)
+            unfinished.extend(bytes(start))
             if unfinished.size > _GIVE_UP_BYTES:
                 raise UnreadableError(f"{TOO_LARGE}; the rest of the file was not read")
             if texts:
                 yield from _numbered(number, unfinished.close(number), texts[:-1])
-                unfinished.extend(texts[-1])
+                unfinished.extend(bytes(texts[-1]))
                 number += len(texts)
     except UnreadableError as error:
         raise UnreadableError(str(error), number) from error
@@ -94,19 +94,21 @@ def split_lines(chunks: Chunks) -> Iterator[Lines | Problem]:
         yield from _numbered(number, unfinished.close(number), [])
 
 
-def _cut(chunk: bytes) -> list[bytes]:
-    # `split` looks at one byte at a time; `find` is several times faster on long lines.
+def _cut(chunk: bytes) -> Sequence[bytes | memoryview]:
+    # `split` looks at one byte at a time and copies it; long lines are found and only viewed.
     if chunk.count(b"\n", 0, 4096) > 16:
         return chunk.split(b"\n")
-    texts, start = [], 0
+    view, texts, start = memoryview(chunk), [], 0
     while (end := chunk.find(b"\n", start)) >= 0:
-        texts.append(chunk[start:end])
+        texts.append(view[start:end])
         start = end + 1
-    texts.append(chunk[start:])
+    texts.append(view[start:])
     return texts
 
 
-def _numbered(number: int, first: bytes | Problem, rest: list[bytes]) -> Iterator[Lines | Problem]:
+def _numbered(
+    number: int, first: bytes | Problem, rest: list[bytes | memoryview]
+) -> Iterator[Lines | Problem]:
     if isinstance(first, Problem):
         yield first
         number += 1
@@ -114,6 +116,7 @@ def _numbered(number: int, first: bytes | Problem, rest: list[bytes]) -> Iterato
         rest.insert(0, first)
     for at in range(0, len(rest), LINES_AT_ONCE):
         # Files joined by `cat` keep their byte-order marks.
-        texts = [text.removeprefix(codecs.BOM_UTF8) for text in rest[at : at + LINES_AT_ONCE]]
+        some = rest[at : at + LINES_AT_ONCE]
+        texts = [text[3:] if text[:3] == codecs.BOM_UTF8 else text for text in some]
         if any(texts):
             yield Lines(range(number + at, number + at + len(texts)), texts)

@@ -45,9 +45,12 @@ class Outlet:
     def flush(self) -> Iterator[Batch]:
         self._hold_problems()
         if self._held:
-            batch = Batch.concat(self._held)
-            self._held, self._rows, self._bytes = [], 0, 0
-            yield batch
+            yield self._release()
+
+    def _release(self) -> Batch:
+        """Join the parts here, so that they are freed before the batch waits for the engine."""
+        held, self._held, self._rows, self._bytes = self._held, [], 0, 0
+        return Batch.concat(held).joined()
 
     def _hold(self, batch: Batch) -> None:
         self._held.append(batch)

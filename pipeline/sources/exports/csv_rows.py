@@ -67,7 +67,7 @@ class CsvReader:
         self._drops_empty_cells = False
 
     def feed(self, lines: Lines) -> Iterator[Rows | Problem | Layout]:
-        for number, text in zip(lines.numbers, lines.texts, strict=True):
+        for number, text in zip(lines.numbers, map(bytes, lines.texts), strict=True):
             if b"0x" in text and not text.startswith(b"#"):
                 self._held.append((number, text))
             elif not text.strip(_BLANKS):

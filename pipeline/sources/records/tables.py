@@ -93,7 +93,9 @@ def _record_columns(spelled: Spelled, chain_id: int | None, check: Checker) -> d
         "base_fee_per_gas": check.amount("baseFeePerGas", block("base_fee_per_gas")),
         "signals": record("signals"),
     }
-    check.require("chain_id (or --chain)", columns["chain_id"], kinds != RecordKind.REJECT)
+    check.require(
+        "chain_id (or, for a file, --chain)", columns["chain_id"], kinds != RecordKind.REJECT
+    )
     check.require("the block number", columns["block_number"], kinds <= RecordKind.RETRACT)
     check.require("the block hash", columns["block_hash"], kinds == RecordKind.BLOCK)
     return columns
