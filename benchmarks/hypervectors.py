@@ -23,7 +23,7 @@ def main() -> None:
 
 
 def encoding() -> None:
-    """The peers look items up in a ready table; ours makes them from their keys as it goes."""
+    """The peers look items up in a ready table; ours makes them anew in every call."""
     random = np.random.default_rng(0)
     rows = np.stack([random.choice(VOCABULARY, FEATURES, replace=False) for _ in range(ROWS)])
     table = hdc.items(np.arange(VOCABULARY, dtype=np.uint64))
@@ -31,8 +31,10 @@ def encoding() -> None:
     out = hdc.encode(features, offsets)
     if not np.array_equal(_unpack_and_sum(table, rows), out):
         raise AssertionError("numpy and hdc.encode disagree")
+    unique, spare = np.arange(features.size, dtype=np.uint64), np.empty_like(out)
     work: dict[str, Callable[[], object]] = {
         "hdc.encode": lambda: [hdc.encode(features, offsets, out=out) for _ in range(REPEATS)],
+        "if no feature repeats": lambda: hdc.encode(unique, offsets, out=spare),
         "numpy unpack-and-sum": lambda: _unpack_and_sum(table, rows),
     }
     if job := _torchhd_job(table, rows[:TORCHHD_ROWS], out[:TORCHHD_ROWS]):
@@ -40,7 +42,7 @@ def encoding() -> None:
     seconds = best_seconds(work, rounds=9)
     counts = {"hdc.encode": ROWS * REPEATS, "Torchhd BSC": TORCHHD_ROWS}
     rates = {name: counts.get(name, ROWS) / taken for name, taken in seconds.items()}
-    print(f"Encoding, {FEATURES} features a fingerprint")
+    print(f"Encoding, {FEATURES} features a fingerprint, out of {VOCABULARY:,}")
     for name, rate in rates.items():
         print(f"  {name:22} {rate:12,.0f} /s   ours is {rates['hdc.encode'] / rate:,.1f}x")
 

@@ -1,17 +1,23 @@
 """From sets of 64-bit feature keys to vectors.
 
-An item vector is the SplitMix64 stream of its key, so no table of items is ever kept.
+An item vector is the SplitMix64 stream of its key, so no table of items outlives a call.
 """
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from hdc.kernels import ALL, ZERO, break_ties, item_lanes, item_word, mix
-from hdc.lanes import LANES, add_three, load, spread, store
+from hdc.lanes import LANES, add_three, load, prefetch, spread, store
 from hdc.vectors import WORDS, Vector, checked, frozen
+
+Places = NDArray[np.int64]
+
+_STRETCH_ROWS: Final = 4096
+_STRETCH_ITEMS: Final = 8192  # one set of lanes of each takes 1 MiB
+_ROWS_AHEAD: Final = 8
 
 
 def items(keys: NDArray[np.uint64]) -> Vector:
@@ -77,32 +83,82 @@ def _items(keys: NDArray[np.uint64], out: Vector) -> None:
 
 @njit(cache=True, nogil=True)
 def _encode(features: NDArray[np.uint64], offsets: NDArray[np.int64], out: Vector) -> None:
-    longest = 0
-    for row in range(offsets.size - 1):
-        longest = max(longest, offsets[row + 1] - offsets[row])
-    states, tied = np.empty(longest, np.uint64), np.empty(WORDS, np.uint64)
-    high = np.empty(64 * LANES, np.uint64)
-    for row in range(offsets.size - 1):
-        count = offsets[row + 1] - offsets[row]
-        for place in range(count):
-            states[place] = mix(features[np.uint64(offsets[row] + place)])
-        planes = 4
-        while (1 << planes) <= count // 2:
-            planes += 1
-        for word in range(0, WORDS, LANES):
+    """Features repeat from row to row, so make each item once for a stretch of rows."""
+    first = 0
+    while first < len(out):
+        stop, states, places = _stretch(features, offsets, first)
+        _encode_stretch(states, places, offsets[first : stop + 1] - offsets[first], out[first:stop])
+        first = stop
+
+
+@njit(cache=True, nogil=True)
+def _stretch(
+    features: NDArray[np.uint64], offsets: NDArray[np.int64], first: int
+) -> tuple[int, Vector, Places]:
+    """Take rows while their items fit the cache.
+
+    Give the row after them, their distinct states, and each feature's place among those.
+    """
+    last, base = min(first + _STRETCH_ROWS, offsets.size - 1), offsets[first]
+    places = np.empty(offsets[last] - base, np.int64)
+    states = np.empty(len(places), np.uint64)
+    # A clash only makes an item twice, so a bucket remembers just its latest state.
+    buckets = 1
+    while buckets < 8 * min(len(places), _STRETCH_ITEMS):
+        buckets *= 2
+    latest = np.zeros(buckets, np.uint32)
+    stop, distinct = first, 0
+    while stop < last and distinct < _STRETCH_ITEMS:
+        for at in range(offsets[stop], offsets[stop + 1]):
+            state = mix(features[np.uint64(at)])
+            bucket = state & np.uint64(buckets - 1)
+            if distinct == 0 or states[latest[bucket]] != state:
+                latest[bucket], states[distinct] = distinct, state
+                distinct += 1
+            places[np.uint64(at - base)] = latest[bucket] * LANES
+        stop += 1
+    return stop, states[:distinct], places
+
+
+@njit(cache=True, nogil=True)
+def _encode_stretch(
+    states: Vector, places: Places, offsets: NDArray[np.int64], out: Vector
+) -> None:
+    """Go through the rows once for each set of lanes, with only those lanes of the items made."""
+    table, high = _aligned(len(states) * LANES), np.empty(64 * LANES, np.uint64)
+    tied = np.empty_like(out)
+    for word in range(0, WORDS, LANES):
+        for place in range(len(states)):
+            store(table, place * LANES, item_lanes(states[place], word))
+        for row in range(len(out)):
+            first, count = offsets[row], offsets[row + 1] - offsets[row]
+            for line in range(0, LANES + 1, 8):  # no CPU guesses a stride this long
+                prefetch(out, (row + _ROWS_AHEAD) * WORDS + word + line)
             # With a constant here, the usual rows get code that never looks at `high`.
-            if planes == 4:
-                above, level = _vote(states, count, word, 4, high)
+            if count < 32:
+                above, level = _vote(table, places, first, count, 4, high)
             else:
-                above, level = _vote(states, count, word, planes, high)
+                planes = 5
+                while (1 << planes) <= count // 2:
+                    planes += 1
+                above, level = _vote(table, places, first, count, planes, high)
             store(out, row * WORDS + word, above)
-            store(tied, word, level)
-        if count % 2 == 0:
-            break_ties(out[row], tied)
+            if count % 2 == 0:
+                store(tied, row * WORDS + word, level)
+    for row in range(len(out)):
+        if (offsets[row + 1] - offsets[row]) % 2 == 0:
+            break_ties(out[row], tied[row])
+
+
+@njit(cache=True, nogil=True)
+def _aligned(words: int) -> Vector:
+    """Start on a cache line, or every load would touch two."""
+    spare = np.empty(words + 8, np.uint64)
+    return spare[-np.int64(spare.ctypes.data) // 8 % 8 :]
 
 
 @njit(nogil=True, forceinline=True)
-def _vote(states: Vector, count: int, word: int, planes: int, high: Vector) -> Any:
+def _vote(table: Vector, places: Places, first: int, count: int, planes: int, high: Vector) -> Any:
     """For one set of lanes: the bits that most of `count` items have, and those that half have.
 
     Each bit has a counter, sliced into planes: four in registers, any others in `high`. It starts
@@ -115,12 +171,12 @@ def _vote(states: Vector, count: int, word: int, planes: int, high: Vector) -> A
         store(high, plane * LANES, _plane(start, plane))
     above = spread(ZERO)
     for group in range(count >> 3):
-        ones, twos, first = _add_four(ones, twos, states, 8 * group, word)
-        ones, twos, second = _add_four(ones, twos, states, 8 * group + 4, word)
-        fours, carry = add_three(fours, first, second)
+        ones, twos, left = _add_four(ones, twos, table, places, first + 8 * group)
+        ones, twos, right = _add_four(ones, twos, table, places, first + 8 * group + 4)
+        fours, carry = add_three(fours, left, right)
         eights, above = eights ^ carry, above | _ripple(eights & carry, planes, high)
-    for place in range(count & ~7, count):
-        carry = item_lanes(states[np.uint64(place)], word)
+    for at in range(first + (count & ~7), first + count):
+        carry = load(table, places[np.uint64(at)])
         ones, carry = ones ^ carry, ones & carry
         twos, carry = twos ^ carry, twos & carry
         fours, carry = fours ^ carry, fours & carry
@@ -138,17 +194,17 @@ def _plane(number: int, plane: int) -> Any:
 
 
 @njit(nogil=True, forceinline=True)
-def _add_four(ones: Any, twos: Any, states: Vector, first: int, word: int) -> Any:
-    ones, low = _add_two(ones, states, first, word)
-    ones, high = _add_two(ones, states, first + 2, word)
+def _add_four(ones: Any, twos: Any, table: Vector, places: Places, first: int) -> Any:
+    ones, low = _add_two(ones, table, places, first)
+    ones, high = _add_two(ones, table, places, first + 2)
     twos, carry = add_three(twos, low, high)
     return ones, twos, carry
 
 
 @njit(nogil=True, forceinline=True)
-def _add_two(ones: Any, states: Vector, first: int, word: int) -> Any:
-    left, right = states[np.uint64(first)], states[np.uint64(first + 1)]
-    return add_three(ones, item_lanes(left, word), item_lanes(right, word))
+def _add_two(ones: Any, table: Vector, places: Places, first: int) -> Any:
+    left, right = places[np.uint64(first)], places[np.uint64(first + 1)]
+    return add_three(ones, load(table, left), load(table, right))
 
 
 @njit(nogil=True, forceinline=True)

@@ -59,6 +59,18 @@ def test_encode_agrees_with_unpacking_and_summing(rows):
         assert np.array_equal(vector, hdc.Accumulator(votes).vector())
 
 
+@pytest.mark.parametrize("vocabulary", [3, 5000, 2**62])
+def test_a_long_batch_encodes_as_its_rows_do_alone(vocabulary):
+    random = np.random.default_rng(0)
+    sizes = random.integers(0, 9, size=9000)
+    sizes[4500] = 9001
+    offsets = np.cumsum([5, *sizes])
+    features = random.integers(vocabulary, size=offsets[-1], dtype=np.uint64)
+    alone = [hdc.encode(features, np.array(pair))[0] for pair in itertools.pairwise(offsets)]
+    assert np.array_equal(hdc.encode(features, offsets), alone)
+    assert np.array_equal(alone[4500], hdc.bundle(hdc.items(features[offsets[4500] :][:9001])))
+
+
 def test_encode_reads_a_slice_and_overwrites_the_given_buffer():
     features, out = keys(range(10)), np.full((1, 160), 7, np.uint64)
     assert hdc.encode(features, np.array([3, 7], np.int32), out=out) is out
