@@ -20,7 +20,7 @@ from pipeline.sources.limits import UnreadableError
 
 Chunks = Iterator[bytes]
 
-CHUNK_BYTES = 12 << 20
+CHUNK_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 20
 _PAUSE_SECONDS = 0.2
 # A pipe that drips and never pauses still hands over what it has this often.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from pipeline.facts.text import Characters, address_keys, buffers
 from pipeline.sources.limits import MAX_NESTING
 from pipeline.sources.records import scanner
+from pipeline.sources.records.intrinsics import copy
 from pipeline.sources.records.scanner import Node
 from pipeline.sources.records.spelled import Columns, Spelled
 from storage.batch import Indices, RecordKind
@@ -39,21 +41,52 @@ class _Objects:
         return np.asarray((lengths >= 0) | (lengths == scanner.OPENED))
 
     def columns(self, node: Node, rows: Indices) -> Columns:
+        slots = _slot(node, "topic3" if node == Node.LOG else _fields(node)[-1]) + 1
+        validity, offsets, characters, starts = _gather(self.text, self.spans, rows, slots)
+
         @cache
         def column(field: str) -> pa.Array:
-            offsets, characters, validity = scanner.gather(
-                self.text, self.spans, rows, _slot(node, field)
-            )
-            parts = [pa.py_buffer(part) for part in (validity, offsets, characters)]
-            return pa.Array.from_buffers(pa.string(), len(rows), parts)
+            slot = _slot(node, field)
+            parts = validity[slot], offsets[slot], characters[starts[slot] : starts[slot + 1]]
+            return pa.Array.from_buffers(pa.string(), len(rows), list(map(pa.py_buffer, parts)))
 
         return column
+
+
+@numba.njit(cache=True, nogil=True)
+def _gather(text: Characters, spans: Any, rows: Any, slots: int) -> tuple[Any, Any, Any, Any]:
+    """Copy the given objects (-1 for none) into a column a slot, going through the text once.
+
+    Give each column's validity and offsets, all their characters, and where each one's start.
+    """
+    offsets = np.zeros((slots, len(rows) + 1), np.int32)
+    validity = np.zeros((slots, len(rows) // 8 + 1), np.uint8)
+    for place in range(len(rows)):
+        for slot in range(slots):
+            length = spans[rows[place], slot, 1] if rows[place] >= 0 else scanner.ABSENT
+            offsets[slot, place + 1] = offsets[slot, place] + max(length, 0)
+            validity[slot, place >> 3] |= np.uint8(length >= 0) << (place & 7)
+    starts = np.zeros(slots + 1, np.int64)
+    for slot in range(slots):
+        starts[slot + 1] = starts[slot] + offsets[slot, -1]
+    characters = np.empty(starts[-1], np.uint8)
+    for place in range(len(rows)):
+        for slot in range(slots):
+            length = offsets[slot, place + 1] - offsets[slot, place]
+            if length:
+                at = starts[slot] + offsets[slot, place]
+                copy(characters, at, text, spans[rows[place], slot, 0], length)
+    return validity, offsets, characters, starts
+
+
+def _fields(node: Node) -> tuple[str, ...]:
+    return scanner.SHAPES[node].__struct_fields__
 
 
 def _slot(node: Node, field: str) -> int:
     if field.startswith("topic"):
         return scanner.FIRST_TOPIC_SLOT + int(field[-1])
-    return scanner.SHAPES[node].__struct_fields__.index(field)
+    return _fields(node).index(field)
 
 
 def spelled_if_regular(lines: Sequence[Line]) -> Spelled | None:

@@ -14,20 +14,18 @@ from typing import Any, TypeVar
 import msgspec
 import numba
 import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from hdc.kernels import popcount
 from pipeline.facts.text import Characters, eight_characters
 from pipeline.sources.records import shapes
+from pipeline.sources.records.intrinsics import STRIDE, plain_characters
 
 Kernel = TypeVar("Kernel")
 
 SLOTS = 16
 FIRST_TOPIC_SLOT = 4
 ABSENT, NULL, OPENED = -1, -2, -3  # in place of a length
-PADDING = b"\n" * 32  # so that eight characters can be read anywhere
+PADDING = b"\n" * STRIDE  # so that a stride can be read anywhere
 
 
 class Node(IntEnum):
@@ -65,7 +63,6 @@ _KEY_WORDS = 3
 _QUOTE, _COMMA, _COLON, _MINUS, _DOT, _ZERO, _NINE = b'",:-.09'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
-_ONES, _HIGH_BITS = 0x0101010101010101, 0x8080808080808080
 
 
 def key_table() -> NDArray[np.uint64]:
@@ -108,16 +105,12 @@ def _look_up(keys: Any, node: int, text: Characters, start: int, length: int) ->
 
 @_plain
 def _end_of_string(text: Characters, at: int) -> int:
-    """Find the closing quote, eight characters at a time; -1 if the text is not plain ASCII."""
-    ones, stops = np.uint64(_ONES), np.uint64(0)
-    while not stops:
-        word = eight_characters(text, at)
-        quotes, escapes = word ^ ones * np.uint64(_QUOTE), word ^ ones * np.uint64(0x5C)
-        # A byte's high bit is set if it is a quote, an escape, a control or beyond ASCII.
-        flags = quotes - ones | escapes - ones | word - ones * np.uint64(0x20) | word
-        stops, at = flags & np.uint64(_HIGH_BITS), at + 8
-    end = at - 8 + (popcount(stops - np.uint64(1) & ~stops) >> 3)
-    return end if text[np.uint64(end)] == _QUOTE else -1
+    """Find the closing quote; -1 if the text is not plain ASCII."""
+    plain = plain_characters(text, at)
+    while plain == STRIDE:
+        at += STRIDE
+        plain = plain_characters(text, at)
+    return at + plain if text[np.uint64(at + plain)] == _QUOTE else -1
 
 
 @_plain
@@ -227,36 +220,3 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, stack: Any) -> int
             return -1
         at += 1
     return -1 if depth else count
-
-
-@intrinsic
-def _copy(_: Any, target: Any, at: Any, source: Any, start: Any, length: Any) -> Any:
-    """`memcpy`, which numba's slice assignment does not reach."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        to, out_of = (
-            builder.gep(
-                context.make_array(signature.args[n])(context, builder, values[n]).data,
-                [values[n + 1]],
-            )
-            for n in (0, 2)
-        )
-        cgutils.raw_memcpy(builder, to, out_of, values[4], 1)  # type: ignore[no-untyped-call]
-
-    return numba.void(target, numba.intp, source, numba.intp, numba.intp), generate
-
-
-@numba.njit(cache=True, nogil=True)
-def gather(text: Characters, spans: Any, rows: Any, slot: int) -> tuple[Any, Any, Any]:
-    """Copy one slot of the given objects (-1 for none) as offsets, characters and validity."""
-    offsets = np.zeros(len(rows) + 1, np.int32)
-    validity = np.zeros(len(rows) // 8 + 1, np.uint8)
-    for place in range(len(rows)):
-        length = spans[rows[place], slot, 1] if rows[place] >= 0 else ABSENT
-        offsets[place + 1] = offsets[place] + max(length, 0)
-        validity[place >> 3] |= np.uint8(length >= 0) << (place & 7)
-    characters = np.empty(offsets[-1], np.uint8)
-    for place in range(len(rows)):
-        start, length = spans[rows[place], slot, 0], offsets[place + 1] - offsets[place]
-        _copy(characters, offsets[place], text, start, length)  # type: ignore[call-arg]
-    return offsets, characters, validity
