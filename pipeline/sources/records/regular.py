@@ -22,6 +22,7 @@ from storage.batch import Indices, RecordKind
 Line = bytes | bytearray | memoryview
 
 _BYTES_AN_OBJECT = 64  # no real transaction, receipt or log is shorter
+_FEW_LINES = 256
 _MAX_BYTES = 2**30  # spans are 32-bit
 
 _key_table = cache(scanner.key_table)
@@ -125,9 +126,19 @@ def spelled_if_regular(lines: Sequence[Line]) -> Spelled | None:
     return spelled if _parts_agree(spelled) else None
 
 
+def _joined(lines: list[Line]) -> Characters:
+    parts = [*lines, scanner.PADDING]
+    if len(parts) > _FEW_LINES:
+        return np.frombuffer(b"\n".join(parts), np.uint8)
+    # `join` would hold the GIL while it copies views, and so stall the engine.
+    feed = np.frombuffer(b"\n", np.uint8)
+    text = np.concatenate([x for part in parts for x in (np.frombuffer(part, np.uint8), feed)])
+    text.flags.writeable = False  # as the other is, so that the kernels are compiled once
+    return text[:-1]
+
+
 def _scan(lines: Sequence[Line]) -> _Objects | None:
-    parts: list[Any] = [line[:-1] if line[-1:] == b"\n" else line for line in lines]
-    text = np.frombuffer(b"\n".join([*parts, scanner.PADDING]), np.uint8)
+    text = _joined([line[:-1] if line[-1:] == b"\n" else line for line in lines])
     if len(text) > _MAX_BYTES:
         return None
     room = len(text) // _BYTES_AN_OBJECT + 1
