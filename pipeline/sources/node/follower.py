@@ -48,6 +48,8 @@ class Follower:
         head = self._head()
         self._last, self._gaps_from = END if last is None else last, first or 0
         self._first = self._start() if first is None else first
+        if self._first > head.height + 1:
+            _log.warning("waiting for block %d; the node is at %d", self._first, head.height)
         while True:
             self._retry_gaps_when_due()
             if self._next_heights():

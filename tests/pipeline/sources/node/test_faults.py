@@ -282,6 +282,12 @@ def test_the_url_is_neither_printed_nor_stored(golem, provider, tmp_path):
     assert not any(KEY.encode() in content for content in (shown.encode(), *files))
 
 
+def test_a_start_beyond_the_head_says_what_it_waits_for(tmp_path, provider, caplog):
+    with running(follower(tmp_path), provider.url, from_block=500) as wait:
+        wait(lambda _: caplog.messages)
+    assert caplog.messages == ["waiting for block 500; the node is at 111"]
+
+
 def test_a_closed_port_and_a_wrong_url_are_named(tmp_path):
     grimoire = follower(tmp_path)
     with socket.socket() as reserved:
