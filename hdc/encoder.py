@@ -97,7 +97,8 @@ def _stretch(
 ) -> tuple[int, Vector, Places]:
     """Take rows while their items fit the cache.
 
-    Give the row after them, their distinct states, and each feature's place among those.
+    Give the row after them, their distinct states, and where each feature's lanes start in a
+    table that holds one set of lanes for each state.
     """
     last, base = min(first + _STRETCH_ROWS, offsets.size - 1), offsets[first]
     places = np.empty(offsets[last] - base, np.int64)

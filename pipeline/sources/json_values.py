@@ -9,6 +9,7 @@ from pipeline.sources.json_text import is_too_deep
 from pipeline.sources.limits import TOO_DEEP
 from pipeline.sources.lines import Lines, Problem, excerpt_of
 from pipeline.sources.records import decode_lines
+from pipeline.sources.records.decode import is_blank
 from storage.batch import Batch
 
 if TYPE_CHECKING:
@@ -38,14 +39,14 @@ class JsonReader:
 
     def feed(self, lines: Lines) -> Iterator["Event"]:
         if self._holds_records:  # their decoder checks depth and skips blanks as it goes
-            if any(text[:1] == b"{" or bytes(text).strip() for text in lines.texts):
+            if not all(map(is_blank, lines.texts)):
                 yield self._decoded(lines)
             return
         numbered = []
         for number, text in zip(lines.numbers, map(bytes, lines.texts), strict=True):
             if is_too_deep(text):
                 yield Problem(number, TOO_DEEP, excerpt_of(text))
-            elif text and not text.isspace():
+            elif not is_blank(text):
                 numbered.append((number, text))
         if self._holds_records is None:
             verdicts = (_holds_record(text) for _, text in numbered[:_PROBES])

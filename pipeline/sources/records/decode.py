@@ -37,12 +37,17 @@ def decode_lines(
         if line_numbers is None
         else zip(line_numbers, lines, strict=True)
     )
-    numbered = [(n, line) for n, line in places if line[:1] == b"{" or bytes(line).strip()]
+    numbered = [(n, line) for n, line in places if not is_blank(line)]
     if spelled := spelled_if_regular([line for _, line in numbered]):
         batch, causes = tabulate(spelled, _origins(source, numbered, {}), chain_id)
         if not causes:
             return batch
     return _decode(numbered, _parse_line, _excerpt, source, chain_id)
+
+
+def is_blank(line: Line) -> bool:
+    # The first test spares copying a whole record.
+    return line[:1] != b"{" and not bytes(line).strip()
 
 
 def decode_objects(
