@@ -3,8 +3,8 @@
 import numpy as np
 
 from pipeline.core.config import GolemConfig
-from pipeline.engine.chain import ChainModel, score_table
-from pipeline.facts import Facts
+from pipeline.evm.facts import Facts
+from pipeline.learning.chain_model import ChainModel, score_table
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
 

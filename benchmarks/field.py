@@ -22,8 +22,8 @@ from hdc.memory.field import (
 from hdc.memory.field.embedding import Embedding
 from pipeline.core.config.agent import RoutingConfig
 from pipeline.core.messages import Analyser
-from pipeline.runtime.casebook import family_of, policy_of
-from pipeline.runtime.router import pick
+from pipeline.runtime.routing.analyser_record import family_of, policy_of
+from pipeline.runtime.routing.router import pick
 
 SEEDS = range(100, 110)
 FAMILIES, PRINCIPALS, ROUNDS, HELD_OUT = 12, 5, 30, 20

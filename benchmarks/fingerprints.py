@@ -6,15 +6,15 @@ import random
 import numpy as np
 
 import hdc
-from pipeline.facts import Facts
-from pipeline.facts.features import KIND_SHIFT, Kind, feature
+from pipeline.evm.facts import Facts
+from pipeline.evm.facts.features import KIND_SHIFT, FeatureType, feature
 from pipeline.sources.records import decode_lines, decode_objects
 from pipeline.sources.simulated import SimulatedChain
 from tests.support import REAL_DATA
 
 Behaviour = frozenset[int]
 
-_SIZES = (Kind.GAS, Kind.VALUE, Kind.LOGS)
+_SIZES = (FeatureType.GAS, FeatureType.VALUE, FeatureType.LOGS)
 
 
 def observed() -> tuple[list[Behaviour], str]:
@@ -47,16 +47,16 @@ def grown(seeds: list[Behaviour], count: int) -> list[Behaviour]:
 def _vary(features: set[int], donor: Behaviour, chance: random.Random) -> None:
     """Shift a size, replace a selector or event by an unseen one, drop one, or borrow some."""
     chosen = chance.choice(sorted(features))
-    kind, roll = Kind(chosen >> KIND_SHIFT), chance.random()
+    kind, roll = FeatureType(chosen >> KIND_SHIFT), chance.random()
     if kind in _SIZES:
         features.remove(chosen)
         features.add(max(chosen + chance.choice((-2, -1, 1, 2)), feature(kind)))
-    elif kind == Kind.SELECTOR or roll < 0.2:
+    elif kind == FeatureType.SELECTOR or roll < 0.2:
         features.remove(chosen)
         features.add(feature(kind, chance.getrandbits(32)))
     elif roll < 0.6:
         features.remove(chosen)
-    elif logged := sorted(item for item in donor if item >> KIND_SHIFT >= Kind.MOVE):
+    elif logged := sorted(item for item in donor if item >> KIND_SHIFT >= FeatureType.MOVE):
         features.update(chance.choices(logged, k=2))
 
 

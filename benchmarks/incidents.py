@@ -12,8 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
-from pipeline.engine.chain import ChainModel, score_table
-from pipeline.facts import Facts
+from pipeline.evm.facts import Facts
+from pipeline.learning.chain_model import ChainModel, score_table
 from pipeline.sources.records import decode_objects
 from tests.support import REAL_DATA
 

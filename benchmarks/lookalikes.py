@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
-from pipeline.lookalikes.candidates import Scope
-from pipeline.lookalikes.results import CLOSE
-from pipeline.lookalikes.search import Match, Search
+from pipeline.query.lookalikes.candidates import Scope
+from pipeline.query.lookalikes.results import CLOSE
+from pipeline.query.lookalikes.search import Match, Search
 from storage import Store
 from tests.support import REAL_DATA
 

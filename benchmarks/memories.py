@@ -19,15 +19,15 @@ from hdc.memory.measures import cosine
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.core.config.memories import MemoriesConfig
-from pipeline.engine.learner import Tick
-from pipeline.facts import Facts
-from pipeline.memories.episodes import vector_of
-from pipeline.memories.familiarity import familiarity, sightings
-from pipeline.memories.lineage import ancestors_of
-from pipeline.memories.results import Drift
-from pipeline.memories.traffic import Traffic, TrafficState
-from pipeline.names import Names
-from pipeline.protocols import Protocols
+from pipeline.evm.facts import Facts
+from pipeline.evm.names import Names
+from pipeline.learning.learner import Tick
+from pipeline.learning.memories.episodes import vector_of
+from pipeline.learning.memories.results import Drift
+from pipeline.learning.memories.traffic import Traffic, TrafficState
+from pipeline.learning.protocols import Protocols
+from pipeline.query.memories.familiarity import familiarity, sightings
+from pipeline.query.memories.legacy.imported import ancestors_of
 from pipeline.sources.records import decode_lines
 from pipeline.sources.simulated import SimulatedChain
 from tests.support import REAL_DATA

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from pipeline.core import load_config
-from pipeline.engine.shard import ShardEngine
+from pipeline.interfaces.verbs.access import open_store
 from pipeline.runtime import Runtime
+from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
-from pipeline.verbs.access import open_store
 
 BATCHES, BLOCKS = 12, 25
 

@@ -7,10 +7,10 @@ import numpy as np
 from river.anomaly import HalfSpaceTrees
 
 from benchmarks.incidents import load_corpus
-from pipeline.backtest.peers import numeric_features
 from pipeline.core.config import GolemConfig
-from pipeline.facts import Facts
-from pipeline.triage.model import Triage
+from pipeline.evm.facts import Facts
+from pipeline.learning.triage.triage import Triage
+from pipeline.query.backtest.peers import numeric_features
 
 _SPAN_ROWS = 800  # about a minute of Ethereum, which is what a backfill scores at once
 _PEER_ROWS = 10_000

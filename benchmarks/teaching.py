@@ -13,9 +13,9 @@ import numpy as np
 
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
-from pipeline.names import Names
-from pipeline.queue.rows import find_each
-from pipeline.teaching.teacher import lesson_of
+from pipeline.evm.names import Names
+from pipeline.evm.transaction import find_each
+from pipeline.learning.labels.teacher import lesson_of
 from tests.support import REAL_DATA, read_records
 
 Record = dict[str, Any]

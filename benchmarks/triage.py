@@ -1,6 +1,6 @@
 """Fit the signal weights, and measure them: cross-validated, on other chains, and by ablation.
 
-Copy the weights that this prints into `pipeline/triage/weights.py` after changing a signal.
+After changing a signal, copy the weights that this prints into `learning/triage/weights.py`.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from benchmarks.incidents import TOPS, Corpus, Flags, Floats, load_corpus
-from pipeline.backtest.peers import numeric_features, peer_scorers
-from pipeline.triage.weights import CONSEQUENCE, FITTED, SIGNAL_PREFIX
+from pipeline.learning.triage.weights import CONSEQUENCE, FITTED, SIGNAL_PREFIX
+from pipeline.query.backtest.peers import numeric_features, peer_scorers
 
 FOLDS = 5
 

@@ -13,7 +13,7 @@ from pipeline.core.errors import (
 )
 
 if TYPE_CHECKING:
-    from pipeline.grimoire import Grimoire
+    from pipeline.interfaces.grimoire import Grimoire
 
 __all__ = [
     "ConfigError",
@@ -30,7 +30,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that `golem --help` imports no Arrow.
     if name == "Grimoire":
-        from pipeline.grimoire import Grimoire
+        from pipeline.interfaces.grimoire import Grimoire
 
         return Grimoire
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,8 +2,8 @@
 
 import gc
 
-from pipeline.cli.main import main
-from pipeline.cli.process import tune
+from pipeline.interfaces.cli.main import main
+from pipeline.interfaces.cli.process import tune
 
 
 def run() -> None:

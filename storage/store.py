@@ -9,15 +9,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from storage import finding
-from storage.alerts import read_alerts
-from storage.batch import Batch, Indices
-from storage.disk import Disk
-from storage.errors import IncompatibleStoreError
-from storage.heights import heights_between
-from storage.hot import Hot
-from storage.journal import Journal
-from storage.layout import (
+from storage.files.alerts import read_alerts
+from storage.files.disk import Disk
+from storage.files.heights import heights_between
+from storage.files.hot import Hot
+from storage.files.journal import Journal
+from storage.read import finding
+from storage.read.duplicates import hide_twins
+from storage.read.layout import (
     JOURNAL_FILE,
     Layout,
     create_store,
@@ -25,13 +24,14 @@ from storage.layout import (
     read_layout,
     requested_layout,
 )
-from storage.schema import schema_of
-from storage.selection import LARGEST, Selection
-from storage.shard import Shard, Snapshot, shard_folder
-from storage.status import chain_heads, store_status
-from storage.twins import hide_twins
-from storage.values import Alert, ChainHead, Gap, Limits, Problem, SqlResult, StoreStatus
-from storage.writer import ShardWriter
+from storage.read.shard import Shard, Snapshot, shard_folder
+from storage.read.status import chain_heads, store_status
+from storage.types.batch import Batch, Indices
+from storage.types.errors import IncompatibleStoreError
+from storage.types.schema import schema_of
+from storage.types.selection import LARGEST, Selection
+from storage.types.values import Alert, ChainHead, Gap, Limits, Problem, SqlResult, StoreStatus
+from storage.write.writer import ShardWriter
 
 if TYPE_CHECKING:
     import duckdb

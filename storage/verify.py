@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from storage.alerts import ALERT, OUTBOX
-from storage.errors import DamageError
-from storage.heights import heights_between
-from storage.hot import check_pages
-from storage.keys import NO_ROW, hash_keys
-from storage.layout import JOURNAL_FILE
-from storage.manifest import Segment, load_head
-from storage.ranges import Ranges
-from storage.schema import numbers
-from storage.selection import LARGEST, Selection
-from storage.shard import Shard, Snapshot
+from storage.files.alerts import ALERT, OUTBOX
+from storage.files.heights import heights_between
+from storage.files.hot import check_pages
+from storage.files.keys import NO_ROW, hash_keys
+from storage.files.manifest import Segment, load_head
+from storage.files.warm import check_frames
+from storage.read.layout import JOURNAL_FILE
+from storage.read.shard import Shard, Snapshot
 from storage.sql.stock import missing_files
-from storage.values import Problem
-from storage.warm import check_frames
+from storage.types.errors import DamageError
+from storage.types.ranges import Ranges
+from storage.types.schema import numbers
+from storage.types.selection import LARGEST, Selection
+from storage.types.values import Problem
 
 if TYPE_CHECKING:
     from storage.store import Store

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-from pipeline.web.server import listening
+from pipeline.interfaces.web.server import listening
 
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 

@@ -52,7 +52,7 @@ def golem(tmp_path):
 
     The result has `exit_code`, `stdout`, `stderr`, and `rows` when `--json` was given.
     """
-    from pipeline.cli.main import main
+    from pipeline.interfaces.cli.main import main
 
     def run(*args, data_dir=tmp_path / "store", **options):
         words = ["--data-dir", str(data_dir), *map(str, args)]

@@ -20,7 +20,7 @@ PACKAGES = ("hdc", "storage", "pipeline")
 
 def commands():
     """Give every command by its words, such as "top" and "legacy export"."""
-    from pipeline.cli.main import main
+    from pipeline.interfaces.cli.main import main
 
     context = click.Context(main)
     found = {name: main.get_command(context, name) for name in main.list_commands(context)}
@@ -85,9 +85,9 @@ def _keys(prefix, shape):
 def promises():
     from pipeline import Grimoire
     from pipeline.core.config import GolemConfig
-    from pipeline.runtime.tools import TOOLS
-    from pipeline.web.api import ROUTES
-    from pipeline.web.server import PAGES
+    from pipeline.interfaces.tools.tools import TOOLS
+    from pipeline.interfaces.web.api import ROUTES
+    from pipeline.interfaces.web.server import PAGES
 
     lines = {line for name, value in _exports() for line in _python(name, value)}
     for name, verb in inspect.getmembers(Grimoire, inspect.isfunction):

@@ -16,8 +16,8 @@ import pytest
 from click.testing import CliRunner
 
 from pipeline import Grimoire
-from pipeline.cli.main import main
 from pipeline.core.config import load_config
+from pipeline.interfaces.cli.main import main
 from tests.interface import commands
 from tests.support import ROOT
 

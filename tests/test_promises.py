@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from pipeline.facts.features import ENCODER_VERSION
+from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.sources.simulated import SimulatedChain
 from tests.interface import PINNED, promises
 from tests.stores.make import HERE, digest

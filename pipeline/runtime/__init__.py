@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pipeline.runtime.lmdb_store import LmdbFieldStore
+    from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
     from pipeline.runtime.runtime import Runtime as Runtime
 
 __all__ = ["LmdbFieldStore"]
@@ -16,7 +16,7 @@ def __getattr__(name: str) -> object:
 
         return Runtime
     if name == "LmdbFieldStore":
-        from pipeline.runtime.lmdb_store import LmdbFieldStore
+        from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
 
         return LmdbFieldStore
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 from pipeline.core import events
 from pipeline.core.config import GolemConfig
 from pipeline.core.messages import Alert
-from pipeline.runtime.cases import alert_of
-from pipeline.runtime.host import Host
-from pipeline.runtime.signals import ExtensionSignals, Signals
-from pipeline.runtime.vitals import Vitals
+from pipeline.runtime.extensions.host import Host
+from pipeline.runtime.extensions.live_status import Vitals
+from pipeline.runtime.extensions.signals import ExtensionSignals, Signals
+from pipeline.runtime.routing.inputs import alert_of
 from storage import Store
 
 if TYPE_CHECKING:
-    from pipeline.engine.report import ChainNotice, Report
-    from pipeline.facts import Facts
-    from pipeline.runtime.agent import Agent
+    from pipeline.evm.facts import Facts
+    from pipeline.runtime.engine.report import ChainNotice, Report
+    from pipeline.runtime.routing.agent import Agent
 
 _MEMORY_EVENTS = {
     "drift": events.DriftDetected,
@@ -39,7 +39,7 @@ class Runtime:
         self._signals: ExtensionSignals | None = None
         self._host.open()
         if self._host.registry.extensions:
-            from pipeline.runtime import agent
+            from pipeline.runtime.routing import agent
 
             self._agent = agent.Agent(self._host)
             self._signals = ExtensionSignals(self._host, self._agent.tell_error)

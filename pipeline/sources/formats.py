@@ -6,13 +6,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from pipeline.sources.json_text import split_objects
+from pipeline.sources.files.json_text import split_objects
+from pipeline.sources.files.lines import Lines, Problem, excerpt_of, split_lines
+from pipeline.sources.files.paths import chain_for
+from pipeline.sources.files.streams import Chunks, as_utf8, compression_of, decompressed, peek
 from pipeline.sources.json_values import JsonReader, RoundEnd
 from pipeline.sources.limits import MAX_BLANK_BYTES, MAX_BLANK_LINES, UnreadableError
-from pipeline.sources.lines import Lines, Problem, excerpt_of, split_lines
-from pipeline.sources.paths import chain_for
-from pipeline.sources.streams import Chunks, as_utf8, compression_of, decompressed, peek
-from storage.batch import Batch
+from storage.types.batch import Batch
 
 if TYPE_CHECKING:
     from pipeline.sources.exports.columns import Layout
@@ -91,15 +91,15 @@ def contents(
     elif depth == _MAX_ARCHIVE_DEPTH:
         raise UnreadableError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
     else:
-        from pipeline.sources.archives import members_of
+        from pipeline.sources.files.archives import members_of
 
         for member, inner in members_of(chunks, path, is_zip=is_zip):
             yield from contents(f"{name}/{member}", inner, chain_id, depth=depth + 1)
 
 
 def _read_parquet(chunks: Chunks, path: Path | None) -> Iterator[Event]:
-    from pipeline.sources.archives import copied
     from pipeline.sources.exports.parquet_rows import ParquetTable
+    from pipeline.sources.files.archives import copied
 
     with nullcontext(path) if path else copied(chunks) as seekable:
         table = ParquetTable(seekable)

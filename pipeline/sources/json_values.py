@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from pipeline.sources.json_text import is_too_deep
+from pipeline.sources.files.json_text import is_too_deep
+from pipeline.sources.files.lines import Lines, Problem, excerpt_of
 from pipeline.sources.limits import TOO_DEEP
-from pipeline.sources.lines import Lines, Problem, excerpt_of
 from pipeline.sources.records import decode_lines
 from pipeline.sources.records.decode import is_blank
-from storage.batch import Batch
+from storage.types.batch import Batch
 
 if TYPE_CHECKING:
     from pipeline.sources.exports.spellings import Habits

@@ -5,9 +5,9 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from pipeline.sources.files.lines import Problem, as_rejects
 from pipeline.sources.limits import BATCH_TRANSACTIONS
-from pipeline.sources.lines import Problem, as_rejects
-from storage.batch import Batch, RecordKind
+from storage.types.batch import Batch, RecordKind
 
 _BATCH_BYTES = 32 << 20
 # Each part is dozens of Arrow objects, however few its rows.

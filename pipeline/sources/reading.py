@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from pipeline.core.errors import InputError
+from pipeline.sources.files.lines import Problem
+from pipeline.sources.files.paths import InputFile, chain_for, find_files
+from pipeline.sources.files.streams import read_chunks
 from pipeline.sources.formats import Event, Pause, UnknownFormatError, contents
 from pipeline.sources.json_values import RoundEnd
 from pipeline.sources.limits import MAX_REJECTS_IN_A_ROW, NoChainError, UnreadableError
-from pipeline.sources.lines import Problem
 from pipeline.sources.outlet import Outlet, rejects_in
-from pipeline.sources.paths import InputFile, chain_for, find_files
-from pipeline.sources.streams import read_chunks
-from storage.batch import Batch
+from storage.types.batch import Batch
 
 if TYPE_CHECKING:
     from pipeline.sources.exports.staging import StagedFile, Staging

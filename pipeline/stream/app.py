@@ -22,7 +22,7 @@ from faust.transport.drivers import aiokafka as driver
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
-from pipeline.stream import parcels
+from pipeline.stream import shard_messages
 from pipeline.stream.connection import broker_list, password_of, tls_context
 from pipeline.stream.consumer import FAUST_LOG, Consumer
 from pipeline.stream.message import Message
@@ -116,7 +116,7 @@ def _settings(config: GolemConfig) -> dict[str, Any]:
         # Past this, Faust leaves the group for good and lives on. The watchdog comes first.
         "broker_max_poll_interval": 2 * kafka.patience_seconds + 60,
         "consumer_max_fetch_size": 4 << 20,
-        "producer_max_request_size": parcels.MAX_MESSAGE_BYTES,
+        "producer_max_request_size": shard_messages.MAX_MESSAGE_BYTES,
         "producer_request_timeout": 30.0,
         "TableManager": _NoTables,
         "datadir": Path(config.store.data_dir),

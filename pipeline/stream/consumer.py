@@ -17,7 +17,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from pipeline.stream.connection import is_refusal
-from pipeline.stream.cursor import BUDGET_BYTES, Cursor
+from pipeline.stream.offsets import BUDGET_BYTES, Cursor
 
 log = logging.getLogger(__name__)
 # A subclass of a Faust service would otherwise log its chatter as ours.

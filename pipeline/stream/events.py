@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from pipeline.sources.records import decode_lines
 from pipeline.stream.message import Message
-from pipeline.stream.parcels import PLACE, with_places
+from pipeline.stream.shard_messages import PLACE, with_places
 from pipeline.stream.values import MAX_LINES, REJECT_HEADER, BadValueError, Reject, unpack_lines
-from storage.batch import Batch, RecordKind
+from storage.types.batch import Batch, RecordKind
 
 # Enough text to pay for the fixed cost of a batch, and little enough to stay in memory twice.
 _BATCH_BYTES = 16 << 20

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from storage.batch import Batch
+from storage.types.batch import Batch
 
 
 @dataclass(frozen=True)

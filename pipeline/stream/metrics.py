@@ -22,7 +22,7 @@ from prometheus_client.registry import Collector
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import ConfigError
 from storage import Store
-from storage.errors import StorageError
+from storage.types.errors import StorageError
 
 DEFAULT_PORTS = range(9464, 9528)
 

@@ -8,10 +8,10 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from pipeline.runtime.notify.webhook import PAGE, Numbered, Webhook, alert_json
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.outlet import Outgoing, Outlet
 from pipeline.stream.shards import Shards
-from pipeline.stream.webhook import PAGE, Numbered, Webhook, alert_json
 
 _POLL_SECONDS = 0.25
 

@@ -21,7 +21,7 @@ from pipeline.stream.values import (
 )
 
 if TYPE_CHECKING:
-    from storage.batch import Batch
+    from storage.types.batch import Batch
 
 # Workers pay by the message, so small records travel together.
 _BUNDLE_BYTES = 2 << 20
@@ -64,7 +64,7 @@ class Sender:
         """Queue a batch. Give its rejects, with the records that are too large to send."""
         # Not at the top: a `Producer` needs neither Arrow nor numba.
         from pipeline.sources.records import encode_records
-        from storage.batch import RecordKind
+        from storage.types.batch import RecordKind
 
         columns = ["kind", "chain_id", "tx_count", "source", "line", "cause", "excerpt"]
         records = batch.records.select(columns).to_pylist()

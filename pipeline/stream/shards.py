@@ -13,16 +13,16 @@ from functools import partial
 from typing import TypeVar
 
 from pipeline.core.config import GolemConfig
-from pipeline.engine.progress import KEY, JournalProgress
-from pipeline.engine.report import Report
-from pipeline.engine.shard import ShardEngine
+from pipeline.learning.journal_progress import KEY, JournalProgress
 from pipeline.runtime import Runtime
+from pipeline.runtime.engine.report import Report
+from pipeline.runtime.engine.shard import ShardEngine
+from pipeline.runtime.notify.webhook import Numbered
 from pipeline.sources.limits import BATCH_TRANSACTIONS
-from pipeline.stream import parcels
+from pipeline.stream import shard_messages
 from pipeline.stream.message import Message
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.topics import Topics
-from pipeline.stream.webhook import Numbered
 from storage import Batch, Counts, ShardBusyError, Store
 
 log = logging.getLogger(__name__)
@@ -162,8 +162,10 @@ class Shards:
     def _unpack(self, message: Message, marks: dict[str, int]) -> Batch:
         """Give the records that the shard has not had, and raise their origin's mark."""
         try:
-            parcel = parcels.decode(message.value, message.headers, spread=self._topics.spread)
-        except parcels.BadParcelError as error:
+            parcel = shard_messages.decode(
+                message.value, message.headers, spread=self._topics.spread
+            )
+        except shard_messages.BadParcelError as error:
             return message.reject(str(error))
         if parcel.origin is None or parcel.places is None or not len(parcel.places):
             return parcel.batch

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import ConfigError
-from pipeline.stream import parcels
+from pipeline.interfaces.verbs.access import open_store
+from pipeline.stream import shard_messages
 from pipeline.stream.cluster import Cluster, Topic
 from pipeline.stream.values import MAX_MESSAGE_BYTES
-from pipeline.verbs.access import open_store
 from storage import Store
 
 
@@ -41,7 +41,7 @@ def ensure_topics(cluster: Cluster, config: GolemConfig) -> Topics:
     shards = store.shards if store.exists else config.store.shards
     spread = store.spread if store.exists else config.store.spread
     topic = cluster.ensure(
-        f"{prefix}.shards", partitions=shards or 1, max_bytes=parcels.MAX_MESSAGE_BYTES
+        f"{prefix}.shards", partitions=shards or 1, max_bytes=shard_messages.MAX_MESSAGE_BYTES
     )
     _require_same("shards", topic, found=topic.partitions, wanted=shards)
     return Topics(
@@ -57,14 +57,14 @@ def ensure_topics(cluster: Cluster, config: GolemConfig) -> Topics:
 
 def _agree_on_spread(cluster: Cluster, topic: Topic, wanted: int | None) -> int:
     # A topic has no room for settings of ours, so every parcel states the spread.
-    found = parcels.spread_in(cluster.last_headers(topic))
+    found = shard_messages.spread_in(cluster.last_headers(topic))
     if found is not None:
         _require_same("spread", topic, found=found, wanted=wanted)
         return found
     spread = wanted or 1
     if spread > topic.partitions:
         raise ConfigError(f"store.spread = {spread}, but {topic.name} has fewer partitions")
-    cluster.send_once(topic, b"", parcels.headers(spread=spread, origin=None))
+    cluster.send_once(topic, b"", shard_messages.headers(spread=spread, origin=None))
     return spread
 
 

@@ -11,19 +11,19 @@ from faust.types import TP
 from faust.types.transports import ProducerT
 
 from pipeline.core.config import GolemConfig
+from pipeline.runtime.notify.webhook import Webhook
 from pipeline.stream.cluster import Cluster
 from pipeline.stream.consumer import Consumer
 from pipeline.stream.etl.bridge import Bridge
 from pipeline.stream.message import Message
 from pipeline.stream.metrics import Metrics, MetricsServer
 from pipeline.stream.outlet import Outlet
+from pipeline.stream.partitioning import Router
 from pipeline.stream.relay import Relay
-from pipeline.stream.routing import Router
 from pipeline.stream.shards import Shards
 from pipeline.stream.survey import Survey
 from pipeline.stream.topics import prepare_store
 from pipeline.stream.watchdog import Watchdog
-from pipeline.stream.webhook import Webhook
 from storage import Gap, StorageError
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from storage.batch import Indices, offsets_of
+from storage.types.batch import Indices, offsets_of
 
 Keys = NDArray[np.uint64]
 Narrow = NDArray[Any]

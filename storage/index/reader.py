@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from storage.batch import Indices
+from storage.index.file_set import Shelf
 from storage.index.postings import Keys
 from storage.index.runs import ROW_COLUMNS, Run, profiles_of
-from storage.index.shelf import Shelf
 from storage.index.spaces import Hamming
 from storage.index.tiers import VectorIndex
+from storage.types.batch import Indices
 
 if TYPE_CHECKING:
     from storage.store import Store

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from storage.batch import Indices
 from storage.index.postings import Keys, Narrow, Postings, narrowed
+from storage.types.batch import Indices
 
 ROW_COLUMNS = (
     "seq",

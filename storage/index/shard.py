@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from storage.batch import Indices
+from storage.index.file_set import Entry
 from storage.index.reader import open_vectors, read_runs, run_shelf, stage, unmerged
 from storage.index.runs import Run
-from storage.index.shelf import Entry
+from storage.types.batch import Indices
 
 if TYPE_CHECKING:
     from storage.store import Store

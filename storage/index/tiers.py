@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from storage.index.file_set import Entry, Shelf
 from storage.index.layout import Layout
-from storage.index.shelf import Entry, Shelf
 from storage.index.spaces import Cosine, GraphSearch, Hamming, Vectors
 
 if TYPE_CHECKING:

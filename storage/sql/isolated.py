@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from storage import errors
-from storage.values import Limits, SqlResult
+from storage.types import errors
+from storage.types.values import Limits, SqlResult
 
 if TYPE_CHECKING:
     from storage.store import Parameters, Store

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 import msgspec
 
-from storage.errors import QueryError
 from storage.sql.render import distinct_names, plain_rows
 from storage.sql.session import Session
 from storage.sql.sources import PROTOCOL
-from storage.values import Limits, SqlResult
+from storage.types.errors import QueryError
+from storage.types.values import Limits, SqlResult
 
 if TYPE_CHECKING:
     from storage.store import Parameters, Store

@@ -12,13 +12,13 @@ import duckdb
 import msgspec
 import pyarrow as pa
 
-from storage.errors import QueryError
-from storage.manifest import Part
-from storage.schema import TABLES, schema_of, trace_columns
-from storage.shard import Snapshot
+from storage.files.manifest import Part
+from storage.read.shard import Snapshot
 from storage.sql import views
 from storage.sql.sources import ColdFiles, Failures, WarmTable
 from storage.sql.stock import pruned_floors
+from storage.types.errors import QueryError
+from storage.types.schema import TABLES, schema_of, signal_columns
 
 if TYPE_CHECKING:
     from storage.store import Store
@@ -84,7 +84,7 @@ class Session:
         return self
 
     def __exit__(
-        self, kind: object, error: BaseException | None, trace: TracebackType | None
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.connection.close()
         if isinstance(error, duckdb.Error | OSError | pa.ArrowException):
@@ -139,7 +139,7 @@ class Session:
         if self._private:
             extra += views.PRIVATE_COLUMNS.get(table, ())
             if table == "transactions":
-                extra += trace_columns(name for each in snapshots for name in each.trace)
+                extra += signal_columns(name for each in snapshots for name in each.signals)
         shards = [(each.catalog.parts, each.hidden, self._locator(each)) for each in snapshots]
         selects = views.cold_selects(table, shards)
         if any(snapshot.warm for snapshot in snapshots):

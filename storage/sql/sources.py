@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from storage.checked import CheckedFile, CheckedReader
-from storage.errors import StorageError
-from storage.schema import numbers, schema_of
-from storage.selection import EVERYTHING, Selection
-from storage.shard import Snapshot
+from storage.files.checked import CheckedFile, CheckedReader
+from storage.read.shard import Snapshot
+from storage.types.errors import StorageError
+from storage.types.schema import numbers, schema_of
+from storage.types.selection import EVERYTHING, Selection
 
 PROTOCOL = "golem"
 

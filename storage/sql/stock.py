@@ -8,13 +8,13 @@ from pathlib import Path
 
 from zlib_ng.zlib_ng import crc32
 
-from storage.cold import part_name
-from storage.disk import Disk
-from storage.errors import DamageError, MissingFileError
-from storage.manifest import Head, Part
-from storage.shard import Shard, Snapshot
+from storage.files.cold import part_name
+from storage.files.disk import Disk
+from storage.files.manifest import Head, Part
+from storage.read.duplicates import hide_twins
+from storage.read.shard import Shard, Snapshot
 from storage.sql import views
-from storage.twins import hide_twins
+from storage.types.errors import DamageError, MissingFileError
 
 _PREAMBLE = """-- Golem's cold tier, rewritten whenever its files change:  duckdb -init views.sql
 -- If this folder is mounted or copied elsewhere:  SET VARIABLE golem_cold = '/its/path';

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
-from storage.manifest import Part
-from storage.ranges import Ranges
-from storage.schema import ROW_TABLES, TABLES
+from storage.files.manifest import Part
+from storage.types.ranges import Ranges
+from storage.types.schema import ROW_TABLES, TABLES
 
 _TRANSFER = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 _MOST_INLINE_RANGES = 16
@@ -150,7 +150,7 @@ def cold_selects(
                 if dead:
                     selects.append(f"{_scan([locate(part)])} WHERE {_alive(dead)}")
                 else:
-                    clean.setdefault(part.trace, []).append(locate(part))
+                    clean.setdefault(part.signals, []).append(locate(part))
     return [*map(_scan, clean.values()), *selects]
 
 

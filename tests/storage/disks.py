@@ -4,7 +4,7 @@ import errno
 import os
 from pathlib import Path
 
-from storage.disk import Disk
+from storage.files.disk import Disk
 
 
 class VolatileDisk(Disk):

@@ -10,7 +10,8 @@ import time
 import traceback
 from pathlib import Path
 
-from storage import StorageError, faults
+from storage import StorageError
+from storage.files import faults
 from tests.storage import rig
 from tests.support import ROOT
 

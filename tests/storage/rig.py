@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from pipeline.engine.routing import split_by_shard
+from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.sources.records import decode_objects
 from storage import Alert, Counts, Store
 

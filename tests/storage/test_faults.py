@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from storage import DamageError, DiskError, Limits, checked
+from storage import DamageError, DiskError, Limits
+from storage.files import checked
 from tests.storage import forks as jobs
 from tests.storage import rig
 from tests.storage.disks import FillingDisk, VolatileDisk
@@ -244,7 +245,7 @@ def test_damaged_views_are_reported_and_written_again(store, driver):
 def test_verify_finds_a_transaction_stored_twice(store, driver, monkeypatch):
     driver.feed(rig.loose("x", 1))
     with monkeypatch.context() as patch:
-        patch.setattr("storage.shard.WarmFile.runs", lambda *_: [])
+        patch.setattr("storage.read.shard.WarmFile.runs", lambda *_: [])
         driver.feed(rig.loose("x", 1))
     [problem] = store.verify()
     assert f"{rig.digest('x')} is stored twice" in problem.problem

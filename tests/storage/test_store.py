@@ -6,7 +6,8 @@ import threading
 import numpy as np
 import pytest
 
-from storage import DiskError, IncompatibleStoreError, ShardBusyError, StorageError, cold
+from storage import DiskError, IncompatibleStoreError, ShardBusyError, StorageError
+from storage.files import cold
 from storage.store import shard_of
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, open_store

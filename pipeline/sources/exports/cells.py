@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.facts.text import buffers
+from pipeline.evm.facts.text import buffers
 from pipeline.sources.exports.columns import ARROW_TYPES, TOPICS, Cell
 from pipeline.sources.exports.hexing import hex_of, is_binary
 from pipeline.sources.exports.spellings import LAST_SECOND, Habits, unix_seconds, whole_number
 from pipeline.sources.records import kernels
-from storage.batch import offsets_of
+from storage.types.batch import offsets_of
 
 _SIZES = {Cell.HASH: 32, Cell.ADDRESS: 20, Cell.BYTES: kernels.ANY_SIZE}
 _LARGEST = {Cell.INDEX: 2**62, Cell.COUNT: 2**64 - 1, Cell.NONCE: 2**64 - 1, Cell.FLAG: 1}

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from storage.batch import Indices
+from storage.types.batch import Indices
 
 _NAMED_RANGE = re.compile(r"(?:__|logs_)([0-9]{8,12})(?:_to)?_([0-9]{8,12})(?![0-9])[^/\\]*$")
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from pipeline.sources.exports.columns import Cell, Kind, Layout, layout_of
 from pipeline.sources.exports.rows import Rows, read_rows
 from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.files.lines import Lines, Problem, excerpt_of
 from pipeline.sources.limits import MAX_RECORD_BYTES
-from pipeline.sources.lines import Lines, Problem, excerpt_of
 
 _DELIMITERS = ",;\t|"
 _BLANKS = b",;|\t\r \x1a\x00"

@@ -10,8 +10,8 @@ from pipeline.sources.exports.rows import Rows
 from pipeline.sources.exports.spellings import Habits
 from pipeline.sources.exports.tally import Tally
 from pipeline.sources.exports.window import Origins, Window, kept, truths
-from pipeline.sources.lines import Problem, as_rejects
-from storage.batch import Batch
+from pipeline.sources.files.lines import Problem, as_rejects
+from storage.types.batch import Batch
 
 
 def join_items(items: Iterable[Mapping[str, Any]], *, chain_id: int, source: str) -> Batch:

@@ -23,7 +23,7 @@ from pipeline.sources.exports.window import (
     taken,
     truths,
 )
-from storage.batch import (
+from storage.types.batch import (
     LOG_SCHEMA,
     RECORD_SCHEMA,
     TRANSACTION_SCHEMA,

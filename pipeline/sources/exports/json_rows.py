@@ -10,7 +10,7 @@ from pipeline.sources.exports.cells import text_of
 from pipeline.sources.exports.columns import Kind, Layout, layout_of
 from pipeline.sources.exports.rows import Rows, read_rows
 from pipeline.sources.exports.spellings import Habits
-from pipeline.sources.lines import Problem
+from pipeline.sources.files.lines import Problem
 
 Item = dict[str, Any]
 

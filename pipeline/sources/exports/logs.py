@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.sources.exports.window import Mask, numbers, truths
-from storage.batch import Indices
+from storage.types.batch import Indices
 
 
 @dataclass(frozen=True)

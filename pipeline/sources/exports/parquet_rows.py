@@ -12,8 +12,8 @@ from pipeline.sources.exports.columns import Kind, layout_of
 from pipeline.sources.exports.coverage import Coverage
 from pipeline.sources.exports.rows import Rows, read_rows
 from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.files.lines import Problem
 from pipeline.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableError
-from pipeline.sources.lines import Problem
 
 _PIECE_BYTES = 2 << 20
 _PIECE_ROWS = 16_384

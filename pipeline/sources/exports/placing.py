@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.facts.text import buffers, leading_numbers
+from pipeline.evm.facts.text import buffers, leading_numbers
 from pipeline.sources.exports.runs import Sorter, merge
 from pipeline.sources.exports.window import with_column
 

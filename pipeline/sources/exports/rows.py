@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from pipeline.sources.exports.cells import Cells
 from pipeline.sources.exports.columns import SCHEMAS, Cell, Kind, Layout
 from pipeline.sources.exports.spellings import Habits
-from pipeline.sources.lines import Problem
-from storage.batch import Indices
+from pipeline.sources.files.lines import Problem
+from storage.types.batch import Indices
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.core.errors import InputError
-from storage.batch import Indices
+from storage.types.batch import Indices
 
 _RUN_BYTES = 16 << 20
 _PIECE_BYTES = 512 << 10

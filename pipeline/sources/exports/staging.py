@@ -25,9 +25,9 @@ from pipeline.sources.exports.window import (
     truths,
     with_column,
 )
+from pipeline.sources.files.lines import Problem
 from pipeline.sources.limits import NoChainError, UnreadableError
-from pipeline.sources.lines import Problem
-from storage.batch import Batch
+from storage.types.batch import Batch
 
 if TYPE_CHECKING:
     from storage import Store

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline.sources.exports.columns import SCHEMAS, Kind
 from pipeline.sources.exports.window import Origins, Window, heights_of, numbers, truths
-from storage.batch import TRANSACTION_SCHEMA, Indices
+from storage.types.batch import TRANSACTION_SCHEMA, Indices
 
 if TYPE_CHECKING:
     from storage import Store

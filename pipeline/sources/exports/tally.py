@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipeline.sources.exports.columns import LINE_BITS, Kind
 from pipeline.sources.exports.window import Origins
-from storage.batch import Indices
+from storage.types.batch import Indices
 
 NO_CHAIN = "neither the data nor the file name tells the chain; pass --chain (1 for Ethereum)"
 _WITH_TRANSACTIONS = " (a node gives them if eth_getBlockByNumber is passed true)"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pipeline.sources.exports.columns import LINE_BITS, SCHEMAS, Kind
 from pipeline.sources.exports.coverage import Coverage
-from storage.batch import Indices
+from storage.types.batch import Indices
 
 Mask = NDArray[np.bool_]
 

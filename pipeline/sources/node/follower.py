@@ -11,9 +11,9 @@ from pipeline.sources.limits import BATCH_TRANSACTIONS
 from pipeline.sources.node.blocks import Fetched, Header
 from pipeline.sources.node.client import Failure
 from pipeline.sources.node.connection import Connection
-from pipeline.sources.node.cursor import MAX_REORG_DEPTH, heights_in, without
-from pipeline.sources.node.ledger import END, Ledger
+from pipeline.sources.node.delivery import END, Ledger
 from pipeline.sources.node.patience import Patience
+from pipeline.sources.node.progress import MAX_REORG_DEPTH, heights_in, without
 from pipeline.sources.node.reorgs import first_orphan
 
 Outcomes = Mapping[int, Fetched | Failure]

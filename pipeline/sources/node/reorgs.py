@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from pipeline.core.errors import UnavailableError
-from pipeline.sources.node.cursor import MAX_REORG_DEPTH, Cursor
+from pipeline.sources.node.progress import MAX_REORG_DEPTH, Cursor
 
 HashesAt = Callable[[Sequence[int]], dict[int, str]]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.sources.node.connection import Connection
-from pipeline.sources.node.cursor import CursorFile
+from pipeline.sources.node.delivery import Ledger
 from pipeline.sources.node.follower import Follower
-from pipeline.sources.node.ledger import Ledger
 from pipeline.sources.node.patience import Patience, StoppedError
+from pipeline.sources.node.progress import CursorFile
 from pipeline.sources.node.results import Followed
 from pipeline.sources.node.sinks import Sink
 

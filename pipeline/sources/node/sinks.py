@@ -7,7 +7,7 @@ from pipeline.core.config.kafka import KafkaConfig
 from storage import Batch, Gap, Store
 
 if TYPE_CHECKING:
-    from pipeline.engine.embedded import Engine
+    from pipeline.runtime.drivers.embedded import Engine
     from pipeline.stream.sender import Sender
 
 

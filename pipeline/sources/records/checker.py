@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.facts.text import buffers
+from pipeline.evm.facts.text import buffers
 from pipeline.sources.records import kernels
 
 ADDRESS_BYTES = 20

@@ -6,14 +6,14 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from pipeline.sources.json_text import is_too_deep
+from pipeline.sources.files.json_text import is_too_deep
 from pipeline.sources.limits import TOO_DEEP
 from pipeline.sources.records.entries import REJECTED, Entry, MalformedError, entry_of
 from pipeline.sources.records.regular import Line, spelled_if_regular
 from pipeline.sources.records.shapes import Record
 from pipeline.sources.records.spelled import spelled_of
 from pipeline.sources.records.tables import tabulate
-from storage.batch import Batch
+from storage.types.batch import Batch
 
 _EXCERPT_BYTES = 200
 _CAUSE_CHARACTERS = 400

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from storage.batch import Batch, RecordKind
+from storage.types.batch import Batch, RecordKind
 
 Row = Mapping[str, Any]
 

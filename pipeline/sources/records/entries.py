@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from pipeline.sources.records.shapes import Block, Quantity, Receipt, Record, Transaction
-from storage.batch import RecordKind
+from storage.types.batch import RecordKind
 
 _NO_RECEIPT = Receipt()
 

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.facts.text import Characters, Offsets
+from pipeline.evm.facts.text import Characters, Offsets
 
 SOUND, NOT_HEX, WRONG_SIZE, UPPER_CASE, NOT_A_NUMBER, TOO_LARGE = range(6)
 ANY_SIZE = -1

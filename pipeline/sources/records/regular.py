@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.facts.text import Characters, address_keys, buffers
+from pipeline.evm.facts.text import Characters, address_keys, buffers
 from pipeline.sources.limits import MAX_NESTING
 from pipeline.sources.records import scanner
 from pipeline.sources.records.intrinsics import copy
 from pipeline.sources.records.scanner import Node
 from pipeline.sources.records.spelled import Columns, Spelled
-from storage.batch import Indices, RecordKind
+from storage.types.batch import Indices, RecordKind
 
 Line = bytes | bytearray | memoryview
 

@@ -16,7 +16,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.facts.text import Characters, eight_characters
+from pipeline.evm.facts.text import Characters, eight_characters
 from pipeline.sources.records import shapes
 from pipeline.sources.records.intrinsics import STRIDE, plain_characters
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.sources.records.entries import Entry
-from storage.batch import Indices
+from storage.types.batch import Indices
 
 Columns = Callable[[str], pa.Array]
 

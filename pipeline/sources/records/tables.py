@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.sources.records.checker import ADDRESS_BYTES, HASH_BYTES, Checker
 from pipeline.sources.records.spelled import Columns, Spelled
-from storage.batch import (
+from storage.types.batch import (
     LOG_SCHEMA,
     RECORD_SCHEMA,
     TRANSACTION_SCHEMA,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from pipeline.names.signatures import parse_declaration
+from pipeline.evm.names.signatures import parse_declaration
 
 ZERO = "0x" + "00" * 20
 _PADDING = "0x" + "00" * 12

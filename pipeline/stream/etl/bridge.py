@@ -13,7 +13,7 @@ from pipeline.core.errors import UnavailableError
 from pipeline.stream.cluster import Cluster, Partition
 from pipeline.stream.connection import connection_errors, is_refusal
 from pipeline.stream.etl.reader import TOPICS, Reader
-from pipeline.stream.routing import Router
+from pipeline.stream.partitioning import Router
 
 log = logging.getLogger(__name__)
 

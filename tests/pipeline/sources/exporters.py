@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pipeline.sources import read_paths
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
-from storage.batch import Batch, RecordKind
+from storage.types.batch import Batch, RecordKind
 
 
 def chain(blocks=4, transactions=12, **options):

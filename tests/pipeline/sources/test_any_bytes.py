@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.core.errors import InputError
-from pipeline.facts import Facts
-from storage.batch import LOG_SCHEMA, RECORD_SCHEMA, TRANSACTION_SCHEMA
+from pipeline.evm.facts import Facts
+from storage.types.batch import LOG_SCHEMA, RECORD_SCHEMA, TRANSACTION_SCHEMA
 from tests.pipeline.sources.exporters import (
     chain,
     cryo_tables,

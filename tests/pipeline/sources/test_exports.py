@@ -10,7 +10,7 @@ import pytest
 from pipeline.core.errors import InputError
 from pipeline.sources import read_paths
 from pipeline.sources.exports import join_items
-from storage.batch import RecordKind
+from storage.types.batch import RecordKind
 from tests.pipeline.sources.exporters import (
     bigquery_tables,
     chain,

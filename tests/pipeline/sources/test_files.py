@@ -72,7 +72,7 @@ def test_records_read_the_same_however_they_were_saved(tmp_path, form):
 
 @pytest.mark.parametrize("form", ["crlf", "utf-16", "zstd", "a pretty array"])
 def test_records_survive_being_cut_into_tiny_chunks(tmp_path, monkeypatch, form):
-    monkeypatch.setattr("pipeline.sources.streams.CHUNK_BYTES", 61)
+    monkeypatch.setattr("pipeline.sources.files.streams.CHUNK_BYTES", 61)
     assert facts(read(saved(tmp_path, SAVED_AS[form]))) == expected(RECORDS)
 
 

@@ -7,9 +7,9 @@ import re
 import pytest
 
 from pipeline.core.errors import InputError
-from pipeline.facts import Facts
+from pipeline.evm.facts import Facts
 from pipeline.sources.records import decode_objects
-from storage.batch import RecordKind
+from storage.types.batch import RecordKind
 from tests.pipeline.sources.exporters import facts, read, rejects
 
 TWINS = {

@@ -76,7 +76,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("chunk_bytes", [1 << 20, 2_500])
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, monkeypatch, form, chunk_bytes):
-    monkeypatch.setattr("pipeline.sources.streams.CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("pipeline.sources.files.streams.CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr("pipeline.sources.exports.csv_rows._READ_BYTES", chunk_bytes)
     for name, rows in TABLES.items():
         content = SAVED_AS[form](rows)

@@ -8,7 +8,7 @@ import pytest
 
 from pipeline.stream.etl.reader import TOPICS, Reader
 from pipeline.stream.lag import read_lag
-from storage.batch import RecordKind
+from storage.types.batch import RecordKind
 from tests.pipeline.stream.support import blocks, needs_broker, query, wait_for, worker_after
 from tests.support import read_records, write_records
 

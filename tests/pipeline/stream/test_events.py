@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 
 from pipeline.core.errors import ConfigError
 from pipeline.sources.records import decode_objects
-from pipeline.stream import events, parcels
+from pipeline.stream import events, shard_messages
 from pipeline.stream.message import Message
 from pipeline.stream.values import MAX_LINES, MAX_TEXT_BYTES, REJECT_HEADER, pack_lines
-from storage.batch import Batch, RecordKind
+from storage.types.batch import Batch, RecordKind
 from tests.pipeline.stream.support import blocks
 
 RECORDS = blocks(4, transactions_per_block=5)
 LINES = [json.dumps(record).encode() for record in RECORDS]
-HEADERS = dict(parcels.headers(spread=1, origin="events/0"))
+HEADERS = dict(shard_messages.headers(spread=1, origin="events/0"))
 
 
 def decoded(*values, headers=None):
@@ -111,24 +111,26 @@ def test_records_and_places_do_not_depend_on_how_messages_are_taken(values, cut)
     assert Batch.concat(parts).records == whole.records
     assert Batch.concat(parts).logs == whole.logs
     assert set(whole.records["line"].to_pylist()) == set(range(len(values)))
-    assert (np.diff(whole.records[parcels.PLACE].to_numpy()) > 0).all()
+    assert (np.diff(whole.records[shard_messages.PLACE].to_numpy()) > 0).all()
 
 
 def test_a_parcel_gives_back_the_records_from_a_mark_on():
-    parcel = parcels.decode(parcels.encode(decoded(*LINES).slice(1, 4)), HEADERS, spread=1)
+    parcel = shard_messages.decode(
+        shard_messages.encode(decoded(*LINES).slice(1, 4)), HEADERS, spread=1
+    )
     assert parcel.origin == "events/0"
     for mark, first in ((0, 1), (int(parcel.places[0]) + 1, 2), (int(parcel.places[-1]) + 1, 4)):
         assert parcel.after(mark).logs == decode_objects(RECORDS[first:], source="").logs
 
 
 def test_a_flipped_byte_in_a_parcel_is_noticed_or_harmless():
-    value = parcels.encode(decoded(LINES[0]))
-    sound, noticed = parcels.decode(value, HEADERS, spread=1).batch, 0
+    value = shard_messages.encode(decoded(LINES[0]))
+    sound, noticed = shard_messages.decode(value, HEADERS, spread=1).batch, 0
     for at in range(0, len(value), 37):
         flipped = value[:at] + bytes([value[at] ^ 0x10]) + value[at + 1 :]
         try:
-            batch = parcels.decode(flipped, HEADERS, spread=1).batch
-        except parcels.BadParcelError:
+            batch = shard_messages.decode(flipped, HEADERS, spread=1).batch
+        except shard_messages.BadParcelError:
             noticed += 1
         else:
             assert (batch.transactions, batch.logs) == (sound.transactions, sound.logs)
@@ -141,7 +143,7 @@ def test_a_flipped_byte_in_a_parcel_is_noticed_or_harmless():
 )
 def test_a_parcel_of_another_format_or_layout_stops_the_worker(change, problem):
     with pytest.raises(ConfigError, match=problem):
-        parcels.decode(parcels.encode(decoded(*LINES)), HEADERS | change, spread=1)
+        shard_messages.decode(shard_messages.encode(decoded(*LINES)), HEADERS | change, spread=1)
 
 
 def test_a_pretty_printed_record_keeps_every_digit():

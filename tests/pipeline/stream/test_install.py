@@ -59,7 +59,7 @@ def test_a_git_url_gives_the_same_files_as_the_checkout(wheel, tmp_path):
         zipfile.ZipFile(wheel) as ours,
         zipfile.ZipFile(build(f"git+{ROOT.as_uri()}", tmp_path)) as theirs,
     ):
-        assert "pipeline/web/static/index.html" in ours.namelist()
+        assert "pipeline/interfaces/web/static/index.html" in ours.namelist()
         assert {i.filename: i.CRC for i in theirs.infolist()} == {
             i.filename: i.CRC for i in ours.infolist()
         }

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from pipeline.sources.records import decode_objects
-from storage.batch import RecordKind
+from storage.types.batch import RecordKind
 from tests.pipeline.stream.support import blocks
 from tests.support import read_records
 

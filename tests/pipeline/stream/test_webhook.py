@@ -3,7 +3,7 @@ import pytest
 from dev.kafka.broker import free_port
 from pipeline.core.config import load_config
 from pipeline.core.errors import ConfigError
-from pipeline.stream.webhook import PAGE, Webhook
+from pipeline.runtime.notify.webhook import PAGE, Webhook
 from storage import Alert
 from tests.pipeline.stream.support import wait_for
 

@@ -12,11 +12,12 @@ import pytest
 import hdc
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
-from pipeline.engine.embedded import Engine
+from pipeline.runtime.drivers.embedded import Engine
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
-from storage import DiskError, faults
-from storage.index import IndexReader, ShardIndex, shard, shelf
+from storage import DiskError
+from storage.files import faults
+from storage.index import IndexReader, ShardIndex, file_set, shard
 from storage.index.runs import Run
 
 BLOCKS = list(SimulatedChain(seed=3, transactions_per_block=25, block_seconds=600).blocks(24))
@@ -176,7 +177,7 @@ def test_a_merge_may_stop_at_any_step(half_merged, tmp_path):
         assert_complete(store)
         ShardIndex(store, 0).merge()
         assert_all_merged(store)
-    assert set(passed) >= set(shelf.CRASH_POINTS)
+    assert set(passed) >= set(file_set.CRASH_POINTS)
 
 
 KILLED_MERGE = """
@@ -212,7 +213,7 @@ def test_a_full_disk_is_named_and_loses_nothing(copy, monkeypatch):
 
 
 def test_a_reader_that_loses_a_file_to_a_merge_tries_the_new_manifest(copy):
-    folder, opened = shelf.Shelf(copy.store.path / "race", ""), []
+    folder, opened = file_set.Shelf(copy.store.path / "race", ""), []
 
     def replace_all():
         folder.publish(

@@ -7,8 +7,8 @@ import pytest
 import hdc
 from benchmarks.fingerprints import encoded, observed
 from benchmarks.index_recall import recalls
-from storage import faults
-from storage.index import Cosine, Hamming, VectorIndex, shelf
+from storage.files import faults
+from storage.index import Cosine, Hamming, VectorIndex, file_set
 
 
 def bit_vectors(count, seed=0):
@@ -126,9 +126,9 @@ def test_a_large_file_is_hashed_only_once_touched(tmp_path, monkeypatch):
     index = VectorIndex(tmp_path, Hamming())
     index.add(keys(0, 20), bit_vectors(20))
     index.merge(mark=20)
-    hashed, crc32 = [], shelf._crc32
-    monkeypatch.setattr(shelf, "ALWAYS_HASHED_BYTES", 0)
-    monkeypatch.setattr(shelf, "_crc32", lambda path: hashed.append(path) or crc32(path))
+    hashed, crc32 = [], file_set._crc32
+    monkeypatch.setattr(file_set, "ALWAYS_HASHED_BYTES", 0)
+    monkeypatch.setattr(file_set, "_crc32", lambda path: hashed.append(path) or crc32(path))
     assert (VectorIndex(tmp_path, Hamming()).mark, hashed) == (20, [])
     (path,) = tmp_path.glob("*.usearch")
     VectorIndex(tmp_path, Hamming(), thorough=True)

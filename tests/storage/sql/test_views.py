@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from storage import Gap, warm
+from storage import Gap
+from storage.files import warm
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, log, loose, rows
 

@@ -77,7 +77,7 @@ def test_a_lagging_node_retracts_nothing(tmp_path, provider, caplog):
 
 
 def test_a_reorg_deeper_than_it_remembers_changes_nothing(tmp_path, provider, monkeypatch):
-    monkeypatch.setattr("pipeline.sources.node.cursor.MAX_REORG_DEPTH", 3)
+    monkeypatch.setattr("pipeline.sources.node.progress.MAX_REORG_DEPTH", 3)
     grimoire = follower(tmp_path)
     grimoire.follow(provider.url, from_block=100, to_block=111)
     provider.records = forked(101, 12)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pipeline.sources.records import decode, decode_lines, decode_objects, encode_records
 from pipeline.sources.records.regular import spelled_if_regular
 from pipeline.sources.simulated import SimulatedChain
-from storage.batch import RecordKind
+from storage.types.batch import RecordKind
 
 BLOCK = next(SimulatedChain(seed=3, transactions_per_block=6).blocks(1))
 WITH_LOGS = next(n for n, receipt in enumerate(BLOCK["receipts"]) if receipt["logs"])

@@ -1,0 +1,1 @@
+"""What a transaction means. It holds no state, and reads only its own tables."""

@@ -1,0 +1,163 @@
+"""The book of names: the shipped ones, and the user's over them."""
+
+import csv
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from pipeline.core.config import GolemConfig
+from pipeline.evm.facts.features import FeatureType, describe, split
+from pipeline.evm.names.chains import Chain
+from pipeline.evm.names.lists import Place, Token, read_abis, read_protocols, read_tokens
+from pipeline.evm.names.signatures import Signature
+from pipeline.evm.names.units import rounded_units, short_hex
+
+_SHIPPED = Path(__file__).parent / "shipped"
+NATIVE_DECIMALS = 18
+ZERO_ADDRESS = "0x" + "0" * 40
+
+T = TypeVar("T")
+
+
+class Names:
+    """Looks up lower-case 0x text. Each kind of list is read when first needed.
+
+    >>> names = Names()
+    >>> names.function("0xa9059cbb")
+    'transfer'
+    >>> names.amount(1, "0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48", 2_340_000 * 10**6)
+    '2.34M USDC'
+    """
+
+    def __init__(self, config: GolemConfig | None = None) -> None:
+        self._settings = (config or GolemConfig()).names
+
+    def chain(self, chain_id: int) -> Chain:
+        return self._chains.get(chain_id) or Chain(chain_id, f"chain {chain_id}")
+
+    def function(self, selector: str | None) -> str | None:
+        found = self._signatures.get(selector or "")
+        return found[0].name if found else None
+
+    def event(self, topic0: str | None) -> str | None:
+        """Name an event by its first topic, or by the start of it that a feature keeps."""
+        if not topic0:
+            return None
+        found = self.layouts(topic0) or [
+            layouts[0]
+            for key, layouts in self._signatures.items()
+            if len(topic0) < len(key) == 66 and key.startswith(topic0)
+        ]
+        return found[0].name if found else None
+
+    def layouts(self, topic0: str | None) -> list[Signature]:
+        """List the events with this topic, the user's first. They differ in what is indexed."""
+        return self._signatures.get(topic0 or "", [])
+
+    def feature(self, packed: int) -> str:
+        """Say a behaviour's feature in words."""
+        words = describe(packed, selector_name=self.function, event_name=self.event)
+        kind, detail = split(int(packed))
+        # A feature belongs to no chain, so the unit has no name.
+        return f"{words} in the native unit" if kind == FeatureType.VALUE and detail else words
+
+    def token(self, chain_id: int, address: str | None) -> Token | None:
+        """Look a token up. An address of None is the chain's native unit."""
+        if address is None:
+            return Token(self.chain(chain_id).native, NATIVE_DECIMALS)
+        return _look_up(self._tokens, chain_id, address)
+
+    def protocol(self, chain_id: int, address: str | None) -> str | None:
+        return _look_up(self._protocols, chain_id, address or "")
+
+    def name(self, chain_id: int, address: str | None) -> str | None:
+        """Give the protocol's name or the token's symbol, if the address has either."""
+        if address is None:
+            return None
+        token = self.token(chain_id, address)
+        return self.protocol(chain_id, address) or (token.symbol if token else None)
+
+    def address(self, chain_id: int, address: str) -> str:
+        """Name an address for a sentence: by its name, else by its two ends."""
+        if address == ZERO_ADDRESS:
+            return "the zero address"
+        return self.name(chain_id, address) or short_hex(address)
+
+    def amount(self, chain_id: int, token: str | None, amount: int | float) -> str:
+        """Round an amount of base units for a sentence. A token of None is the native unit."""
+        known = self.token(chain_id, token)
+        if known is None:
+            return f"{rounded_units(amount, 0)} units of {short_hex(token or '')}"
+        return f"{rounded_units(amount, known.decimals)} {known.symbol}"
+
+    def contracts(self, chain_id: int) -> dict[str, str]:
+        """Map every named address of a chain to its name."""
+        places = set[Place]().union(*self._protocols, *self._tokens)
+        found = {address for chain, address in places if chain in (chain_id, None)}
+        return {address: self.name(chain_id, address) or address for address in sorted(found)}
+
+    @cached_property
+    def _chains(self) -> dict[int, Chain]:
+        chains = dict(_shipped_chains())
+        for own in self._settings.chains:
+            given = {k: v for k, v in msgspec.structs.asdict(own).items() if v is not None}
+            if own.wrapped:
+                given["wrapped"] = own.wrapped.lower()
+            known = chains.get(own.id) or Chain(own.id, f"chain {own.id}")
+            chains[own.id] = msgspec.structs.replace(known, **given)
+        return chains
+
+    @cached_property
+    def _signatures(self) -> dict[str, list[Signature]]:
+        own = [signature for path in self._settings.abis for signature in read_abis(Path(path))]
+        by_key: dict[str, list[Signature]] = {}
+        for signature in dict.fromkeys([*own, *_shipped_signatures()]):
+            by_key.setdefault(signature.key, []).append(signature)
+        return by_key
+
+    @cached_property
+    def _tokens(self) -> tuple[dict[Place, Token], ...]:
+        own = [read_tokens(Path(path)) for path in self._settings.token_lists]
+        return (*own, _shipped_tokens())
+
+    @cached_property
+    def _protocols(self) -> tuple[dict[Place, str], ...]:
+        inline: dict[Place, str] = {}
+        for name, entries in self._settings.protocols.items():
+            for entry in entries:
+                chain, _, address = entry.rpartition(":")
+                inline[int(chain) if chain else None, address.lower()] = name
+        own = [read_protocols(Path(path)) for path in self._settings.protocol_lists]
+        return (inline, *own, _shipped_protocols())
+
+
+def _look_up(books: tuple[dict[Place, T], ...], chain_id: int, address: str) -> T | None:
+    for book in books:
+        found = book.get((chain_id, address)) or book.get((None, address))
+        if found is not None:
+            return found
+    return None
+
+
+@cache
+def _shipped_chains() -> dict[int, Chain]:
+    rows = csv.DictReader((_SHIPPED / "chains.csv").read_text("utf-8").splitlines())
+    chains = [msgspec.convert({k: v for k, v in r.items() if v}, Chain, strict=False) for r in rows]
+    return {chain.id: chain for chain in chains}
+
+
+@cache
+def _shipped_signatures() -> list[Signature]:
+    return read_abis(_SHIPPED / "signatures.txt")
+
+
+@cache
+def _shipped_tokens() -> dict[Place, Token]:
+    return read_tokens(_SHIPPED / "tokens.csv")
+
+
+@cache
+def _shipped_protocols() -> dict[Place, str]:
+    return read_protocols(_SHIPPED / "protocols.csv")

@@ -1,0 +1,68 @@
+"""`golem top` and `golem explain`."""
+
+from typing import Any
+
+import click
+
+from pipeline.interfaces.cli.common import chain_option, json_option, open_grimoire, print_json, say
+
+
+@click.command()
+@click.option("-n", type=click.IntRange(min=0), default=20, metavar="N", help="Rows to show [20].")
+@click.option("--since", metavar="SPAN", help="Such as 24h or 7d, back from the newest block.")
+@click.option("--touching", metavar="ADDRESS", help="As sender, callee, log emitter or in a topic.")
+@chain_option()
+@click.option("--label", metavar="NAME", help="Only transactions with this label.")
+@click.option("--muted", is_flag=True, help="Show what mutes took out of the queue.")
+@click.option("--fold/--no-fold", default=True, help="Fold look-alikes into one row [fold].")
+@click.option("--after", metavar="CURSOR", help="Go on from a row's cursor, which --json gives.")
+@json_option
+def top(n: int, as_json: bool, **filters: Any) -> None:
+    """Show the transactions most worth a look, and why.
+
+    \b
+    golem top --since 24h
+    golem top --touching 0xa0b8… -n 5
+    """
+    grimoire = open_grimoire()
+    rows = grimoire.top(n, **filters)
+    if not rows and n:
+        path = grimoire.store.path
+        stored = any(head.transactions for head in grimoire.store.heads().values())
+        say(
+            "Nothing matches."
+            if stored
+            else f"{path} is empty. Try `golem ingest` or `golem demo`."
+        )
+    elif as_json:
+        print_json(rows)
+    elif rows:
+        from pipeline.evm.names import Names
+        from pipeline.interfaces.cli.render.queue import print_queue
+
+        print_queue(rows, Names(grimoire.config))
+
+
+@click.command()
+@click.argument("tx_hash", metavar="HASH")
+@chain_option("The chain, if several hold this hash.")
+@click.option("--full", is_flag=True, help="List every party, flow and log.")
+@click.option("--recall/--no-recall", default=True, help="Look for earlier cases [recall].")
+@json_option
+def explain(tx_hash: str, chain_id: int | None, full: bool, recall: bool, as_json: bool) -> None:
+    """Show what a transaction did and why it scored so.
+
+    HASH may also be a block explorer's link to the transaction.
+    """
+    grimoire = open_grimoire()
+    case = grimoire.explain(tx_hash, chain_id=chain_id, recall=recall)
+    if as_json:
+        print_json([case])
+        return
+    from pipeline.evm.names import Names
+    from pipeline.interfaces.cli.render.explanation import print_explanation
+
+    print_explanation(case, Names(grimoire.config), full=full)
+
+
+COMMANDS = [top, explain]

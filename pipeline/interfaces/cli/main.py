@@ -1,0 +1,143 @@
+"""The `golem` command: shared options, and failures as one line with an exit status."""
+
+import importlib
+import io
+import pkgutil
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pipeline.core.errors import GolemError, UsageError
+from pipeline.interfaces.cli import commands
+from pipeline.interfaces.cli.common import shared_option
+
+_SECTIONS = {
+    "Take in": ("demo", "ingest", "follow"),
+    "Look": ("top", "explain", "similar", "find", "sql", "serve"),
+    "Teach": ("label", "classify", "watch", "backtest"),
+    "Agents": ("mcp", "route", "field"),
+    "Kafka": ("topics", "produce", "worker"),
+    "Keep": ("status", "verify", "compact", "prune", "reindex", "config"),
+}
+_OTHER_SECTION = "Remember"
+
+
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    if value:
+        context.meta[f"golem.{option.name}"] = value
+
+
+def _shared_options() -> list[click.Parameter]:
+    shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
+    return [
+        click.Option(
+            ["--data-dir"],
+            metavar="DIR",
+            help="The store. Default: $GOLEM_DATA_DIR, else ./golem-data.",
+            **shared,
+        ),
+        click.Option(
+            ["--config", "config_path"],
+            type=click.Path(path_type=Path),
+            metavar="FILE",
+            help="The settings. Default: $GOLEM_CONFIG, else ./golem.toml.",
+            **shared,
+        ),
+        click.Option(["--debug"], is_flag=True, help="Show tracebacks.", **shared),
+    ]
+
+
+def _share_options(command: click.Command) -> None:
+    command.params.extend(_shared_options())
+    if isinstance(command, click.Group):
+        for member in command.commands.values():
+            _share_options(member)
+
+
+@cache
+def _all_commands() -> dict[str, click.Command]:
+    found: dict[str, click.Command] = {}
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        for command in importlib.import_module(module.name).COMMANDS:
+            _share_options(command)
+            found[command.name] = command
+    return found
+
+
+class _Failure(click.ClickException):
+    def __init__(self, error: Exception) -> None:
+        from pipeline.core.taint import terminal_safe
+
+        super().__init__(terminal_safe(_explained(error), keep_newlines=True))
+        self.exit_code = 2 if isinstance(error, UsageError) else 1
+
+
+def _explained(error: Exception) -> str:
+    from pipeline.core.taint import redact_urls
+    from storage import StorageError
+
+    if isinstance(error, GolemError | StorageError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    told = redact_urls(" ".join(str(error).split()))
+    return f"unexpected {type(error).__name__}: {told}. Run with --debug to see where."
+
+
+class _Golem(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_all_commands())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        self.commands = _all_commands()  # where click looks for "did you mean"
+        return self.commands.get(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        left = dict(_all_commands())
+        sections = {
+            title: [left.pop(name) for name in names if name in left]
+            for title, names in _SECTIONS.items()
+        }
+        for title, members in (sections | {_OTHER_SECTION: list(left.values())}).items():
+            rows = [(f"{m.name:10}", m.get_short_help_str(formatter.width - 14)) for m in members]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from pipeline.interfaces.cli.logs import logs_on_stderr
+
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # not every terminal has → and …
+        try:
+            with logs_on_stderr():
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            from pipeline.core.taint import redact_urls
+
+            # Click quotes a misplaced argument, and a node's URL often holds a key.
+            error.message = redact_urls(error.message)
+            raise
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if shared_option("debug"):
+                raise
+            raise _Failure(error) from error
+
+
+@click.group(
+    "golem",
+    cls=_Golem,
+    params=_shared_options(),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="golem-grimoire", prog_name="golem")
+def main() -> None:
+    """Watch EVM chains: rank the few transactions worth a look, find look-alikes, run SQL.
+
+    Start with `golem demo`.
+    """

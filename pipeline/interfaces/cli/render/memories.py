@@ -1,0 +1,116 @@
+"""The memories' results, for a terminal."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from itertools import groupby
+
+from rich.table import Table
+from rich.text import Text
+
+from pipeline.core.taint import terminal_safe
+from pipeline.interfaces.cli.common import console
+from pipeline.learning.memories import results
+from pipeline.learning.memories.scales import UNKNOWN
+
+_SEVERITY_STYLES = {"critical": "bold red", "warning": "yellow", "healthy": ""}
+
+
+def found(rows: list[results.Found]) -> None:
+    for row in rows:
+        _line(f"{row.score:.3f}  {row.hash}", "bold")
+        _line(f"       {_place(row)} · {' + '.join(row.concepts)}")
+
+
+def recollections(rows: list[results.Recollection]) -> None:
+    for row in rows:
+        stage = "completed from staging" if row.completed else row.stage.replace("_", "-")
+        likeness = "" if row.similarity is None else f", similarity {row.similarity:.2f}"
+        _line(f"{row.hash}  {row.label or 'alert'}", "bold")
+        _line(f"  {stage}, strength {row.strength:.2f}{likeness} · {_place(row)}")
+        _line(f"  {' · '.join(filter(None, [' + '.join(row.concepts), row.note]))}")
+
+
+def drifts(rows: list[results.Drift]) -> None:
+    for (chain_id, time), window in groupby(rows, lambda row: (row.chain_id, row.time)):
+        _line(f"chain {chain_id}, the window until {_time(time)} UTC", "bold")
+        for row in window:
+            trend = "" if row.trend is None else f" ({row.trend:+.2f})"
+            stream = row.protocol or "the whole chain"
+            text = f"  {row.severity:8}  distance {row.distance:.2f}{trend:8}  {stream}"
+            _line(text, _SEVERITY_STYLES[row.severity])
+            for shift in row.moved:
+                _line(f"{'':12}{shift}")
+
+
+def periods(rows: list[results.Period]) -> None:
+    for row in rows:
+        # A producer's signals can come before any block, and blocks can have no time.
+        blocks = f" blocks {row.from_block} to {row.to_block}" if row.to_block else ""
+        span = f" · {_time(row.from_time)} to {_time(row.to_time)} UTC" if row.from_time else ""
+        _line(row.name, "bold")
+        _line(f"  chain {row.chain_id}{blocks}{span}")
+        _line(f"  {' '.join(f'{name}={level or UNKNOWN}' for name, level in row.signals.items())}")
+
+
+def attention(rows: list[results.Attention]) -> None:
+    _table(
+        ("chain", "regime", "signal weights, times the usual"),
+        ((row.chain_id, row.regime, _ranked(row.weights, ".2f")) for row in rows),
+    )
+
+
+def advice(rows: list[results.Advice]) -> None:
+    _table(
+        ("strategy", "regime", "fit", "mean outcome", "outcomes"),
+        (
+            (row.strategy, row.regime, f"{row.fit:+.2f}", f"{row.mean_outcome:.2f}", row.outcomes)
+            for row in rows
+        ),
+    )
+
+
+def consensus(rows: list[results.Consensus]) -> None:
+    for row in rows:
+        _line(f"{row.case}  {row.position or 'undecided'}", "bold")
+        settled = f" · settled as {row.outcome}" if row.outcome else ""
+        _line(f"  {_ranked(row.shares, '.0%')} · disagreement {row.disagreement:.2f}{settled}")
+        for vote in row.verdicts:
+            weights = f"confidence {vote.confidence:.2f}, trust {vote.trust:.2f}"
+            _line(f"    {vote.voter}: {vote.position} ({weights})")
+
+
+def legacies(rows: list[results.Legacy]) -> None:
+    for row in rows:
+        counted = ("generations", "lessons", "regimes", "strategies")
+        held = ", ".join(f"{name} {getattr(row, name):,}" for name in counted)
+        _line(f"{row.path}: {row.size_bytes:,} bytes; {held}")
+
+
+def _place(row: results.Found | results.Recollection) -> str:
+    block = "" if row.block_number is None else f" block {row.block_number}"
+    return " · ".join(filter(None, [f"chain {row.chain_id}{block}", _time(row.time), row.protocol]))
+
+
+def _ranked(values: Mapping[str, float], spec: str) -> str:
+    ranked = sorted(values.items(), key=lambda item: -item[1])
+    return ", ".join(f"{name} {value:{spec}}" for name, value in ranked)
+
+
+def _time(seconds: int | None) -> str:
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M}" if seconds else ""
+    except (OverflowError, ValueError, OSError):
+        return str(seconds)
+
+
+def _line(text: str, style: str = "") -> None:
+    console().print(Text(terminal_safe(text), style), soft_wrap=True)
+
+
+def _table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(terminal_safe(str(cell))) for cell in row))
+    console().print(table)

@@ -1,0 +1,85 @@
+"""A store's status, for a terminal."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+
+from rich.filesize import decimal as size
+from rich.table import Table
+from rich.text import Text
+
+from pipeline.core.config import GolemConfig
+from pipeline.core.taint import terminal_safe
+from pipeline.evm.names import Names
+from pipeline.interfaces.cli.render.page import counted
+from pipeline.interfaces.verbs.store import ChainStatus, Status
+from pipeline.stream.lag import Lag
+from storage import Gap
+
+_SHOWN_GAPS = 3
+
+
+def status_view(status: Status, config: GolemConfig) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for row in _rows(status, Names(config)):
+        grid.add_row(*(Text(terminal_safe(cell)) for cell in row))
+    return grid
+
+
+def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
+    if not status.exists:
+        yield "store", f"none yet in {status.data_dir}; start with `golem ingest` or `golem demo`"
+        return
+    tiers = status.tiers
+    layout = f"format {status.format_version}, encoder {status.encoder_version}"
+    yield "store", f"{status.data_dir} ({layout}, shards {status.shards}, spread {status.spread})"
+    yield "name", f"{status.name} ({status.id})"
+    held = counted(status.transactions, "transaction"), counted(status.blocks, "whole block")
+    yield "holds", ", ".join(held)
+    yield "", f"alerts {status.alerts:,}, rejects {status.rejects:,}"
+    for chain in status.chains:
+        yield names.chain(chain.chain_id).name, _chain(chain)
+    growth = f", growing by {size(status.bytes_per_day)} a day" if status.bytes_per_day else ""
+    yield "disk", size(status.disk_bytes) + growth
+    yield "  hot", size(tiers.hot_bytes)
+    yield "  warm", f"{size(tiers.warm_bytes)}, {tiers.warm_rows:,} rows"
+    yield (
+        "  cold",
+        f"{size(tiers.cold_bytes)}, {tiers.cold_rows:,} rows, files {tiers.cold_files}",
+    )
+    yield "  index", f"{size(tiers.index_bytes)}, {tiers.index_behaviours:,} behaviours merged"
+    for number, gap in enumerate(reversed(status.gaps[-_SHOWN_GAPS:])):
+        yield "" if number else "last gaps", _gap(gap)
+    for number, (topic, lags) in enumerate(groupby(status.lag, lambda lag: lag.topic)):
+        yield "" if number else "lag", f"{topic}: {_lag(list(lags))}"
+    if status.live:
+        yield from status.live.describe().items()
+
+
+def _chain(chain: ChainStatus) -> str:
+    parts = [counted(chain.transactions, "transaction")]
+    if chain.head is not None:
+        parts.append(f"head {chain.head:,}")
+    if chain.timestamp is not None:
+        parts.append(f"{datetime.fromtimestamp(chain.timestamp, UTC):%Y-%m-%d %H:%M} UTC")
+    if chain.gaps:
+        parts.append(f"gaps {chain.gaps:,} ({chain.missing_blocks:,} blocks)")
+    return ", ".join(parts)
+
+
+def _lag(partitions: list[Lag]) -> str:
+    told = counted(sum(lag.messages for lag in partitions), "message")
+    worst = max(partitions, key=lambda lag: lag.messages)
+    if worst.messages and len(partitions) > 1:
+        told += f" ({worst.messages:,} in partition {worst.partition})"
+    age = max(0, int(time.time()) - min(lag.measured_at for lag in partitions))
+    return f"{told}, {age:,} s ago"
+
+
+def _gap(gap: Gap) -> str:
+    if gap.first_block is None or gap.last_block is None:
+        return gap.cause
+    return f"chain {gap.chain_id}, {gap.first_block:,} to {gap.last_block:,}: {gap.cause}"

@@ -1,0 +1,63 @@
+"""Simulated lessons for the demo, so that every memory has something to show."""
+
+import random
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
+
+if TYPE_CHECKING:
+    from pipeline.interfaces.grimoire import Grimoire
+
+# Mean outcomes, in the calm and in the frenzy.
+_STRATEGIES = {
+    "simulated: provide liquidity": (0.75, 0.25),
+    "simulated: arbitrage": (0.45, 0.85),
+    "simulated: stand aside": (0.5, 0.55),
+}
+_VOTERS = ("simulated-rules", "simulated-small-model", "simulated-large-model")
+# Each voter's position and confidence, then the outcome if the case is settled.
+_CASES = (
+    ((("exploit", 0.6), ("benign", 0.8), ("exploit", 0.9)), "exploit"),
+    ((("exploit", 0.7), ("exploit", 0.6), ("exploit", 0.9)), "exploit"),
+    ((("benign", 0.5), ("benign", 0.9), ("exploit", 0.9)), None),
+)
+_ANCESTOR_BLOCKS = 5
+
+
+def seed_demo(grimoire: "Grimoire") -> None:
+    """Name the demo's periods, and record outcomes, verdicts and an ancestor."""
+    _name_periods(grimoire)
+    for row, (verdicts, outcome) in zip(grimoire.top(len(_CASES)), _CASES, strict=False):
+        for voter, (position, confidence) in zip(_VOTERS, verdicts, strict=True):
+            grimoire.vote(row.hash, voter=voter, position=position, confidence=confidence)
+        if outcome:
+            grimoire.settle_case(row.hash, outcome)
+    _inherit(grimoire)
+
+
+def _name_periods(grimoire: "Grimoire") -> None:
+    chance = random.Random(0)
+    periods = {"simulated calm": {"gas": "normal"}, "simulated frenzy": {"gas": "spike"}}
+    for place, (name, terms) in enumerate(periods.items()):
+        if not (found := grimoire.when(terms)):
+            continue
+        longest = max(found, key=lambda period: period.to_time - period.from_time)
+        grimoire.name_regime(name, from_block=longest.from_block, to_block=longest.to_block)
+        for strategy, means in _STRATEGIES.items():
+            for _ in range(4):
+                outcome = round(means[place] + chance.uniform(-0.1, 0.1), 2)
+                grimoire.record_outcome(strategy, outcome, regime=name)
+
+
+def _inherit(grimoire: "Grimoire") -> None:
+    """Another store, on another run of the simulation, labels its own incidents."""
+    chain = SimulatedChain(seed=-1, chain_id=SIMULATED_CHAIN_ID, transactions_per_block=5)
+    with tempfile.TemporaryDirectory() as folder:
+        ancestor = type(grimoire)(Path(folder) / "store", config=grimoire.config)
+        blocks = chain.blocks(_ANCESTOR_BLOCKS, incidents_at=range(_ANCESTOR_BLOCKS))
+        ancestor.ingest_records(blocks, source="demo")
+        for incident in chain.incidents:
+            ancestor.label(incident.hash, incident.name, note="simulated")
+        grimoire.import_legacy(ancestor.export_legacy(Path(folder) / "legacy").path)

@@ -1,0 +1,131 @@
+"""Putting transactions in."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from pipeline.interfaces.verbs.access import Access
+from pipeline.runtime.drivers.read_ahead import ReadAhead
+from storage import Batch
+from storage.types.batch import RecordKind
+
+_RECORDS_A_BATCH = 50
+_SHOWN_REJECTS = 5
+
+_log = logging.getLogger(__name__)
+
+
+class Reject(msgspec.Struct, frozen=True):
+    source: str
+    line: int | None
+    cause: str
+
+
+class Ingested(msgspec.Struct, frozen=True, kw_only=True):
+    """The first four count transactions; `rejected` counts records."""
+
+    new: int
+    repeated: int
+    superseded: int  # stored again, with more facts or in another block
+    orphaned: int  # taken away by a reorg
+    blocks: int
+    rejected: int
+    alerts: int
+    seconds: float
+    first_rejects: tuple[Reject, ...]  # the `rejects` view has them all
+
+
+class Progress(msgspec.Struct, frozen=True):
+    transactions: int
+    done_bytes: int
+    total_bytes: int | None
+
+
+class IngestVerbs(Access):
+    def ingest(
+        self,
+        *paths: str | os.PathLike[str],
+        chain_id: int | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Ingested:
+        """Read files, folders or "-", in any known format. Running it again changes nothing.
+
+        `chain_id` is for data that does not name its chain.
+        """
+        from pipeline.sources import read_paths
+
+        read: list[Any] = [0, None]
+
+        def on_read(done: int, total: int | None) -> None:
+            read[:] = done, total
+
+        def on_stored(transactions: int) -> None:
+            if on_progress:
+                on_progress(Progress(transactions, *read))
+
+        ahead = ReadAhead()
+        batches = read_paths(
+            paths,
+            chain_id=chain_id,
+            store=self.store,
+            wait_for_store=ahead.wait_for_engine,
+            on_progress=on_read,
+            on_warning=_log.warning,
+        )
+        return self._ingest(batches, ahead, on_stored)
+
+    def ingest_records(
+        self, records: Iterable[Mapping[str, Any]], *, source: str = "records"
+    ) -> Ingested:
+        """Take records that are already parsed. `source` names them in `rejects`."""
+        return self._ingest(_decoded(iter(records), source), ReadAhead(), lambda _: None)
+
+    def _ingest(
+        self, batches: Iterable[Batch], ahead: ReadAhead, on_stored: Callable[[int], None]
+    ) -> Ingested:
+        from pipeline.runtime.drivers.embedded import Engine
+
+        started = time.perf_counter()
+        rejects: list[Reject] = []
+        with (
+            Engine(self._writable_store(), self.config) as engine,
+            closing(ahead.of(batches, engine.apply_controls)) as ready,
+        ):
+            for batch in ready:
+                if engine.process(batch).rejected:
+                    rejects = [*rejects, *_first_rejects(batch)][:_SHOWN_REJECTS]
+                on_stored(engine.counts.new + engine.counts.repeated + engine.counts.superseded)
+        return Ingested(
+            **msgspec.structs.asdict(engine.counts),
+            alerts=engine.alerts,
+            seconds=round(time.perf_counter() - started, 3),
+            first_rejects=tuple(rejects),
+        )
+
+
+def _decoded(records: Iterator[Mapping[str, Any]], source: str) -> Iterator[Batch]:
+    from pipeline.sources.limits import BATCH_TRANSACTIONS
+    from pipeline.sources.records import decode_objects
+
+    held: list[Batch] = []
+    line = 1
+    while part := list(islice(records, _RECORDS_A_BATCH)):
+        held.append(decode_objects(part, source=source, first_line=line))
+        line += len(part)
+        if sum(batch.transactions.num_rows for batch in held) >= BATCH_TRANSACTIONS:
+            yield Batch.concat(held)
+            held = []
+    if held:
+        yield Batch.concat(held)
+
+
+def _first_rejects(batch: Batch) -> list[Reject]:
+    rejected = batch.records.filter(batch.records["kind"].to_numpy() == RecordKind.REJECT)
+    places = rejected.select(Reject.__struct_fields__)[:_SHOWN_REJECTS]
+    return [Reject(**place) for place in places.to_pylist()]

@@ -1,0 +1,93 @@
+"""Serve the page and the API."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from aiohttp import web
+
+from pipeline.core.errors import UnavailableError
+from pipeline.interfaces.grimoire import Grimoire
+from pipeline.interfaces.web import api, guards
+
+STATIC = Path(__file__).parent / "static"
+PAGES = ("/", "/tx/{hash}", "/traffic", "/sql", "/health")
+
+_BODY_BYTES = 256 << 10
+
+
+def create_app(grimoire: Grimoire) -> web.Application:
+    guards.require_token_if_exposed(grimoire.config.web)
+    middlewares = [api.errors_as_json, guards.guard(grimoire.config.web)]
+    app = web.Application(middlewares=middlewares, client_max_size=_BODY_BYTES)
+    # Slow SQL must not hold up the queue, and labels are applied in the order given.
+    readers, queries, writer = (ThreadPoolExecutor(count) for count in (4, 2, 1))
+    for (method, path), (shape, answer) in api.ROUTES.items():
+        threads = queries if path == "/api/sql" else readers if method == "GET" else writer
+        app.router.add_route(method, path, api.handler(grimoire, threads, shape, answer))
+    for path in PAGES:
+        app.router.add_get(path, _page)
+    app.router.add_static("/static", STATIC)
+
+    async def warm_up(_: web.Application) -> None:
+        readers.submit(_load_kernels, grimoire)
+
+    async def stop_threads(_: web.Application) -> None:
+        for threads in (readers, queries, writer):
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    app.on_startup.append(warm_up)
+    app.on_response_prepare.append(_add_security_headers)
+    app.on_cleanup.append(stop_threads)
+    return app
+
+
+async def _page(_: web.Request) -> web.FileResponse:
+    return web.FileResponse(STATIC / "index.html")
+
+
+async def _add_security_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(guards.SECURITY_HEADERS)
+
+
+def _load_kernels(grimoire: Grimoire) -> None:
+    """Spare the first click the second or so that imports take."""
+    for row in grimoire.top(1):
+        grimoire.explain(row.hash, chain_id=row.chain_id)
+
+
+@contextlib.asynccontextmanager
+async def listening(grimoire: Grimoire) -> AsyncIterator[str]:
+    """Serve for as long as the block runs; it is given the page's URL."""
+    config = grimoire.config.web
+    runner = web.AppRunner(create_app(grimoire), access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, config.host, config.port).start()
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot listen on {config.host} port {config.port}: {error.strerror}. "
+                "Choose another with --host or --port."
+            ) from error
+        host = f"[{config.host}]" if ":" in config.host else config.host
+        yield f"http://{host}:{runner.addresses[0][1]}/"
+    finally:
+        await runner.cleanup()
+
+
+def serve(grimoire: Grimoire, on_ready: Callable[[str], None]) -> None:
+    """Serve until SIGINT or SIGTERM."""
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with listening(grimoire) as url:
+            on_ready(url)
+            await stop.wait()
+
+    asyncio.run(run())

@@ -1,0 +1,1 @@
+"""What learns from a chain: triage, prices, protocols, labels and memories."""

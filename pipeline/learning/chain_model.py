@@ -1,0 +1,144 @@
+"""Everything that one shard has learned about one chain, driven span by span."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline.core.config import GolemConfig
+from pipeline.evm.facts import Facts
+from pipeline.learning.clock import ChainClock
+from pipeline.learning.labels.mutes import Mutes
+from pipeline.learning.learner import Emit, Learner, Notice, Tick
+from pipeline.learning.memories.memories import Memories
+from pipeline.learning.protocols import Assigned, Protocols
+from pipeline.learning.triage.triage import Scores, Triage
+from storage import JournalEntry
+
+Extra = Mapping[str, NDArray[np.float32]]
+
+_CLOCK_SLACK_SECONDS = 86_400
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoredSpan:
+    protocols: pa.Array
+    scores: Scores
+    alert: NDArray[np.bool_]
+
+
+class ChainModel:
+    def __init__(self, config: GolemConfig, chain_id: int, spread: int, emit: Emit) -> None:
+        self._emit = emit
+        self._clock = ChainClock(config.clock)
+        self._protocols = Protocols(config, chain_id)
+        self._triage = Triage(config, chain_id, spread)
+        self._mutes = Mutes(config, chain_id)
+        self.memories = Memories(config, chain_id, self._triage, emit)
+        self._learners: dict[str, Learner] = {
+            "protocols": self._protocols,
+            "triage": self._triage,
+            "mutes": self._mutes,
+            "memories": self.memories,
+        }
+
+    def score(self, facts: Facts, extra: Extra) -> list[ScoredSpan]:
+        """Score rows by what came before them, and learn from them."""
+        times = np.maximum.accumulate(np.maximum(facts.timestamp, self._clock.time))
+        facts = dataclasses.replace(facts, chain_time=times)
+        self._warn_of_future(facts)
+        cuts = list(self._clock.spans(times, facts.block_number))
+        parts = [facts.slice(start, stop) for start, stop, _ in cuts]
+        # Protocols hear from no other learner, so they can run ahead through the ticks. Then the
+        # signals are measured in one call, and a backfill does not pay for each at every tick.
+        assigned = [self._assign(part, cut[2]) for part, cut in zip(parts, cuts, strict=True)]
+        keys = np.concatenate([own.keys for own in assigned if own])
+        measured = self._triage.measure(facts, keys, extra)
+        spans = []
+        for (start, stop, tick), part, own in zip(cuts, parts, assigned, strict=True):
+            if own:
+                columns = {name: column[start:stop] for name, column in measured.items()}
+                spans.append(self._score_span(part, own, columns))
+            if tick:
+                self._tick(tick)
+        return spans
+
+    def _warn_of_future(self, facts: Facts) -> None:
+        horizon = time.time() + _CLOCK_SLACK_SECONDS
+        if self._clock.time <= horizon < facts.chain_time[-1]:
+            row = int(np.argmax(facts.chain_time > horizon))
+            _log.warning(
+                "block %d of chain %d is dated %s, in the future. Chain time never goes back, so "
+                "rows with true times will no longer move drift, regimes or the alert budget",
+                facts.block_number[row],
+                facts.chain_id[row],
+                datetime.fromtimestamp(int(facts.chain_time[row]), UTC).date(),
+            )
+
+    def _assign(self, facts: Facts, then: Tick | None) -> Assigned | None:
+        assigned = self._protocols.assign(facts) if len(facts) else None
+        if then:
+            self._protocols.tick(then)
+        return assigned
+
+    def _score_span(self, facts: Facts, assigned: Assigned, measured: Extra) -> ScoredSpan:
+        scores = self._triage.weigh(facts, measured)
+        alert = self._triage.alerts(facts, scores, self._mutes.hidden(facts, scores))
+        self.memories.observe(facts, assigned, scores, alert)
+        return ScoredSpan(assigned.names, scores, alert)
+
+    def _tick(self, tick: Tick) -> None:
+        for learner in (self._triage, self._mutes, self.memories):
+            learner.tick(tick)
+        self._emit(Notice("tick", dict(vars(tick))))
+
+    def apply(self, control: JournalEntry) -> None:
+        for name, learner in self._learners.items():
+            try:
+                learner.apply(control)
+            except (KeyError, TypeError, ValueError) as error:
+                # The journal is never edited, so a malformed entry must not stop the shard.
+                _log.warning("%s skipped journal entry %d: %r", name, control.number, error)
+
+    def snapshot(self) -> dict[str, bytes]:
+        states = {name: learner.snapshot() for name, learner in self._learners.items()}
+        states["clock"] = self._clock.snapshot()
+        return {
+            f"{name}/{k}": value for name, state in states.items() for k, value in state.items()
+        }
+
+    def restore(self, states: Mapping[str, Mapping[str, bytes]]) -> None:
+        self._clock.restore(states["clock"])
+        for name, learner in self._learners.items():
+            if name in states:
+                learner.restore(states[name])
+
+
+def score_table(spans: list[ScoredSpan]) -> pa.Table:
+    """Join spans into the columns that are stored with their rows."""
+    columns = {
+        "protocol": pa.concat_arrays([span.protocols.cast(pa.string()) for span in spans]),
+        "score": np.concatenate([span.scores.score for span in spans]),
+        "rarity": np.concatenate([span.scores.rarity for span in spans], dtype=np.float32),
+        "alert": np.concatenate([span.alert for span in spans]),
+    }
+    for name in dict.fromkeys(name for span in spans for name in span.scores.columns):
+        # A column that only some spans have is null in the others, as it is between batches.
+        values = np.concatenate([_signal_column(span.scores, name) for span in spans])
+        absent = np.isnan(values)
+        columns[name] = pa.array(values, mask=absent if absent.any() else None)
+    return pa.table(columns)
+
+
+def _signal_column(scores: Scores, name: str) -> NDArray[np.float32]:
+    if name in scores.columns:
+        return scores.columns[name]
+    return np.full(len(scores.score), np.nan, np.float32)

@@ -1,0 +1,139 @@
+"""Turns what a user asks into journal entries that need no look-up when they are applied."""
+
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pipeline.core.errors import InputError, UsageError
+from pipeline.core.sheets import Row, read_table
+from pipeline.evm.names import Names
+from pipeline.evm.transaction import Transaction, checked_hex
+from pipeline.learning.labels.lessons import BORING, IMPORTANT, VERDICTS, Lesson, Lessons
+from pipeline.learning.labels.outcomes import outcome_of
+from pipeline.learning.labels.stakes import MARGINS, stakes_of
+from pipeline.learning.triage.weights import SIGNAL_PREFIX
+
+Entry = tuple[str, dict[str, Any]]
+
+MAX_NAME_LENGTH = 80
+MAX_NOTE_LENGTH = 4000
+
+_COLUMNS = {
+    "hash": ("tx_hash", "transaction_hash", "txn_hash", "txid", "tx", "transaction"),
+    "label": ("category", "class", "tag", "name"),
+    "note": ("notes", "comment"),
+    "mute": ("muted",),
+    "chain_id": ("chain",),
+}
+_YES, _NO = ("true", "yes", "y", "1", "x", "t"), ("false", "no", "n", "0", "f")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One label to give."""
+
+    hash: str
+    name: str
+    note: str | None = None
+    mute: bool = False
+    chain_id: int | None = None
+    author: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_text(self.name, "label", MAX_NAME_LENGTH)
+        _check_text(self.author or "", "author", MAX_NAME_LENGTH)
+        check_note(self.note)
+        if not self.name:
+            raise UsageError("a label needs a name")
+        if self.name == IMPORTANT and self.mute:
+            raise UsageError("a transaction cannot be both important and muted")
+
+
+def label_name(text: str) -> str:
+    """Tidy a label's name. The two verdicts are known in any case."""
+    name = " ".join(unicodedata.normalize("NFKC", text).split())
+    return name.lower() if name.lower() in VERDICTS else name
+
+
+def check_note(note: str | None) -> None:
+    _check_text(note or "", "note", MAX_NOTE_LENGTH)
+
+
+def _check_text(text: str, what: str, longest: int) -> None:
+    if len(text) > longest:
+        raise UsageError(f"the {what} has {len(text):,} characters; at most {longest:,} are kept")
+    if text.encode(errors="replace").decode() != text:
+        raise UsageError(f"the {what} is not valid Unicode")
+
+
+def read_requests(
+    path: Path, *, mute: bool, chain_id: int | None, author: str | None
+) -> list[Request]:
+    """Read a whole CSV of labels. `mute` and `chain_id` stand in for empty cells."""
+    requests = []
+    for row in read_table(path, _COLUMNS, ("hash", "label")):
+        try:
+            tx_hash = checked_hex(row.text("hash").lstrip("'"), "transaction hash", 64)
+            name, note = label_name(row.text("label")), row.cells.get("note") or None
+            chain = chain_id if row.chain_id() is None else row.chain_id()
+            requests.append(Request(tx_hash, name, note, _muted(row, mute), chain, author))
+        except UsageError as error:
+            raise row.error(str(error)) from None
+    if not requests:
+        raise InputError(f"{path} has a header and no labels")
+    return requests
+
+
+def _muted(row: Row, default: bool) -> bool:
+    cell = row.cells.get("mute", "").lower()
+    if cell and cell not in _YES + _NO:
+        raise row.error(f"mute must be yes or no, not {cell!r:.80}")
+    return cell in _YES if cell else default
+
+
+def lesson_of(stored: Transaction, names: Names, label: str = "") -> Lesson:
+    row = stored.row
+    return Lesson(
+        chain_id=row["chain_id"],
+        hash=row["hash"],
+        label=label,
+        features=row["features"],
+        contracts=row["contracts"],
+        score=row["score"],
+        # NaN, an extension's "no opinion", is not equal to itself.
+        signals={k: v for k, v in row.items() if k.startswith(SIGNAL_PREFIX) and v == (v or 0)},
+        stakes=dict(zip(MARGINS, stakes_of(row.get)[0].tolist(), strict=True)),
+        from_address=row["from_address"],
+        to_address=row["to_address"],
+        outcome=outcome_of(stored, names.chain(row["chain_id"])),
+    )
+
+
+def entries_for(
+    request: Request, stored: Transaction, lessons: Lessons, names: Names
+) -> list[Entry]:
+    """List what to journal: nothing if the label stands already, and a verdict's feedback once."""
+    lesson = msgspec.structs.replace(
+        lesson_of(stored, names, lessons.spelling(request.name)),
+        note=request.note,
+        mute=request.mute,
+        author=request.author,
+    )
+    given = {old.label: old for old in lessons.of(lesson.chain_id, lesson.hash)}
+    old = given.get(lesson.label)
+    if old and request.note is None:
+        lesson = msgspec.structs.replace(lesson, note=old.note)
+    if old and (old.note, old.mute, old.author) == (lesson.note, lesson.mute, lesson.author):
+        return []
+    place = {"chain_id": lesson.chain_id, "hash": lesson.hash}
+    entries: list[Entry] = [("label", msgspec.structs.asdict(lesson))]
+    if lesson.label in VERDICTS and not old:
+        important = lesson.label == IMPORTANT
+        if (opposite := BORING if important else IMPORTANT) in given:
+            entries.insert(0, ("unlabel", {**place, "label": opposite}))
+        evidence = {"features": lesson.features, "signals": lesson.signals}
+        entries.append(("feedback", {**place, "important": important, **evidence}))
+    return entries

@@ -1,0 +1,129 @@
+"""Derive the regime signals of each Theta window from its transactions and logs.
+
+Within a window only whole numbers are summed, so where a batch ends changes nothing.
+"""
+
+import math
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from hdc.memory.world import Spell
+from pipeline.evm import action_events
+from pipeline.evm.facts.columns import Facts
+from pipeline.evm.facts.keys import event_key
+from pipeline.evm.names import Names
+from pipeline.learning.memories.scales import level
+from pipeline.learning.prices.native import PricePath, PriceReader
+
+_HOLE_SECONDS = 900
+_MIN_WINDOWS, _BASELINE_WINDOWS = 3, 720
+_SMOOTHING = 0.5
+_LARGEST_PULL = 0.3  # in doublings: a long spike must not become the usual at once
+_CHANCE_EVENTS = 5  # added to each count, so that two events against one is no doubling
+# The top bits of a float are its logarithm, in 256 steps a doubling.
+_STEP_SHIFT, _STEPS = 44, 256
+
+
+class _Gauge(msgspec.Struct):
+    """The recent value of a quantity against its usual one, both as log2."""
+
+    recent: float = 0.0
+    usual: float = 0.0
+    windows: int = 0
+
+    def ratio(self, value: float, *, after_hole: bool) -> float | None:
+        fresh = after_hole or not self.windows
+        self.recent = value if fresh else self.recent + (value - self.recent) * _SMOOTHING
+        known = self.windows >= _MIN_WINDOWS
+        ratio = 2 ** min(self.recent - self.usual, 64) if known else None
+        pull = value - self.usual
+        if after_hole:
+            self.windows = min(self.windows, 2 * _MIN_WINDOWS)
+        elif known:
+            pull = min(max(pull, -_LARGEST_PULL), _LARGEST_PULL)
+        self.windows = min(self.windows + 1, _BASELINE_WINDOWS)
+        self.usual += pull / self.windows
+        return ratio
+
+
+class _Window(msgspec.Struct):
+    start: int = 0
+    end: int = 0
+    first_block: int = 0
+    last_block: int = -1
+    blocks: int = 0
+    rows: int = 0
+    rows_with_logs: int = 0
+    priced_rows: int = 0
+    price_steps: int = 0
+    events: dict[str, int] = {}
+
+
+class MarketState(msgspec.Struct):
+    window: _Window = msgspec.field(default_factory=_Window)
+    gauges: dict[str, _Gauge] = {}
+    price: PricePath = msgspec.field(default_factory=PricePath)
+    closed_at: int = 0
+    levels: dict[str, str] = {}
+
+
+class Market:
+    def __init__(self, names: Names, chain_id: int) -> None:
+        self.state = MarketState()
+        self._prices = PriceReader(names, chain_id)
+        self._counted = {"volume": _keys("swap"), "lending": _keys(*action_events.LENDING_WORDS)}
+
+    def observe(self, facts: Facts) -> None:
+        window, blocks = self.state.window, facts.block_number
+        if not window.rows:
+            window.first_block = int(blocks[0])
+        window.start = window.start or int(facts.chain_time[(facts.chain_time > 0).argmax()])
+        window.blocks += int(np.count_nonzero(blocks[1:] != blocks[:-1]))
+        window.blocks += int(blocks[0]) != window.last_block
+        window.end, window.last_block = int(facts.chain_time[-1]), int(blocks[-1])
+        window.rows += len(facts)
+        window.rows_with_logs += int(np.count_nonzero(facts.log_count >= 0))
+        prices = facts.gas_price[facts.gas_price > 0]
+        window.priced_rows += len(prices)
+        window.price_steps += int((prices.view(np.int64) >> _STEP_SHIFT).sum())
+        for signal, keys in self._counted.items():
+            count = int(np.count_nonzero(keys[:, None] == facts.log_event))
+            window.events[signal] = window.events.get(signal, 0) + count
+        self.state.price.hear(self._prices.log_prices(facts))
+
+    def close(self, time: int) -> Spell | None:
+        """End the window at a tick, and give its levels. One that cannot be derived is left out."""
+        window, self.state.window = self.state.window, _Window()
+        if not window.rows:
+            return None
+        after_hole = window.end - self.state.closed_at > _HOLE_SECONDS
+        end = self.state.closed_at = time if time - window.end <= _HOLE_SECONDS else window.end
+        values = {
+            signal: self.state.gauges.setdefault(signal, _Gauge()).ratio(x, after_hole=after_hole)
+            for signal, x in self._measure(window).items()
+        }
+        values["volatility"], values["trend"] = self.state.price.close(window.end) or (None, None)
+        previous = {} if after_hole else self.state.levels
+        levels = self.state.levels = {
+            signal: level(signal, value, previous.get(signal))
+            for signal, value in values.items()
+            if value is not None
+        }
+        return Spell(window.start or end, end, window.first_block, window.last_block, levels)
+
+    def _measure(self, window: _Window) -> dict[str, float]:
+        measured = {}
+        if window.priced_rows:
+            measured["gas"] = window.price_steps / window.priced_rows / _STEPS
+        for signal, count in window.events.items():
+            # A chain that never had such an event has no usual amount of them.
+            if 2 * window.rows_with_logs > window.rows and (count or signal in self.state.gauges):
+                blocks = window.blocks * window.rows_with_logs / window.rows
+                measured[signal] = math.log2((count + _CHANCE_EVENTS) / blocks)
+        return measured
+
+
+def _keys(*words: str) -> NDArray[np.uint64]:
+    return np.array([event_key(t) for word in words for t in action_events.topics(word)], np.uint64)

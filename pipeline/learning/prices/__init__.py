@@ -1,0 +1,1 @@
+"""Dollar prices, learned from the chain's own swaps."""

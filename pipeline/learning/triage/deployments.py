@@ -1,0 +1,130 @@
+"""The addresses that a sender's recent transactions would have deployed.
+
+A contract's address is the Keccak-256 of its deployer and that deployer's nonce, so whether a
+sender is calling its own new contract can be told from the call alone, with no history. A
+backfill needs about a hash a transaction, too many for Python calls, so they are made here,
+one nonce to a SIMD lane.
+"""
+
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+from numpy.typing import NDArray
+
+from pipeline.evm.facts import text
+from pipeline.learning.triage.ragged import Integers, Keys
+
+LOOK_BACK: Final = 32
+
+_ADDRESS_CHARACTERS: Final = 42
+_DIGITS: Final = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+
+def _keccak_constants() -> tuple[Keys, Keys, Integers]:
+    """The round constants, and each word's rotation and destination, as FIPS 202 derives them."""
+    rounds, register = [0] * 24, 1
+    for step in range(24 * 7):
+        rounds[step // 7] |= (register & 1) << (2 ** (step % 7) - 1)
+        register = (register << 1 ^ (register >> 7) * 0x71) & 0xFF
+    rotations, x, y = [0] * 25, 1, 0
+    for step in range(24):
+        rotations[x + 5 * y] = (step + 1) * (step + 2) // 2 % 64
+        x, y = y, (2 * x + 3 * y) % 5
+    places = [y + 5 * ((2 * x + 3 * y) % 5) for y in range(5) for x in range(5)]
+    return np.array(rounds, np.uint64), np.array(rotations, np.uint64), np.array(places)
+
+
+_ROUNDS, _ROTATIONS, _PLACES = _keccak_constants()
+
+
+def deployed_by(senders: pa.ChunkedArray, rows: Integers, nonces: Integers) -> Keys:
+    """Address keys shaped (rows, `LOOK_BACK`): column k is for the nonce k before the given one.
+
+    Columns that reach back past nonce 0 repeat its address.
+    """
+    characters = _addresses(*text.buffers(senders), rows, nonces)
+    offsets = np.arange(0, len(characters) + 1, _ADDRESS_CHARACTERS, dtype=np.int32)
+    offsets.flags.writeable = characters.flags.writeable = False  # as `text.buffers` gives them
+    return text.address_keys(offsets, characters).reshape(len(rows), LOOK_BACK)
+
+
+@njit(cache=True, nogil=True)
+def _addresses(
+    offsets: text.Offsets, senders: text.Characters, rows: Integers, nonces: Integers
+) -> text.Characters:
+    """The addresses as text, one after another; the two places of "0x" are left blank."""
+    out = np.zeros(len(rows) * LOOK_BACK * _ADDRESS_CHARACTERS, np.uint8)
+    state = np.zeros((25, LOOK_BACK), np.uint64)
+    spare = np.zeros((25, LOOK_BACK), np.uint64)
+    for row in range(len(rows)):
+        for word in range(25):
+            for lane in range(LOOK_BACK):
+                state[word, lane] = 0
+        for digit in range(40):
+            character = senders[offsets[rows[row]] + 2 + digit]
+            half = (character & 15) + 9 * (character >> 6)
+            for lane in range(LOOK_BACK):
+                _absorb(state, lane, 2 + digit // 2, half << 4 * (1 - digit % 2))
+        for lane in range(LOOK_BACK):
+            _absorb_nonce(state, lane, max(nonces[row] - lane, 0))
+        _permute(state, spare)
+        for lane in range(LOOK_BACK):
+            at = (row * LOOK_BACK + lane) * _ADDRESS_CHARACTERS + 2
+            for place in range(12, 32):
+                byte = np.int64(state[place // 8, lane] >> np.uint64(8 * (place % 8)))
+                out[at], out[at + 1] = _DIGITS[byte >> 4 & 15], _DIGITS[byte & 15]
+                at += 2
+    return out
+
+
+@njit(inline="always")
+def _absorb(state: NDArray[np.uint64], lane: int, place: int, byte: int) -> None:
+    state[place // 8, lane] ^= np.uint64(byte) << np.uint64(8 * (place % 8))
+
+
+@njit(cache=True, nogil=True)
+def _absorb_nonce(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
+    """Complete the RLP list [sender, nonce] around the sender's bytes, and pad the block."""
+    size = 0
+    while nonce >= 128 and size < 8 and nonce >> 8 * size:
+        size += 1
+    _absorb(state, lane, 0, 0xD6 + size | 0x94 << 8)
+    _absorb(state, lane, 22, nonce if 0 < nonce < 128 else 0x80 + size)
+    for place in range(size):
+        _absorb(state, lane, 22 + size - place, nonce >> 8 * place & 255)
+    _absorb(state, lane, 23 + size, 0x01)
+    _absorb(state, lane, 135, 0x80)
+
+
+@njit(cache=True, nogil=True)
+def _permute(state: NDArray[np.uint64], spare: NDArray[np.uint64]) -> None:
+    """Keccak-f[1600] on every lane. The arrays are flattened so that the loops vectorise."""
+    words, moved = state.reshape(-1), spare.reshape(-1)
+    parity = np.empty(5 * LOOK_BACK, np.uint64)
+    plane = 5 * LOOK_BACK
+    for constant in _ROUNDS:
+        for at in range(plane):
+            low = words[at] ^ words[at + plane] ^ words[at + 2 * plane]
+            parity[at] = low ^ words[at + 3 * plane] ^ words[at + 4 * plane]
+        for word in range(25):
+            left, right = (word + 4) % 5 * LOOK_BACK, (word + 1) % 5 * LOOK_BACK
+            target, turn = _PLACES[word] * LOOK_BACK, _ROTATIONS[word]
+            for lane in range(LOOK_BACK):
+                mixed = parity[np.uint64(left + lane)] ^ words[word * LOOK_BACK + lane]
+                mixed ^= _rotated(parity[np.uint64(right + lane)], np.uint64(1))
+                moved[np.uint64(target + lane)] = _rotated(mixed, turn)
+        for word in range(25):
+            first = (word - word % 5 + (word + 1) % 5) * LOOK_BACK
+            second = (word - word % 5 + (word + 2) % 5) * LOOK_BACK
+            for lane in range(LOOK_BACK):
+                flips = ~moved[np.uint64(first + lane)] & moved[np.uint64(second + lane)]
+                words[word * LOOK_BACK + lane] = moved[word * LOOK_BACK + lane] ^ flips
+        for lane in range(LOOK_BACK):
+            words[lane] ^= constant
+
+
+@njit(inline="always")
+def _rotated(word: np.uint64, turn: np.uint64) -> np.uint64:
+    return word << turn | word >> (np.uint64(64) - turn & np.uint64(63))

@@ -1,0 +1,29 @@
+"""The sender acts on other contracts through one that it has only just deployed.
+
+An exploit usually needs code of its own, written for the occasion. Ordinary users call other
+people's contracts, and developers mostly set up their own, which then logs its own events.
+"""
+
+import numpy as np
+
+from pipeline.evm.facts.keys import MoveKind
+from pipeline.learning.triage.context import SignalContext
+from pipeline.learning.triage.deployments import LOOK_BACK
+from pipeline.learning.triage.ragged import marked, ramp
+from pipeline.learning.triage.signals.base import Reading, Signal
+
+
+class OwnContract(Signal):
+    name = "own_contract"
+
+    def measure(self, context: SignalContext) -> Reading:
+        facts, ago = context.facts, context.deployed_ago
+        foreign = facts.move_token != context.callee[context.move_row]
+        foreign &= (facts.move_kind != MoveKind.NFT) | ~facts.created[context.move_row]
+        moves_tokens = marked(context.move_row[foreign], len(context))
+        # Work with no logs may be moving ether, which receipts do not show.
+        silent = np.where(facts.created, 0.0, 0.5)
+        reach = np.where(moves_tokens, 1.0, np.where(context.others_log, silent + 0.25, silent))
+        reach *= np.where(context.callee_logs, 0.4, 1.0)
+        recent = (ago >= 0) * (1 - 0.4 * ramp(ago, 8, LOOK_BACK))
+        return Reading(reach * recent, {"ago": ago})

@@ -1,0 +1,231 @@
+"""One chain's triage: runs the signals, fuses them into a score, and chooses alerts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from hdc import Vector
+from hdc.memory.hedge import Hedge
+from pipeline.core.config import GolemConfig
+from pipeline.core.errors import ConfigError, StoreError
+from pipeline.evm.facts.columns import Facts
+from pipeline.learning.learner import Tick
+from pipeline.learning.triage.budget import Budget
+from pipeline.learning.triage.context import Arrays, History
+from pipeline.learning.triage.ragged import Flags, Floats, Keys, ramp
+from pipeline.learning.triage.rarity import Rarity
+from pipeline.learning.triage.signals import SIGNALS
+from pipeline.learning.triage.signals.base import Reading
+from pipeline.learning.triage.signals.episode import Episode
+from pipeline.learning.triage.weights import (
+    DETAIL_PREFIX,
+    EXTENSION_PREFIX,
+    SIGNAL_PREFIX,
+    WEIGHT_PREFIX,
+    WEIGHTS,
+    evidence_of,
+    score_of,
+    shipped_weight,
+)
+
+if TYPE_CHECKING:
+    from storage import JournalEntry
+
+Column = NDArray[np.float32]
+
+_STATE_VERSION = 1
+# Strengths and details are rounded to these steps, which makes them cheap to store.
+_STRENGTH_STEPS = 64
+_DETAIL_STEPS = 16
+# Equal evidence is ordered by transaction hash, with far less than one step of any signal.
+_TIE_POINTS = 1e-4
+# However much feedback comes, no signal is silenced or left to decide alone.
+_LEAST_MULTIPLIER, _MOST_MULTIPLIER = 0.25, 4.0
+_EXPLORING = ("novelty", "surprise")
+
+
+@dataclass(frozen=True)
+class Scores:
+    score: Floats
+    rarity: Column  # N in "1 in N"
+    columns: dict[str, Column]  # `signal_*` and `detail_*` columns
+
+
+class _Settings(msgspec.Struct):
+    version: int
+    multipliers: dict[str, float]
+    exploration: float
+
+
+class Triage:
+    """Scores rows by what came before them. Results do not depend on how the rows are cut."""
+
+    def __init__(self, config: GolemConfig, chain_id: int, spread: int = 1) -> None:
+        self._config, self._chain_id = config.triage, chain_id
+        _require_known_signals(self._config.weights)
+        self._history, self._rarity = History(), Rarity()
+        self._signals = [kind() for kind in SIGNALS]
+        (self._episode,) = (signal for signal in self._signals if isinstance(signal, Episode))
+        self._budget = Budget(
+            per_day=self._config.alerts_per_day / spread,
+            warm_up_rows=self._config.warm_up_rows,
+            repeat_seconds=self._config.repeat_seconds,
+        )
+        self._hedge = Hedge(name for name in WEIGHTS if name != "watch")
+        self.exploration = 1.0
+        """Multiplies the weights of novelty and surprise."""
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """What feedback has made of each signal's weight, as a multiplier with a mean of 1."""
+        return self._hedge.weights
+
+    @weights.setter
+    def weights(self, multipliers: Mapping[str, float]) -> None:
+        self._hedge.weights = multipliers
+
+    def remember(self, vectors: Vector) -> None:
+        """Raise, a little, whatever resembles these episodes; shaped (n, 160)."""
+        self._episode.remember(vectors)
+
+    def score(
+        self, facts: Facts, protocols: Keys, extra: Mapping[str, Column] | None = None
+    ) -> Scores:
+        """Score each row, then learn it. `extra` holds extensions' strengths, by signal name."""
+        return self.weigh(facts, self.measure(facts, protocols, extra))
+
+    def measure(
+        self, facts: Facts, protocols: Keys, extra: Mapping[str, Column] | None = None
+    ) -> dict[str, Column]:
+        """The half of `score` that no tick affects, and so may take many spans in one call."""
+        context = self._history.observe(facts, protocols)
+        silent = Reading(np.zeros(len(facts)))
+        readings = {
+            signal.name: silent if signal is self._episode else signal.measure(context)
+            for signal in self._signals
+        }
+        for name, values in sorted((extra or {}).items()):
+            readings[name] = Reading(ramp(values.astype(np.float64), 0, 1))
+        strengths = _rounded([reading.strength for reading in readings.values()], _STRENGTH_STEPS)
+        columns = {SIGNAL_PREFIX + name: row for name, row in zip(readings, strengths, strict=True)}
+        return columns | _details(readings, strengths)
+
+    def weigh(self, facts: Facts, measured: Mapping[str, Column]) -> Scores:
+        """The other half, for one span: episodes and weights may change at any tick."""
+        (episode,) = _rounded([self._episode.strength(facts)], _STRENGTH_STEPS)
+        columns = {**measured, SIGNAL_PREFIX + Episode.name: episode}
+        names = [
+            key.removeprefix(SIGNAL_PREFIX) for key in columns if key.startswith(SIGNAL_PREFIX)
+        ]
+        evidence: Floats = facts.hash_prefix.astype(np.float64) * (_TIE_POINTS / 2**64)
+        for name, weight in self._weights(names).items():
+            evidence += np.float64(weight) * columns[SIGNAL_PREFIX + name]
+            if weight != shipped_weight(name):
+                columns[WEIGHT_PREFIX + name] = np.full(len(facts), weight, np.float32)
+        return Scores(score_of(evidence), _coarse(self._rarity.observe(evidence)), columns)
+
+    def alerts(self, facts: Facts, scores: Scores, hidden: Flags) -> Flags:
+        """Mark the rows that the budget lets through. Call it once after each `score`."""
+        watched = scores.columns[SIGNAL_PREFIX + "watch"] > 0
+        return self._budget.choose(facts, evidence_of(scores.score), hidden, watched)
+
+    def tick(self, tick: Tick) -> None:
+        """Nothing waits for a tick: all state moves row by row."""
+
+    def apply(self, control: "JournalEntry") -> None:
+        if control.body.get("chain_id") not in (None, self._chain_id):
+            return
+        if control.kind == "feedback":
+            self._take_feedback(control.body)
+        for signal in self._signals:
+            signal.apply(control)
+
+    def snapshot(self) -> dict[str, bytes]:
+        compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        state = {key: compressor.compress(array.data) for key, array in self._arrays().items()}
+        settings = _Settings(_STATE_VERSION, self._hedge.weights, float(self.exploration))
+        return {**state, "settings": msgspec.json.encode(settings)}
+
+    def restore(self, state: Mapping[str, bytes]) -> None:
+        if not state:
+            return
+        try:
+            settings = msgspec.json.decode(state["settings"], type=_Settings)
+            if settings.version != _STATE_VERSION:
+                raise ValueError(f"it has version {settings.version}, not {_STATE_VERSION}")
+            for key, array in self._arrays().items():
+                stored = np.frombuffer(zstandard.decompress(state[key]), array.dtype)
+                array[...] = stored.reshape(array.shape)
+        except (KeyError, ValueError, msgspec.DecodeError, zstandard.ZstdError) as error:
+            raise StoreError(
+                f"cannot read the triage checkpoint of chain {self._chain_id}: {error}"
+            ) from error
+        self._hedge.weights, self.exploration = settings.multipliers, settings.exploration
+        for signal in self._signals:
+            signal.restored()
+
+    def _weights(self, names: Iterable[str]) -> dict[str, float]:
+        weights = {name: self._config.weights.get(name, shipped_weight(name)) for name in names}
+        for name, multiplier in self._hedge.weights.items():
+            if multiplier != 1 and name in weights:
+                weights[name] *= min(max(multiplier, _LEAST_MULTIPLIER), _MOST_MULTIPLIER)
+        for name in _EXPLORING:
+            weights[name] *= self.exploration
+        return weights
+
+    def _take_feedback(self, body: Mapping[str, Any]) -> None:
+        truth = float(bool(body["important"]))
+        self._hedge.update(
+            {
+                column.removeprefix(SIGNAL_PREFIX): min(1.0, abs(strength - truth))
+                for column, strength in sorted(body["signals"].items())
+                if strength is not None and column != SIGNAL_PREFIX + "watch"
+            }
+        )
+
+    def _arrays(self) -> Arrays:
+        owned = {signal.name: signal.arrays() for signal in self._signals}
+        owned["history"] = self._history.arrays()
+        owned["rarity"] = self._rarity.arrays()
+        owned["budget"] = self._budget.arrays()
+        return {f"{name}.{key}": array for name in owned for key, array in owned[name].items()}
+
+
+def _require_known_signals(weights: Mapping[str, float]) -> None:
+    for name in weights:
+        if name not in WEIGHTS and not name.startswith(EXTENSION_PREFIX):
+            raise ConfigError(
+                f"triage.weights names no signal called {name!r}; there are "
+                f"{', '.join(WEIGHTS)}, and {EXTENSION_PREFIX}NAME for an extension's"
+            )
+
+
+def _details(readings: Mapping[str, Reading], strengths: Column) -> dict[str, Column]:
+    """The detail columns, with 0 wherever their signal is silent."""
+    columns, owners = {}, []
+    for owner, (name, reading) in enumerate(readings.items()):
+        for key, values in reading.details.items():
+            columns[f"{DETAIL_PREFIX}{name}_{key}"] = values
+            owners.append(owner)
+    rounded = _rounded(list(columns.values()), _DETAIL_STEPS)
+    # Masking the bits also clears a NaN or a sign, which multiplying by 0 would keep.
+    rounded.view(np.uint32)[...] *= (strengths > 0)[owners]
+    return dict(zip(columns, rounded, strict=True))
+
+
+def _rounded(columns: list[NDArray[Any]], steps: int) -> Column:
+    table = np.array(columns, np.float32)
+    table *= steps
+    np.rint(table, out=table)
+    table *= 1 / steps
+    return table
+
+
+def _coarse(values: Floats) -> Column:
+    """Keep eight significant bits, rounding down; the rest is noise that does not compress."""
+    return (values.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32)

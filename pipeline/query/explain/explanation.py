@@ -1,0 +1,74 @@
+"""The full account of one stored transaction."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from pipeline.evm.names import Names
+from pipeline.evm.transaction import Row, Transaction
+from pipeline.learning.labels.lessons import describe_labels
+from pipeline.learning.memories.results import Familiarity
+from pipeline.learning.triage.reasons import shares
+from pipeline.learning.triage.weights import SIGNAL_PREFIX
+from pipeline.query.explain import flows
+from pipeline.query.explain.logs import describe_log
+from pipeline.query.lookalikes.results import Lookalike
+from pipeline.query.queue.reader import MUTE_COLUMNS, Reader, Reading
+from pipeline.query.queue.results import Amount, Explanation, SignalShare
+
+_AS_STORED = (
+    *("hash", "chain_id", "block_number", "tx_index", "from_address", "to_address"),
+    *("contract_address", "protocol", "nonce", "status", "gas_used"),
+)
+
+
+def explain(
+    stored: Transaction, reader: Reader, similar: list[Lookalike], familiarity: Familiarity | None
+) -> Explanation:
+    row, names, reading = stored.row, reader.names, reader.read(stored)
+    chain = names.chain(row["chain_id"])
+    moves = flows.moves_of(stored, chain)
+    logs = [describe_log(log, names) for log in stored.logs]
+    return Explanation(
+        **{name: row[name] for name in _AS_STORED},
+        score=reading.row["score"],
+        reasons=reading.reasons,
+        rarity=reading.rarity,
+        alert=bool(row["alert"]),
+        chain=chain.name,
+        time=row["block_time"],
+        url=chain.link(row["hash"]),
+        function=stored.function(names),
+        fee=_fee(row, names),
+        signals=[
+            SignalShare(name=name, strength=reading.row[SIGNAL_PREFIX + name], share=share)
+            for name, share in shares(reading.row).items()
+        ],
+        net=flows.describe_net(moves, names, row),
+        flows=flows.describe_flows(moves, names, chain.id),
+        logs=None if row["log_count"] is None else logs,
+        names=_named(stored.touches(), names, chain.id),
+        labels=describe_labels(reader.lessons, reader.lessons.of(chain.id, row["hash"])),
+        watched=reading.watched,
+        muted_by=_muted_by(reading, reader),
+        similar=similar,
+        familiarity=familiarity,
+    )
+
+
+def _fee(row: Row, names: Names) -> Amount | None:
+    if row["gas_used"] is None or row["gas_price"] is None:
+        return None
+    wei = row["gas_used"] * int(row["gas_price"])
+    return flows.amount_of(names, row["chain_id"], (None, False), wei)
+
+
+def _named(addresses: Iterable[str], names: Names, chain_id: int) -> dict[str, str]:
+    found = ((address, names.name(chain_id, address)) for address in sorted(addresses))
+    return {address: name for address, name in found if name}
+
+
+def _muted_by(reading: Reading, reader: Reader) -> str | None:
+    columns = {name: [reading.row.get(name)] for name in MUTE_COLUMNS}
+    features = pa.array(columns["features"], pa.list_(pa.uint64()))
+    return reader.muted_by(pa.table({**columns, "features": features}))[0]

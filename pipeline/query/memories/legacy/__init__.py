@@ -1,0 +1,1 @@
+"""What one store passes on to another."""

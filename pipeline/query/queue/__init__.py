@@ -1,0 +1,1 @@
+"""The ranked queue that an analyst reads."""

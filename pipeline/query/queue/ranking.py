@@ -1,0 +1,162 @@
+"""The queue: the best rows, without the muted ones, with look-alikes folded."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline.core.config import GolemConfig
+from pipeline.core.errors import UsageError
+from pipeline.evm.transaction import Transaction, unpack
+from pipeline.learning.labels.likeness import Behaviours
+from pipeline.learning.labels.stakes import WATCH_COLUMN
+from pipeline.query.queue.candidates import Filters, best_rows
+from pipeline.query.queue.page_token import Cursor, Moment
+from pipeline.query.queue.reader import Reader
+from pipeline.query.queue.results import QueueRow
+from storage import Store
+
+# Look-alikes are counted among this many best rows. More are read if those fill no page.
+_FIRST_DEPTH = 1000
+_LAST_DEPTH = 64_000
+_FOLDED_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class _Group:
+    rank: int
+    score: float
+    shard: int
+    seq: int
+    count: int
+    folded: list[str]
+    muted_by: str | None
+
+    def follows(self, cursor: Cursor) -> bool:
+        return (-self.score, self.shard, self.seq) > (-cursor.score, cursor.shard, cursor.seq)
+
+
+def read_queue(
+    store: Store, config: GolemConfig, n: int, filters: Filters, after: str | None
+) -> list[QueueRow]:
+    checksum = zlib.crc32(repr(filters).encode(errors="replace"))
+    cursor = None if after is None else Cursor.decode(after)
+    if cursor and (cursor.filters, len(cursor.moment.next_seqs)) != (checksum, store.shards):
+        raise UsageError(
+            "that cursor belongs to other filters or another store; give the same ones"
+        )
+    reader = Reader(store, config, cursor.moment.journal_end if cursor else None)
+    moment = cursor.moment if cursor else _now(store, filters, reader)
+    filters = replace(filters, label=filters.label and reader.lessons.spelling(filters.label))
+    if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.muted):
+        return []
+    depth = max(_FIRST_DEPTH, n)
+    while True:
+        rows = best_rows(store, reader, filters, moment, depth)
+        groups = (
+            g for g in _groups(store, rows, reader, filters) if not cursor or g.follows(cursor)
+        )
+        page = list(islice(groups, n))
+        if len(page) == n or rows.num_rows < depth or depth >= max(_LAST_DEPTH, 4 * n):
+            break
+        depth *= 4
+    stored = _whole_rows(store, ((group.shard, group.seq) for group in page))
+    return [
+        _describe(group, found, reader, Cursor(moment, checksum, group.score, *place))
+        for group in page
+        if (found := stored.get(place := (group.shard, group.seq)))
+    ]
+
+
+def _now(store: Store, filters: Filters, reader: Reader) -> Moment:
+    earliest = None
+    if filters.since_seconds is not None:
+        heads = (head for chain, head in store.heads().items() if filters.chain_id in (None, chain))
+        newest = max((head.timestamp or 0 for head in heads), default=0)
+        earliest = max(newest - filters.since_seconds, 0)
+    next_seqs = [store.next_seq(shard) for shard in range(store.shards)]
+    return Moment(next_seqs, reader.journal_end, earliest)
+
+
+def _groups(store: Store, rows: pa.Table, reader: Reader, filters: Filters) -> Iterator[_Group]:
+    """Each best row that is left takes its look-alikes, so reading deeper changes no leader."""
+    if not rows.num_rows:
+        return
+    muted_by = reader.muted_by(rows)
+    left = np.array([_is_shown(label, filters) for label in muted_by])
+    behaviours, circles = Behaviours.from_table(rows), _circles(store, rows, reader)
+    rank = 0
+    for leader in np.flatnonzero(left).tolist():
+        if not left[leader]:
+            continue
+        rank, left[leader], folded = rank + 1, False, np.empty(0, np.int64)
+        if filters.fold:
+            alike = behaviours.alike(behaviours.take(np.array([leader])))[0]
+            folded = np.flatnonzero(alike & left & (circles == circles[leader]))
+            left[folded] = False
+        score, shard, seq = (rows[name][leader].as_py() for name in ("score", "shard", "seq"))
+        hashes = [rows["hash"][row].as_py() for row in folded[:_FOLDED_SHOWN].tolist()]
+        yield _Group(rank, score, shard, seq, 1 + len(folded), hashes, muted_by[leader])
+
+
+def _circles(store: Store, rows: pa.Table, reader: Reader) -> NDArray[np.int64]:
+    """Number the rows that may fold together: of one chain, touching the same watched addresses."""
+    keys: list[tuple[object, ...]] = [(chain_id,) for chain_id in rows["chain_id"].to_pylist()]
+    watched = np.flatnonzero(rows[WATCH_COLUMN].to_numpy() > 0).tolist()
+    places = {(rows["shard"][at].as_py(), rows["seq"][at].as_py()): at for at in watched}
+    # With a single watch, there is no need to read which one a row touches.
+    stored = _whole_rows(store, places) if len(reader.watches) > 1 else {}
+    for place, at in places.items():
+        keys[at] += ("watched", *(reader.watches_on(stored[place]) if place in stored else ()))
+    numbers = {key: number for number, key in enumerate(set(keys))}
+    return np.array([numbers[key] for key in keys])
+
+
+def _is_shown(muted_by: str | None, filters: Filters) -> bool:
+    if filters.muted:
+        return muted_by is not None and filters.label in (None, muted_by)
+    # Whoever asks for a label by name wants its examples, muted or not.
+    return muted_by is None or filters.label is not None
+
+
+def _whole_rows(
+    store: Store, places: Iterable[tuple[int, int]]
+) -> dict[tuple[int, int], Transaction]:
+    seqs = defaultdict(list)
+    for shard, seq in places:
+        seqs[shard].append(seq)
+    return {
+        (shard, stored.row["seq"]): stored
+        for shard in seqs
+        for stored in unpack(store.fetch_rows(shard, sorted(seqs[shard])))
+    }
+
+
+def _describe(group: _Group, stored: Transaction, reader: Reader, cursor: Cursor) -> QueueRow:
+    row, reading = stored.row, reader.read(stored)
+    return QueueRow(
+        hash=row["hash"],
+        score=group.score,
+        count=group.count,
+        reasons=reading.reasons,
+        rarity=reading.rarity,
+        rank=group.rank,
+        chain_id=row["chain_id"],
+        block_number=row["block_number"],
+        time=row["block_time"],
+        from_address=row["from_address"],
+        to_address=row["to_address"],
+        protocol=row["protocol"],
+        function=stored.function(reader.names),
+        alert=bool(row["alert"]),
+        labels=[lesson.label for lesson in reader.lessons.of(row["chain_id"], row["hash"])],
+        watched=reading.watched,
+        muted_by=group.muted_by,
+        folded=group.folded,
+        cursor=cursor.encode(),
+    )

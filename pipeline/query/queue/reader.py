@@ -1,0 +1,109 @@
+"""What the reader has taught, applied to rows whose stored scores never change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.core.config import GolemConfig
+from pipeline.evm.names import Names
+from pipeline.evm.transaction import Transaction
+from pipeline.learning.labels.lessons import (
+    IMPORTANT,
+    LABEL_KINDS,
+    WATCH_KINDS,
+    Lessons,
+    watches_in_force,
+)
+from pipeline.learning.labels.likeness import Behaviours
+from pipeline.learning.labels.mutes import NOT_MUTED, MutedExamples
+from pipeline.learning.labels.results import Watch
+from pipeline.learning.labels.stakes import STAKE_COLUMNS, WATCH_COLUMN, stakes_of
+from pipeline.learning.triage import reasons
+from pipeline.learning.triage.weights import WATCH_POINTS, evidence_of, score_of
+from storage import Store
+
+BEHAVIOUR_COLUMNS = ("chain_id", "hash", "from_address", "to_address", "features")
+MUTE_COLUMNS = (*BEHAVIOUR_COLUMNS, *STAKE_COLUMNS)
+
+_MOST_WATCH_REASONS = 3
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A stored row under today's watches."""
+
+    row: Mapping[str, Any]
+    watched: list[str]
+    reasons: list[str]
+
+    @property
+    def rarity(self) -> int | None:
+        rarity = self.row.get("rarity")
+        return None if rarity is None else round(float(f"{rarity:.2g}"))
+
+
+class Reader:
+    def __init__(self, store: Store, config: GolemConfig, journal_end: int | None = None) -> None:
+        controls = store.journal.read(kinds=(*LABEL_KINDS, *WATCH_KINDS))
+        controls = [c for c in controls if journal_end is None or c.number <= journal_end]
+        self.journal_end = controls[-1].number if controls else 0
+        self.names = Names(config)
+        self.lessons = Lessons(controls)
+        self.watches = watches_in_force(controls)
+        self.last_watch_change = max(
+            (c.number for c in controls if c.kind in WATCH_KINDS), default=0
+        )
+        self.watch_points = config.triage.weights.get("watch", WATCH_POINTS)
+        muted = [lesson for lesson in self.lessons.all() if lesson.mute]
+        self.muted = {
+            chain_id: MutedExamples([lesson for lesson in muted if lesson.chain_id == chain_id])
+            for chain_id in {lesson.chain_id for lesson in muted}
+        }
+
+    def read(self, stored: Transaction) -> Reading:
+        row = dict(stored.row)
+        watches = self.watches_on(stored)
+        change = bool(watches) - (row.pop(WATCH_COLUMN, None) or 0.0)
+        if change:
+            row["score"] = score_of(max(evidence_of(row["score"]) + change * self.watch_points, 0))
+        others = reasons.reasons(row, stored.logs, self.names)
+        if not watches:
+            return Reading(row, [], others)
+        told = [self._watch_reason(row["chain_id"], watch) for watch in watches.values()]
+        told = told[:_MOST_WATCH_REASONS] + [r for r in others if r != "nothing stands out"]
+        return Reading({**row, WATCH_COLUMN: 1.0}, list(watches), told)
+
+    def as_read(self, stored: Transaction) -> Transaction:
+        return Transaction(dict(self.read(stored).row), stored.logs)
+
+    def muted_by(self, rows: pa.Table) -> list[str | None]:
+        """Name the label that mutes each row. `rows` has `MUTE_COLUMNS`, and scores as read."""
+        labels: list[str | None] = [None] * rows.num_rows
+        for chain_id, examples in self.muted.items():
+            places = np.flatnonzero(rows["chain_id"].to_numpy() == chain_id)
+            if not len(places):
+                continue
+            part = rows.take(places)
+            present = set(part.column_names).intersection(STAKE_COLUMNS)
+            numbers = {name: part[name].cast(pa.float64()).to_numpy() for name in present}
+            found = examples.match(Behaviours.from_table(part), stakes_of(numbers.get))
+            hashes = part["hash"].to_pylist()
+            for place, example, tx_hash in zip(places, found.tolist(), hashes, strict=True):
+                if example != NOT_MUTED and not self._is_important(chain_id, tx_hash):
+                    labels[place] = examples.lessons[example].label
+        return labels
+
+    def _is_important(self, chain_id: int, tx_hash: str) -> bool:
+        return (chain_id, tx_hash, IMPORTANT) in self.lessons.times
+
+    def watches_on(self, stored: Transaction) -> dict[str, Watch]:
+        touched = stored.touches() if self.watches else set()
+        here = (watch for watch in self.watches if watch.chain_id in (None, stored.row["chain_id"]))
+        return {watch.address: watch for watch in here if watch.address in touched}
+
+    def _watch_reason(self, chain_id: int, watch: Watch) -> str:
+        note = f" ({watch.note[:80]})" if watch.note else ""
+        return f"touches the watched address {self.names.address(chain_id, watch.address)}{note}"

@@ -1,1 +1,0 @@
-"""What the analyst reads: the queue, and the account of one transaction."""

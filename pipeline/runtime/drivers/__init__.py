@@ -1,0 +1,1 @@
+"""What feeds the engine when there is no broker."""

@@ -1,0 +1,39 @@
+"""Route stored transactions because someone asks, outside any ingest."""
+
+from collections.abc import Sequence
+
+from pipeline.core.config import GolemConfig
+from pipeline.core.errors import ConfigError, ExtensionError
+from pipeline.evm.names import Names
+from pipeline.evm.transaction import Transaction
+from pipeline.learning.triage.reasons import reasons
+from pipeline.runtime.engine.controls import settle
+from pipeline.runtime.extensions.host import Host
+from pipeline.runtime.routing.inputs import alert_for
+from pipeline.runtime.routing.results import Route
+from pipeline.runtime.routing.turns import Turns
+from storage import Store
+
+_PATIENCE_SECONDS = 5
+
+
+def route_cases(
+    config: GolemConfig, store: Store, cases: Sequence[Transaction], *, run: bool
+) -> list[Route]:
+    host = Host(config, store, strict=True)
+    turns = Turns(host)
+    if not run:
+        return [turns.route(case.row) for case in cases]
+    if not any(extension.analysers for extension in host.registry.extensions):
+        raise ConfigError("no extension offers an analyser: name one under [extensions]")
+    names = Names(config)
+    host.open()
+    try:
+        routes = turns.take(0, [alert_for(c.row, reasons(c.row, c.logs, names)) for c in cases])
+    finally:
+        host.close()
+    settle(store, config, store.journal.last(), patience=_PATIENCE_SECONDS)
+    for extension, hook in host.failures:
+        if hook == "analyse":
+            raise ExtensionError(extension, "failed to judge a case; other verdicts were kept")
+    return routes

@@ -1,0 +1,204 @@
+"""One shard's writer: admit, score, commit."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Self
+
+from pipeline.core.arena import TickArena
+from pipeline.core.config import GolemConfig
+from pipeline.core.errors import StoreError
+from pipeline.evm.facts import Facts
+from pipeline.evm.names import Names
+from pipeline.learning.learner import Notice
+from pipeline.runtime import Runtime
+from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
+from pipeline.runtime.engine.report import ChainNotice, Report
+from pipeline.runtime.engine.shard_model import ShardModel, holds_signals
+from pipeline.runtime.engine.upkeep import Upkeep
+from storage import Admission, Batch, JournalEntry, StorageError, Store
+from storage.index import ShardIndex
+
+# Checkpoints change no result, so the wall clock may time them. Readers see the last one.
+_CHECKPOINT_SECONDS = 30
+
+_log = logging.getLogger(__name__)
+
+
+class ShardEngine:
+    """Holds the shard's lock until closed. One thread at a time may call it.
+
+    `wait` is how many seconds to wait for the lock; None is for ever.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        shard: int,
+        config: GolemConfig,
+        runtime: Runtime | None,
+        *,
+        wait: float | None = 0,
+        on_wait: Callable[[str], None] | None = None,
+    ) -> None:
+        self.shard = shard
+        self._store = store
+        self._runtime = runtime
+        self._names = Names(config)
+        self._arena = TickArena()
+        self._checkpointed_at = time.monotonic()
+        self._ahead_of_store = False
+        with ExitStack() as opened:
+            self.writer = opened.enter_context(
+                store.writer(
+                    shard, wait=wait, on_wait=on_wait, warm_seconds=config.store.warm_seconds
+                )
+            )
+            self._model = ShardModel.recover(store, config, self.writer)
+            self._index = ShardIndex(store, shard)
+            opened.callback(self._index.close)
+            self._upkeep = Upkeep(self.writer, self._index)
+            self._opened = opened.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def process(self, batch: Batch, offsets: Mapping[str, int] | None = None) -> list[Report]:
+        """Store a batch durably; `offsets` move in the commit that ends it."""
+        self.apply_controls()
+        reports = []
+        while total := batch.records.num_rows:
+            started = time.perf_counter()
+            admission = self.writer.admit(batch)
+            last = admission.consumed == total
+            with self._changing():
+                reports.append(self._commit(admission, offsets if last else None, started))
+            self._publish(reports[-1])
+            batch = batch.slice(admission.consumed, total)
+        if offsets and not reports:
+            self.writer.commit_state(offsets=offsets)
+        return reports
+
+    def apply_controls(self) -> None:
+        """Take up the journal's new entries. An idle driver calls this every second or so."""
+        with self._changing():
+            controls = self._store.journal.read(after=self._model.progress.applied)
+            for control in controls:
+                self._obey(control)
+                self._model.apply(control, self.writer.next_seq)
+            # Only rows are rolled forward after a crash, so a control needs a checkpoint.
+            if controls or self._checkpoint_is_due():
+                self._save()
+        for _ in range(self._upkeep.merges()):
+            self._publish_merge()
+
+    def close(self) -> None:
+        with self._opened:
+            try:
+                if not self._ahead_of_store:
+                    self.apply_controls()
+                    if self._model.unsaved or self.writer.wants_checkpoint:
+                        self._save()
+            finally:
+                self._upkeep.stop()
+            if not self._ahead_of_store:
+                self._upkeep.merges()
+                self.writer.maintain()
+
+    def _commit(
+        self, admission: Admission, offsets: Mapping[str, int] | None, started: float
+    ) -> Report:
+        admitted = time.perf_counter()
+        self._arena.reset()
+        batch, fresh = admission.rows, admission.fresh
+        facts = Facts.of(batch, self._arena)
+        fingerprints = facts.fingerprints()
+        fingerprinted = time.perf_counter()
+        extra_signals = self._runtime.extra_signals if self._runtime else lambda _: {}
+        scores = self._model.score(facts, fresh, extra_signals)
+        rows = alerted_rows(batch, fresh, fingerprints, scores, self._names) if scores else []
+        notices = self._model.take_notices()
+        scored = time.perf_counter()
+        saving = holds_signals(batch) or self._checkpoint_is_due()
+        committed = self.writer.commit(
+            admission,
+            fingerprints,
+            scores,
+            alerts=alerts_of(rows, notices),
+            offsets=offsets,
+            checkpoint=self._checkpoint() if saving else None,
+        )
+        seconds = {
+            "admit": admitted - started,
+            "fingerprint": fingerprinted - admitted,
+            "score": scored - fingerprinted,
+            "commit": time.perf_counter() - scored,
+        }
+        return Report(
+            self.shard,
+            batch=batch,
+            counts=admission.counts,
+            scored=int(fresh.sum()),
+            notices=notices,
+            alerts=committed.alerts,
+            seconds=seconds,
+        )
+
+    def _obey(self, control: JournalEntry) -> None:
+        """Carry out a request to compact or prune."""
+        if control.kind not in ("compact", "prune"):
+            return
+        self._save()
+        try:
+            with self._upkeep.paused():
+                if control.kind == "prune":
+                    self.writer.prune(control.body["keep_seconds"])
+                else:
+                    self.writer.compact()
+                self._index.merge()
+        except (StorageError, OSError) as error:
+            # Left pending, it would fail every later writer before its first row.
+            cause = f"could not {control.kind} shard {self.shard}: {error}"
+            self._model.progress.give_up(control.number, cause)
+            if self._runtime:
+                _log.warning("%s", cause)
+        else:
+            self._publish_merge()
+
+    def _publish_merge(self) -> None:
+        notice = ChainNotice(0, Notice("merge", {"shard": self.shard}))
+        self._publish(Report(self.shard, notices=(notice,)))
+
+    def _checkpoint_is_due(self) -> bool:
+        waited = time.monotonic() - self._checkpointed_at
+        return self.writer.wants_checkpoint or (
+            self._model.unsaved and waited > _CHECKPOINT_SECONDS
+        )
+
+    def _checkpoint(self) -> dict[str, bytes]:
+        self._checkpointed_at = time.monotonic()
+        return self._model.snapshot()
+
+    def _save(self) -> None:
+        notices = self._model.take_notices()
+        alerts = alerts_of((), notices)
+        self.writer.commit_state(checkpoint=self._checkpoint(), alerts=alerts)
+        self._publish(Report(self.shard, notices=notices, alerts=tuple(alerts)))
+
+    def _publish(self, report: Report) -> None:
+        self._upkeep.wake()
+        if self._runtime:
+            self._runtime.committed(report)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """After a failure in here the model may know rows that the store lacks: never save it."""
+        if self._ahead_of_store:
+            raise StoreError(f"shard {self.shard} failed in mid-commit; open it again to recover")
+        self._ahead_of_store = True
+        yield
+        self._ahead_of_store = False

@@ -1,0 +1,130 @@
+"""One shard's learned state: a model for each chain, and its place in the journal."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline.core.config import GolemConfig
+from pipeline.evm.facts import Facts
+from pipeline.learning.chain_model import ChainModel, Extra, ScoredSpan, score_table
+from pipeline.learning.journal_progress import JournalProgress, by_chain
+from pipeline.learning.learner import Notice
+from pipeline.runtime.engine.report import ChainNotice
+from storage import Batch, JournalEntry, ShardWriter, Store
+from storage.types.batch import RecordKind
+
+_EXTENSION_PREFIX = "signal_ext_"
+
+
+class ShardModel:
+    def __init__(self, store: Store, config: GolemConfig, checkpoint: Mapping[str, bytes]) -> None:
+        self._store = store
+        self._config = config
+        self._notices: list[ChainNotice] = []
+        self.unsaved = False  # whether it has learned anything since its last snapshot
+        self.progress = JournalProgress.of(checkpoint)
+        self._chains: dict[int, ChainModel] = {}
+        for chain_id, states in by_chain(checkpoint).items():
+            self._chains[chain_id] = self._new_chain(chain_id)
+            self._chains[chain_id].restore(states)
+
+    @classmethod
+    def recover(cls, store: Store, config: GolemConfig, writer: ShardWriter) -> "ShardModel":
+        """Restore the checkpoint, and learn again, telling nobody, from the rows after it."""
+        model = cls(store, config, writer.checkpoint())
+        for logged in writer.since_checkpoint():
+            facts = Facts.of(logged)
+            model.score(facts, np.ones(len(facts), np.bool_), _logged_signals)
+        model.take_notices()
+        return model
+
+    def score(
+        self, facts: Facts, fresh: NDArray[np.bool_], extra_signals: Callable[[Facts], Extra]
+    ) -> pa.Table | None:
+        """Score the fresh rows, hearing producers' signals in their places among them."""
+        signals = _signal_records(facts.batch)
+        chain_ids = {*np.unique(facts.chain_id[fresh]).tolist(), *signals}
+        tables, rows = [], []
+        for chain_id in sorted(chain_ids):
+            own = fresh & (facts.chain_id == chain_id)
+            own_facts = facts if own.all() else Facts.of(facts.batch.filter_transactions(own))
+            extra = extra_signals(own_facts) if len(own_facts) else {}
+            if spans := self._score_chain(chain_id, own_facts, extra, signals.get(chain_id, [])):
+                tables.append(score_table(spans))
+                rows.append(np.flatnonzero(own))
+        if len(tables) <= 1:
+            return tables[0] if tables else None
+        joined = pa.concat_tables(tables, promote_options="default")
+        return joined.take(np.argsort(np.concatenate(rows)))
+
+    def _score_chain(
+        self, chain_id: int, facts: Facts, extra: Extra, signals: list[int]
+    ) -> list[ScoredSpan]:
+        chain, batch, self.unsaved = self._chain(chain_id), facts.batch, True
+        spans: list[ScoredSpan] = []
+        start = 0
+        for position in [*signals, None]:
+            stop = len(facts) if position is None else int(batch.tx_offsets[position])
+            if stop > start:
+                part = {name: values[start:stop] for name, values in extra.items()}
+                spans += chain.score(facts.slice(start, stop), part)
+            if position is not None:
+                (record,) = batch.records.slice(position, 1).to_pylist()
+                chain.memories.hear(msgspec.json.decode(record["signals"]), record["timestamp"])
+            start = stop
+        return spans
+
+    def apply(self, control: JournalEntry, seq: int) -> None:
+        for _, chain in sorted(self._chains.items()):
+            chain.apply(control)
+        self.progress.advance(control.number, seq)
+
+    def take_notices(self) -> tuple[ChainNotice, ...]:
+        notices = tuple(self._notices)
+        self._notices.clear()
+        return notices
+
+    def snapshot(self) -> dict[str, bytes]:
+        state, self.unsaved = self.progress.snapshot(), False
+        for chain_id, chain in self._chains.items():
+            state |= {f"{chain_id}/{key}": value for key, value in chain.snapshot().items()}
+        return state
+
+    def _chain(self, chain_id: int) -> ChainModel:
+        if chain_id not in self._chains:
+            chain = self._chains[chain_id] = self._new_chain(chain_id)
+            for control in self._store.journal.read() if self.progress.applied else ():
+                if control.number <= self.progress.applied:
+                    chain.apply(control)
+        return self._chains[chain_id]
+
+    def _new_chain(self, chain_id: int) -> ChainModel:
+        def emit(notice: Notice) -> None:
+            self._notices.append(ChainNotice(chain_id, notice))
+
+        return ChainModel(self._config, chain_id, self._store.spread, emit)
+
+
+def holds_signals(batch: Batch) -> bool:
+    return bool(_signal_records(batch))
+
+
+def _signal_records(batch: Batch) -> dict[int, list[int]]:
+    """Give the positions of each chain's signal records."""
+    positions: dict[int, list[int]] = {}
+    for position in np.flatnonzero(batch.records["kind"].to_numpy() == RecordKind.SIGNALS).tolist():
+        positions.setdefault(batch.records["chain_id"][position].as_py(), []).append(position)
+    return positions
+
+
+def _logged_signals(facts: Facts) -> Extra:
+    """Give the extensions' signals as they were logged: the extensions may answer otherwise now."""
+    rows = facts.transactions
+    return {
+        name.removeprefix("signal_"): np.array(rows[name].fill_null(np.nan), np.float32)
+        for name in rows.column_names
+        if name.startswith(_EXTENSION_PREFIX)
+    }

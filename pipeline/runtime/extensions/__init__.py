@@ -1,0 +1,1 @@
+"""Loads, orders and calls extensions."""

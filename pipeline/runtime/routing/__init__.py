@@ -1,0 +1,1 @@
+"""Chooses an analyser for each alert, within a budget."""

@@ -1,0 +1,1 @@
+"""Paths, archives and compressed streams, as bytes."""

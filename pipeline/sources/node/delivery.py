@@ -1,0 +1,95 @@
+"""Hands blocks, gaps and retractions to a sink, and then moves the cursor."""
+
+import logging
+from collections.abc import Callable, Mapping
+from itertools import groupby
+
+import msgspec
+import numpy as np
+
+from pipeline.sources.node.blocks import Fetched
+from pipeline.sources.node.progress import MAX_REORG_DEPTH, CursorFile, joined
+from pipeline.sources.node.results import Followed
+from pipeline.sources.node.sinks import Sink
+from pipeline.sources.records import decode_lines, decode_objects
+from storage import Gap
+from storage.types.batch import RecordKind
+
+END = 2**62
+_SOURCE = "node"  # not its URL, which may hold a key
+
+_log = logging.getLogger(__name__)
+
+
+class Ledger:
+    def __init__(
+        self, chain_id: int, sink: Sink, file: CursorFile, on_progress: Callable[[Followed], None]
+    ) -> None:
+        self._chain_id, self._sink, self._file = chain_id, sink, file
+        self._on_progress = on_progress
+        self.cursor = file.load()
+        self.report = Followed(chain_id=chain_id)
+
+    def held_blocks(self) -> dict[int, str]:
+        return self._sink.highest_blocks(self._chain_id, MAX_REORG_DEPTH)
+
+    def deliver(self, blocks: Mapping[int, Fetched]) -> dict[int, str]:
+        """Make the blocks safe. Give the cause for each height that could not be taken."""
+        if not blocks:
+            return {}
+        lines = [block.record for block in blocks.values()]
+        batch = decode_lines(lines, source=_SOURCE, chain_id=self._chain_id, line_numbers=blocks)
+        is_block = batch.records["kind"].to_numpy() == RecordKind.BLOCK
+        refused = {
+            record["line"]: f"the node gave a block that is malformed: {record['cause']}"
+            for record in batch.records.filter(~is_block).to_pylist()
+        }
+        if is_block.any():
+            refused |= self._sink.deliver(
+                batch.take(np.flatnonzero(is_block)) if refused else batch
+            )
+        taken = {height: block for height, block in blocks.items() if height not in refused}
+        self.cursor.deliver({height: block.header.hash for height, block in taken.items()})
+        self._save(
+            blocks=self.report.blocks + len(taken),
+            transactions=self.report.transactions + sum(b.transactions for b in taken.values()),
+        )
+        return refused
+
+    def set_aside(self, causes: Mapping[int, str]) -> None:
+        spans = self.cursor.set_aside
+        fresh = sorted(h for h in causes if not any(first <= h <= last for first, last in spans))
+        for cause, heights in groupby(fresh, key=causes.__getitem__):
+            for first, last in joined((height, height) for height in heights):
+                gap = Gap(chain_id=self._chain_id, first_block=first, last_block=last, cause=cause)
+                self._sink.record_gap(gap)
+                _log.warning(
+                    "%s set aside, to be tried again: %s", named_blocks(first, last), cause
+                )
+        if fresh:
+            self.cursor.set_aside = joined(spans + [(height, height) for height in fresh])
+            self._save()
+
+    def take_back(self, first: int, last: int) -> None:
+        """Forget orphaned blocks, to fetch them again. Up to `END`, they are retracted too."""
+        _log.warning("reorg: the chain has changed from block %d", first)
+        if last == END:
+            record = {"chain_id": self._chain_id, "retract_above": first - 1}
+            self._sink.deliver(decode_objects([record], source=_SOURCE))
+        self.cursor.forget(first, last)
+        self._save(reorgs=self.report.reorgs + 1)
+
+    def _save(self, **changes: int) -> None:
+        self._file.save(self.cursor)
+        self.tell(**changes)
+
+    def tell(self, **changes: int) -> None:
+        last_block = self.cursor.done[-1][1] if self.cursor.done else None
+        self.report = msgspec.structs.replace(
+            self.report, last_block=last_block, gaps=tuple(self.cursor.set_aside), **changes
+        )
+        self._on_progress(self.report)
+
+
+def named_blocks(first: int, last: int) -> str:
+    return f"block {first}" if first == last else f"blocks {first} to {last}"

@@ -1,0 +1,90 @@
+"""The first stage: decode events, and deal their records to the shards' partitions.
+
+A shard drops whatever is at or below the highest place it has had from a source partition. That
+loses nothing only if no parcel overtakes an earlier one, so a partition gets one at a time.
+"""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import numpy as np
+
+from pipeline.runtime.engine.partitioning import split_by_shard
+from pipeline.stream import shard_messages
+from pipeline.stream.events import decode_events
+from pipeline.stream.message import Message
+from pipeline.stream.metrics import Metrics
+from pipeline.stream.outlet import Outgoing, Outlet
+from pipeline.stream.topics import Topics
+from pipeline.stream.values import Reject
+from storage import Store
+from storage.types.batch import Batch, RecordKind
+
+# Messages that may be in flight together; each group waits for the one before.
+Groups = list[list[Outgoing]]
+
+
+class Router:
+    def __init__(self, store: Store, topics: Topics, outlet: Outlet, metrics: Metrics) -> None:
+        self._store = store
+        self._topics = topics
+        self._outlet = outlet
+        self._metrics = metrics
+        self._thread = ThreadPoolExecutor(1, "decode")
+
+    async def route(self, messages: Sequence[Message]) -> None:
+        """Pass on consecutive messages of one partition of the events topic."""
+        origin = self._topics.events.place_of(messages[0].partition)
+        await self.forward(decode_events(messages), origin)
+
+    async def forward(self, batches: Iterator[Batch], origin: str | None) -> None:
+        loop = asyncio.get_running_loop()
+        preparing = loop.run_in_executor(self._thread, self._prepare_next, batches, origin)
+        while (groups := await preparing) is not None:
+            preparing = loop.run_in_executor(self._thread, self._prepare_next, batches, origin)
+            with self._metrics.seconds.labels("send").time():
+                for group in groups:
+                    await self._outlet.send(group)
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _prepare_next(self, batches: Iterator[Batch], origin: str | None) -> Groups | None:
+        with self._metrics.seconds.labels("decode").time():
+            batch = next(batches, None)
+            if batch is None:
+                return None
+            rejects = self._rejects_of(batch)
+            groups = [rejects] if rejects else []
+            for shard, part in split_by_shard(self._store, batch).items():
+                groups += self._parcels_of(part, shard, origin)
+            return groups
+
+    def _parcels_of(self, batch: Batch, shard: int, origin: str | None) -> Groups:
+        value, count = shard_messages.encode(batch), batch.records.num_rows
+        if len(value) <= shard_messages.MAX_VALUE_BYTES:
+            headers = shard_messages.headers(spread=self._topics.spread, origin=origin)
+            return [[Outgoing(self._topics.shards.name, value, None, shard, headers)]]
+        if count == 1:
+            reject = _too_large(batch, len(value))
+            return [self._rejects_of(reject), *self._parcels_of(reject, shard, origin)]
+        halves = batch.slice(0, count // 2), batch.slice(count // 2, count)
+        return [group for half in halves for group in self._parcels_of(half, shard, origin)]
+
+    def _rejects_of(self, batch: Batch) -> list[Outgoing]:
+        rejected = np.flatnonzero(batch.records["kind"].to_numpy() == RecordKind.REJECT)
+        rows = batch.records.select(list(Reject.__struct_fields__)).take(rejected).to_pylist()
+        return [Outgoing(self._topics.rejects.name, msgspec.json.encode(row)) for row in rows]
+
+
+def _too_large(batch: Batch, size: int) -> Batch:
+    (record,) = batch.records.to_pylist()
+    cause = (
+        f"decoded, the record takes {size:,} bytes; the limit is {shard_messages.MAX_VALUE_BYTES:,}"
+    )
+    reject = Batch.reject(source=record["source"], line=record["line"], cause=cause)
+    if shard_messages.PLACE not in record:
+        return reject
+    return shard_messages.with_places(reject, np.array([record[shard_messages.PLACE]]))

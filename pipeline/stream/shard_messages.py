@@ -1,0 +1,98 @@
+"""The private value of the shards topic: one shard's part of a decoded batch.
+
+Value:    one Zstd frame of three Arrow streams (records, transactions, logs), or nothing
+Headers:  golem-format, golem-spread, and golem-origin, which names the source partition
+
+With an origin, the records have a rising `place` column: their message and line there.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import zstandard
+
+from pipeline.core.errors import ConfigError
+from storage.types.batch import LOG_SCHEMA, RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices
+
+FORMAT = 1
+# Above the limit of the events topic, and under the 100 MiB that a broker takes in one request.
+MAX_MESSAGE_BYTES = 96 << 20
+MAX_VALUE_BYTES = MAX_MESSAGE_BYTES - 4096
+_MAX_ARROW_BYTES = 1 << 30
+PLACE = "place"
+_SCHEMAS = (RECORD_SCHEMA, TRANSACTION_SCHEMA, LOG_SCHEMA)
+
+
+class BadParcelError(Exception):
+    """No worker wrote this message."""
+
+
+@dataclass(frozen=True)
+class Parcel:
+    batch: Batch
+    origin: str | None = None
+    places: Indices | None = None
+
+    def after(self, mark: int) -> Batch:
+        """Drop the records whose place is below `mark`: the shard has had them."""
+        if self.places is None:
+            return self.batch
+        return self.batch.slice(int(np.searchsorted(self.places, mark)), len(self.places))
+
+
+def headers(*, spread: int, origin: str | None) -> list[tuple[str, bytes]]:
+    known = {"golem-format": FORMAT, "golem-spread": spread, "golem-origin": origin}
+    return [(name, str(value).encode()) for name, value in known.items() if value is not None]
+
+
+def spread_in(headers: Mapping[str, bytes | None]) -> int | None:
+    return _number(headers.get("golem-spread"))
+
+
+def with_places(batch: Batch, places: Indices) -> Batch:
+    records = batch.records.append_column(PLACE, pa.array(places, pa.int64()))
+    return Batch(records, batch.transactions, batch.logs)
+
+
+def encode(batch: Batch) -> bytes:
+    sink = pa.BufferOutputStream()
+    for table in (batch.records, batch.transactions, batch.logs):
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(sink.getvalue())
+
+
+def decode(value: bytes | None, headers: Mapping[str, bytes | None], *, spread: int) -> Parcel:
+    _require_known(headers, spread)
+    if not value:
+        return Parcel(Batch.empty())
+    origin = headers.get("golem-origin")
+    try:
+        if not 0 < zstandard.frame_content_size(value) <= _MAX_ARROW_BYTES:
+            raise BadParcelError("the parcel is damaged: its size is wrong")
+        stream = pa.BufferReader(zstandard.ZstdDecompressor().decompress(value))
+        records, transactions, logs = (pa.ipc.open_stream(stream).read_all() for _ in _SCHEMAS)
+        places = records[PLACE].to_numpy() if origin else None
+        batch = Batch(records.drop_columns([PLACE] if origin else []), transactions, logs)
+    except (zstandard.ZstdError, pa.ArrowException, OSError, KeyError) as error:
+        raise BadParcelError(f"the parcel is damaged: {error}") from error
+    if (batch.records.schema, transactions.schema, logs.schema) != _SCHEMAS:
+        raise BadParcelError("the parcel is damaged: its columns are wrong")
+    return Parcel(batch, origin.decode(errors="replace") if origin else None, places)
+
+
+def _require_known(headers: Mapping[str, bytes | None], spread: int) -> None:
+    version, told = _number(headers.get("golem-format")), spread_in(headers)
+    if version is None or told is None:
+        raise BadParcelError("only workers may write to this topic; send to the events topic")
+    # These two are good data, so they stop the worker rather than go to the rejects.
+    if version > FORMAT:
+        raise ConfigError(f"a newer Golem wrote parcel format {version}; upgrade this worker")
+    if told != spread:
+        raise ConfigError(f"another worker uses store.spread = {told}, and this one {spread}")
+
+
+def _number(header: bytes | None) -> int | None:
+    return int(header) if header and header.isdigit() and len(header) < 10 else None

@@ -1,0 +1,1 @@
+"""Each kind of file that a store holds."""

@@ -1,0 +1,234 @@
+"""The cold tier: Zstd Parquet files in the order of `seq`, one folder a table and chain.
+
+Row groups are small, so that fetching one row decompresses little. A file of transactions
+also carries a copy of its highest-scoring rows, as an Arrow stream that Parquet readers step
+over, because those rows lie in every row group and the queue wants them all at once.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from storage.files.checked import CheckedFile, CheckedReader, write_checked
+from storage.files.disk import Chunk, Disk
+from storage.files.manifest import Part
+from storage.types.batch import Indices
+from storage.types.ranges import Ranges
+from storage.types.schema import conform, from_ipc, numbers, signal_columns, to_ipc
+from storage.types.selection import Selection
+
+GROUP_ROWS = {"transactions": 4096, "logs": 8192}
+_OTHER_GROUP_ROWS = 16_384
+_GROUPS_AT_ONCE = 4
+_BYTES_AT_ONCE = 64 * 2**20
+_PIECE_BYTES = 2**20
+_BEST_ONE_IN = 256
+_FEWEST_BEST = 16
+
+_BLOOM = ("hash", "tx_hash")
+_DELTA = ("seq", "block_number", "block_time", "tx_index", "log_index")
+_DICTIONARY = (
+    *("chain_id", "shard", "block_hash", "to_address", "selector", "protocol", "address"),
+    *("topic0", "tx_type", "status", "facts", "miner", "source"),
+)
+_STATISTICS = ("chain_id", "seq", "block_number", "block_time", "score")
+_PLACE = pa.schema(dict.fromkeys(("seq", "block_number", "block_time"), pa.int64()))
+
+
+def part_name(shard: int, table: str, chain_id: int | None, number: int) -> str:
+    """Give the file's path below `cold/`."""
+    chain = "" if chain_id is None else f"chain_id={chain_id}/"
+    return f"{table}/{chain}{shard:03}-{number:08}.parquet"
+
+
+def _options(schema: pa.Schema, group_rows: int) -> dict[str, Any]:
+    def among(names: Sequence[str]) -> list[str]:
+        return [name for name in names if name in schema.names]
+
+    signals = [name for name in schema.names if name.startswith("signal_")]
+    return {
+        "compression": "zstd",
+        "compression_level": 1,
+        "store_schema": False,
+        "use_dictionary": [*among(_DICTIONARY), *signals],
+        "column_encoding": dict.fromkeys(among(_DELTA), "DELTA_BINARY_PACKED"),
+        "write_statistics": among(_STATISTICS),
+        "bloom_filter_options": {name: {"ndv": group_rows, "fpp": 0.002} for name in among(_BLOOM)},
+    }
+
+
+def _whole_groups(tables: Iterable[pa.Table], group_rows: int) -> Iterator[pa.Table]:
+    """Cut tables anew into whole row groups, or less if the rows are bulky."""
+    waiting: list[pa.Table] = []
+    rows = size = 0
+    for table in tables:
+        waiting.append(table)
+        rows, size = rows + table.num_rows, size + table.get_total_buffer_size()
+        if rows >= group_rows or size >= _BYTES_AT_ONCE:
+            joined, whole = pa.concat_tables(waiting), rows - rows % group_rows or rows
+            yield joined[:whole]
+            waiting, rows, size = [joined[whole:]], rows - whole, 0
+    if rows:
+        yield pa.concat_tables(waiting)
+
+
+def highest(rows: pa.Table, count: int) -> pa.Table:
+    """Keep the best scores, best first; of equals, the earliest."""
+    scores = numbers(rows["score"])
+    if len(scores) > count:
+        # Unlike `take`, `filter` does not first copy a table's chunks into one.
+        rows = rows.filter(scores >= np.partition(scores, -count)[-count])
+    return rows.take(np.argsort(-numbers(rows["score"]), kind="stable")[:count])
+
+
+class _Best:
+    """Copies out only the rows that are among the `count` best so far."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._scores = np.empty(0)
+        self.candidates: list[pa.Table] = []
+
+    def offer(self, rows: pa.Table) -> None:
+        scores = numbers(rows["score"])
+        self._scores = np.sort(np.concatenate([self._scores, scores]))[-self._count :]
+        rows = rows.filter(scores >= self._scores[0])
+        self.candidates.append(highest(rows, self._count) if len(rows) > self._count else rows)
+
+
+class _Encoder:
+    """Turns rows into a file's bytes piece by piece, so that the file is never whole in memory."""
+
+    closed = False  # Arrow asks this of the file that it writes to
+
+    def __init__(self, group_rows: int, keep_best: int) -> None:
+        self._group_rows, self._keep_best = group_rows, keep_best
+        self._pieces: list[bytes] = []
+        self.places: list[Indices] = []
+        self.best_bytes = 0
+        self.footer = b""
+
+    def write(self, piece: bytes) -> None:
+        self._pieces.append(piece)
+
+    def body(self, schema: pa.Schema, tables: Iterable[pa.Table]) -> Iterator[Chunk]:
+        import pyarrow.parquet as pq
+
+        # Buffered, or each page's header would be a call into Python.
+        sink = pa.BufferedOutputStream(pa.PythonFile(self, "w"), _PIECE_BYTES)
+        best = _Best(self._keep_best)
+        with pq.ParquetWriter(sink, schema, **_options(schema, self._group_rows)) as writer:
+            for rows in tables:
+                writer.write_table(rows, row_group_size=self._group_rows)
+                self.places.append(np.stack([numbers(c) for c in conform(rows, _PLACE).columns]))
+                if self._keep_best >= _FEWEST_BEST:
+                    best.offer(rows)
+                pieces, self._pieces = self._pieces, []
+                yield from pieces
+        size = sink.tell()
+        sink.detach()
+        rest = b"".join(self._pieces)
+        self.footer = rest[-8 - int.from_bytes(rest[-8:-4], "little") :]
+        yield rest[: -len(self.footer)]
+        yield bytes(-(size - len(self.footer)) % 8)
+        if best.candidates:
+            copy = to_ipc(highest(pa.concat_tables(best.candidates), self._keep_best), level=1)
+            self.best_bytes = len(copy)
+            yield copy
+
+
+def write_part(
+    disk: Disk,
+    path: Path,
+    tables: Iterable[pa.Table],
+    *,
+    number: int,
+    table: str,
+    chain_id: int | None,
+    most_rows: int,
+) -> Part | None:
+    """Write tables of one schema as a file, unless they have no rows."""
+    group_rows = GROUP_ROWS.get(table, _OTHER_GROUP_ROWS)
+    groups = _whole_groups(tables, group_rows)
+    if (first := next(groups, None)) is None:
+        return None
+    schema, groups = first.schema, chain([first], groups)
+    encoder = _Encoder(group_rows, most_rows // _BEST_ONE_IN if table == "transactions" else 0)
+    body = encoder.body(schema, groups)
+    seal = write_checked(disk, path, body, lambda: encoder.footer)
+    best_bytes = encoder.best_bytes
+    seqs, blocks, times = np.concatenate(encoder.places, axis=1)
+    return Part(
+        number=number,
+        table=table,
+        chain_id=chain_id,
+        seal=seal,
+        rows=len(seqs),
+        seqs=(int(seqs[0]), int(seqs[-1])),
+        blocks=(int(blocks.min()), int(blocks.max())),
+        newest=int(times.max()) // 1000,
+        signals=signal_columns(schema.names),
+        best=(seal.body_bytes - best_bytes, seal.body_bytes) if best_bytes else None,
+    )
+
+
+class ColdFile(CheckedFile):
+    @cached_property
+    def _metadata(self) -> Any:
+        import pyarrow.parquet as pq
+
+        return pq.read_metadata(CheckedReader(self))
+
+    def _bounds(self, column: str) -> Indices:
+        """Give the least and the greatest value in each row group, as two rows."""
+        metadata = self._metadata
+        position = metadata.schema.names.index(column)
+        groups = (metadata.row_group(group) for group in range(metadata.num_row_groups))
+        statistics = (group.column(position).statistics for group in groups)
+        return np.array([(each.min_raw, each.max_raw) for each in statistics], np.int64).T
+
+    @cached_property
+    def _seq_bounds(self) -> Indices:
+        return self._bounds("seq")
+
+    def read_rows(
+        self, part: Part, columns: Sequence[str], selection: Selection
+    ) -> Iterator[pa.Table]:
+        """Yield the row groups that may hold wanted rows, a few at a time."""
+        copied = None if selection.seqs is None else self._from_best(part, columns, selection.seqs)
+        return (
+            self._read_groups(columns, selection, part.dead) if copied is None else iter([copied])
+        )
+
+    def _read_groups(
+        self, columns: Sequence[str], selection: Selection, dead: Ranges
+    ) -> Iterator[pa.Table]:
+        import pyarrow.parquet as pq
+
+        wanted = selection.may_hold_seqs(*self._seq_bounds) & ~dead.covers(*self._seq_bounds)
+        if selection.blocks:
+            wanted &= selection.may_hold_blocks(*self._bounds("block_number"))
+        groups = np.flatnonzero(wanted).tolist()
+        file = pq.ParquetFile(CheckedReader(self), metadata=self._metadata, pre_buffer=False)
+        for start in range(0, len(groups), _GROUPS_AT_ONCE):
+            chosen = groups[start : start + _GROUPS_AT_ONCE]
+            yield file.read_row_groups(chosen, columns=columns, use_threads=False)
+
+    def read_best(self, place: tuple[int, int], columns: Sequence[str]) -> pa.Table:
+        """Give the copy of the highest-scoring rows, best first, dead ones included."""
+        return from_ipc(self.read(*place), columns)
+
+    def _from_best(self, part: Part, columns: Sequence[str], seqs: Indices) -> pa.Table | None:
+        """Serve the file's share of `seqs` from the copy, if all of it is there."""
+        if part.best:
+            seqs = np.unique(seqs[part.span.holds(seqs)])
+            copied = numbers(self.read_best(part.best, ["seq"])["seq"])
+            _, places, _ = np.intersect1d(copied, seqs, assume_unique=True, return_indices=True)
+            if len(places) == len(seqs):
+                return self.read_best(part.best, columns).take(places)
+        return None

@@ -1,0 +1,141 @@
+"""Finding rows by transaction hash: sorted runs of (64-bit key, seq).
+
+A key only proposes rows. They may be dead or belong to another hash, so callers read and
+compare them. Rejects and signals, which are stored once each, have keys too, under `NO_ROW`.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from storage.files.checked import BLOCK_BYTES, CheckedFile
+from storage.types.batch import Indices, children_of
+from storage.types.ranges import Ranges
+
+Keys = NDArray[np.uint64]
+Pairs = NDArray[np.uint64]  # shape (n, 2): key, and seq as its bit pattern
+
+NO_ROW = -1
+_HASH_CHARACTERS = 66
+_PAIR_BYTES = 16
+_MERGE_PAIRS = 2**20
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_LANES = _GOLDEN * np.arange(1, 17, 2, dtype=np.uint64)
+
+
+def hash_keys(hashes: pa.ChunkedArray | pa.Array) -> Keys:
+    """Mix all 64 digits of each hash, so that hashes that merely count up spread too."""
+    if not len(hashes):
+        return np.empty(0, np.uint64)
+    if isinstance(hashes, pa.ChunkedArray):
+        hashes = hashes.chunk(0) if hashes.num_chunks == 1 else hashes.combine_chunks()
+    _, offset_buffer, text = hashes.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(hashes) + 1, 4 * hashes.offset)
+    if hashes.null_count or (np.diff(offsets) != _HASH_CHARACTERS).any():
+        raise ValueError("a transaction hash must be 0x and 64 digits")
+    digits = np.frombuffer(text, np.uint8)[offsets[0] : offsets[-1]].reshape(len(hashes), -1)
+    words = np.ascontiguousarray(digits[:, 2:]).view("<u8") * _LANES
+    words ^= words >> np.uint64(32)
+    keys: Keys = words @ _LANES
+    return keys
+
+
+def note_key(*fields: object) -> int:
+    digest = hashlib.blake2b(msgspec.msgpack.encode(fields), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def pairs_of(keys: Keys, seqs: Indices) -> Pairs:
+    return np.column_stack([keys, seqs.astype(np.int64, copy=False).view(np.uint64)])
+
+
+def sort_pairs(pairs: Sequence[Pairs], *, presorted: bool = False) -> Pairs:
+    joined = np.concatenate([np.empty((0, 2), np.uint64), *pairs])
+    # The stable sort merges runs that are in order already in linear time.
+    return joined.take(np.argsort(joined[:, 0], kind="stable" if presorted else None), axis=0)
+
+
+class Run:
+    """Pairs in key order, in memory."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self._pairs = pairs
+
+    @property
+    def pairs(self) -> Pairs:
+        return self._pairs
+
+    def vouch_for(self, positions: Indices) -> None:
+        """Make sure of the pairs at and before these positions."""
+
+    def between(self, start: int, stop: int) -> Pairs:
+        return self.pairs[start:stop]
+
+    def locate(self, keys: Keys) -> Indices:
+        positions = np.searchsorted(self.pairs[:, 0], keys)
+        # Damage elsewhere cannot matter: the search ends between two keys that enclose its own.
+        self.vouch_for(positions)
+        return positions
+
+    def lookup(self, keys: Keys) -> tuple[Indices, Indices]:
+        """Give each match as its place in `keys` and its seq. Sorted keys are found faster."""
+        if not len(self.pairs):
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        known = self.pairs[:, 0]
+        starts = self.locate(keys)
+        asked = np.flatnonzero(known[np.minimum(starts, len(known) - 1)] == keys)
+        if not asked.size:
+            return asked, asked
+        stops = np.searchsorted(known, keys[asked], side="right")
+        bounds = np.column_stack([starts[asked], stops]).ravel()
+        positions = children_of(bounds, np.arange(0, len(bounds), 2))
+        self.vouch_for(np.concatenate([positions, stops]))
+        return np.repeat(asked, stops - starts[asked]), self.pairs[positions, 1].view(np.int64)
+
+
+class FileRun(Run):
+    """A run in a file. Each block is checked when a search first depends on it."""
+
+    def __init__(self, file: CheckedFile) -> None:
+        self.file = file
+        self._unsure = np.ones(-(-file.seal.body_bytes // BLOCK_BYTES), np.bool_)
+
+    @property
+    def pairs(self) -> Pairs:
+        return np.frombuffer(self.file.unchecked[: self.file.seal.body_bytes], "<u8").reshape(-1, 2)
+
+    def vouch_for(self, positions: Indices) -> None:
+        if self._unsure.any():
+            near = np.concatenate([positions - 1, positions]).clip(0, len(self.pairs) - 1)
+            blocks = near // (BLOCK_BYTES // _PAIR_BYTES)
+            blocks = np.unique(blocks[self._unsure[blocks]])
+            self.file.check_blocks(blocks)
+            self._unsure[blocks] = False
+
+    def between(self, start: int, stop: int) -> Pairs:
+        data = self.file.read(start * _PAIR_BYTES, stop * _PAIR_BYTES)
+        return np.frombuffer(data, "<u8").reshape(-1, 2)
+
+
+def lookup(runs: Sequence[Run], keys: Keys) -> tuple[Indices, Indices]:
+    order = np.argsort(keys)
+    ordered, nothing = keys[order], np.empty(0, np.int64)
+    asked, seqs = zip((nothing, nothing), *(run.lookup(ordered) for run in runs), strict=True)
+    return order[np.concatenate(asked)], np.concatenate(seqs)
+
+
+def merge_runs(runs: Sequence[Run], without: Ranges) -> Iterator[memoryview]:
+    """Yield the bytes of one run, a slice of the key space at a time to bound memory."""
+    slices = sum(len(run.pairs) for run in runs) // _MERGE_PAIRS + 1
+    fences = np.array([2**64 * step // slices for step in range(slices)], np.uint64)
+    cuts = [[*run.locate(fences).tolist(), len(run.pairs)] for run in runs]
+    for step in range(slices):
+        pieces = [run.between(*cut[step : step + 2]) for run, cut in zip(runs, cuts, strict=True)]
+        pairs = sort_pairs(pieces, presorted=True)
+        if without:
+            pairs = pairs[~without.holds(pairs[:, 1].view(np.int64))]
+        yield pairs.ravel().view(np.uint8).data

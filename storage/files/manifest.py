@@ -1,0 +1,117 @@
+"""What a shard consists of. Both halves change in one LMDB transaction: the commit point.
+
+The `Head` is small and changes with every commit. The `Catalog` lists the immutable files and
+is written only when it changes. Rows are never edited: a file's `dead` rows are skipped by
+readers and left out when the file is next rewritten.
+"""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import field
+
+from storage.files.checked import Seal
+from storage.files.hot import Entries
+from storage.types.ranges import Ranges
+
+
+class Segment(msgspec.Struct, kw_only=True):
+    """A file of the warm log."""
+
+    number: int
+    first_frame: int
+    first_seq: int
+    opened_at: float  # wall clock
+    sealed_at: float | None = None
+    end: int = 0  # every byte before it is synced and belongs to a whole frame
+    frames: int = 0
+    rows: int = 0
+    times: dict[int, tuple[int, int]] = field(default_factory=dict)  # oldest and newest, by chain
+    dead: Ranges = field(default_factory=Ranges)
+    dead_records: Ranges = field(default_factory=Ranges)
+
+
+class Part(msgspec.Struct, kw_only=True):
+    """A Parquet file: rows of one table and chain, in the order of `seq`."""
+
+    number: int
+    table: str
+    chain_id: int | None
+    seal: Seal
+    rows: int
+    seqs: tuple[int, int]  # first and last
+    blocks: tuple[int, int]
+    newest: int  # chain time; -1 if no row has one
+    signals: tuple[str, ...] = field(default=(), name="trace")  # its signal and detail columns
+    best: tuple[int, int] | None = None  # where the copy of its highest-scoring rows lies
+    dead: Ranges = field(default_factory=Ranges)
+
+    @property
+    def span(self) -> Ranges:
+        return Ranges.span(self.seqs[0], self.seqs[1] + 1)
+
+
+class Blob(msgspec.Struct, frozen=True):
+    """A key run, a checkpoint, or the orphans' scores."""
+
+    number: int
+    seal: Seal
+
+
+class Chain(msgspec.Struct, kw_only=True):
+    transactions: int = 0
+    blocks: int = 0
+    timestamp: int | None = None
+    pruned_below: int | None = None
+
+
+class Head(msgspec.Struct, kw_only=True):
+    encoder_version: int
+    version: int = 0
+    catalog_version: int = 0
+    next_seq: int = 0
+    next_record: int = 0
+    next_frame: int = 0
+    next_file: int = 0
+    offsets: dict[str, int] = field(default_factory=dict)
+    chains: dict[int, Chain] = field(default_factory=dict)
+    segments: list[Segment] = field(default_factory=list)
+    checkpoint: Blob | None = None
+    checkpoint_frame: int = 0  # the checkpoint has learned every earlier frame
+    orphans: Blob | None = None
+    rejects: int = 0
+    alerts: int = 0
+    outbox_start: int = 1
+    outbox_end: int = 1
+    outbox_dropped: int = 0
+
+
+class Catalog(msgspec.Struct, kw_only=True):
+    parts: list[Part] = field(default_factory=list)
+    runs: list[Blob] = field(default_factory=list)
+    claims: bytes = b""  # see storage.read.duplicates
+
+
+def _encode_ranges(ranges: Ranges) -> bytes:
+    return ranges.edges.astype("<i8").tobytes()
+
+
+def _decode_ranges(_: type, data: Any) -> Ranges:
+    return Ranges(np.frombuffer(data, "<i8"))
+
+
+def load_head(entries: Entries) -> Head:
+    return msgspec.msgpack.decode(entries.require(b"head"), type=Head, dec_hook=_decode_ranges)
+
+
+def load_catalog(entries: Entries) -> Catalog:
+    return msgspec.msgpack.decode(entries.require(b"files"), type=Catalog, dec_hook=_decode_ranges)
+
+
+def save(entries: Entries, head: Head, catalog: Catalog | None) -> None:
+    head.version += 1
+    if catalog is not None:
+        head.catalog_version += 1
+        entries.put(b"files", msgspec.msgpack.encode(catalog, enc_hook=_encode_ranges))
+    entries.put(b"head", msgspec.msgpack.encode(head, enc_hook=_encode_ranges))

@@ -1,0 +1,230 @@
+"""The warm tier: an append log with one frame a commit, rows and scoring traces together.
+
+Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
+The checksum covers the length and the header, which holds each section's length and checksum.
+The sections are `keys`, and `records`, `transactions`, `inputs` (their calldata) and `logs` as
+Zstd Arrow streams. Header and sections are padded to 8 bytes.
+
+Invariant: every byte before the segment's `end` in the manifest is synced and belongs to a
+whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.
+"""
+
+import struct
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from zlib_ng.zlib_ng import crc32
+
+from storage.files.checked import map_file
+from storage.files.disk import Chunk
+from storage.files.keys import Pairs, Run, sort_pairs
+from storage.files.manifest import Segment
+from storage.types.batch import LOG_SCHEMA, Batch, RecordKind
+from storage.types.errors import DamageError
+from storage.types.schema import (
+    LOG_PARENT,
+    ROW_TABLES,
+    conform,
+    from_ipc,
+    numbers,
+    signal_columns,
+    to_ipc,
+)
+
+RECORD_TABLES = {
+    "blocks": RecordKind.BLOCK,
+    "rejects": RecordKind.REJECT,
+    "signals": RecordKind.SIGNALS,
+}
+_PREFIX = struct.Struct("<II")
+
+Sections = dict[str, memoryview]
+
+
+class FrameHeader(msgspec.Struct, frozen=True, kw_only=True):
+    number: int
+    stamp: int  # wall-clock nanoseconds, which order twins in different shards
+    seqs: tuple[int, int]  # first and last
+    records: tuple[int, int]
+    blocks: tuple[int, int]
+    chains: tuple[int, ...]
+    tables: tuple[str, ...]  # those with rows
+    signals: tuple[str, ...] = msgspec.field(name="trace")  # signal and detail columns
+    sections: dict[str, tuple[int, int]]
+
+
+def _padding(length: int) -> bytes:
+    return bytes(-length % 8)
+
+
+def _bounds(values: pa.ChunkedArray) -> tuple[int, int]:
+    known = numbers(values.drop_null() if values.null_count else values)
+    return (int(known.min()), int(known.max())) if known.size else (0, -1)
+
+
+def encode_bulk(rows: Batch) -> Sections:
+    """Compress the largest sections, which need not wait for the rows' scores."""
+    tables = {"inputs": rows.transactions.select(["input"]), "logs": conform(rows.logs, LOG_SCHEMA)}
+    return {name: _section(table) for name, table in tables.items()}
+
+
+def _section(table: pa.Table) -> memoryview:
+    # Every chunk is compressed alone, which makes many small ones slow and large.
+    chunks = max(column.num_chunks for column in table.columns)
+    return to_ipc(table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table)
+
+
+def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sections) -> list[Chunk]:
+    """Frame rows whose transactions, and records to be shown, carry their `seq`."""
+    sections = {
+        "keys": keys.ravel().view(np.uint8).data,
+        "records": _section(rows.records),
+        "transactions": _section(rows.transactions.drop_columns("input")),
+        **bulk,
+    }
+    kinds = set(numbers(rows.records["kind"])[numbers(rows.records["seq"]) >= 0].tolist())
+    tables = [name for name, kind in RECORD_TABLES.items() if kind in kinds]
+    tables += [name for name in ROW_TABLES if getattr(rows, name).num_rows]
+    header = FrameHeader(
+        number=number,
+        stamp=stamp,
+        seqs=_bounds(rows.transactions["seq"]),
+        records=_bounds(rows.records["seq"]),
+        blocks=_bounds(rows.records["block_number"]),
+        chains=tuple(sorted(set(numbers(rows.records["chain_id"]).tolist()) - {-1})),
+        tables=tuple(tables),
+        signals=signal_columns(rows.transactions.schema.names),
+        sections={name: (len(data), crc32(data)) for name, data in sections.items()},
+    )
+    packed = msgspec.msgpack.encode(header)
+    checksum = crc32(packed, crc32(len(packed).to_bytes(4, "little")))
+    chunks: list[Chunk] = [_PREFIX.pack(checksum, len(packed))]
+    for data in (memoryview(packed), *sections.values()):
+        chunks += [data, _padding(len(data))]
+    return chunks
+
+
+@dataclass(frozen=True)
+class Frame:
+    path: Path
+    header: FrameHeader
+    start: int  # of its sections
+    data: memoryview  # the whole segment
+
+    def section(self, wanted: str) -> memoryview:
+        start = self.start
+        for name, (length, checksum) in self.header.sections.items():
+            if name == wanted:
+                data = self.data[start : start + length]
+                if crc32(data) != checksum:
+                    raise DamageError(
+                        self.path, f"the {name} at byte {start:,} fail their checksum"
+                    )
+                return data
+            start += length + -length % 8
+        raise KeyError(wanted)
+
+    def keys(self) -> Pairs:
+        return np.frombuffer(self.section("keys"), "<u8").reshape(-1, 2)
+
+    def batch(self) -> Batch:
+        records, logs = (from_ipc(self.section(name)) for name in ("records", "logs"))
+        return Batch(records, self._transactions(None), logs)
+
+    def read(self, table: str, columns: Sequence[str]) -> pa.Table:
+        """Give at least those of the columns that the frame has, dead rows included."""
+        if table == "transactions":
+            return self._transactions(columns)
+        if table == "logs":
+            return self._logs(columns)
+        records = from_ipc(self.section("records"), [*columns, "kind", "timestamp"])
+        wanted = numbers(records["kind"]) == RECORD_TABLES[table]
+        records = records.filter(wanted & (numbers(records["seq"]) >= 0))
+        times = records["timestamp"].cast(pa.timestamp("s")).cast(pa.timestamp("ms"))
+        return records.append_column("block_time", times)
+
+    def _transactions(self, columns: Sequence[str] | None) -> pa.Table:
+        rows = from_ipc(self.section("transactions"), columns)
+        if columns is None or "input" in columns:
+            return rows.append_column("input", from_ipc(self.section("inputs"))["input"])
+        return rows
+
+    def _logs(self, columns: Sequence[str]) -> pa.Table:
+        inherited = {name: LOG_PARENT[name] for name in columns if name in LOG_PARENT}
+        parents = self.read("transactions", [*inherited.values(), "log_count"])
+        owners = np.repeat(np.arange(parents.num_rows), numbers(parents["log_count"], 0))
+        logs = from_ipc(self.section("logs"), columns)
+        for name, source in inherited.items():
+            logs = logs.append_column(name, parents[source].take(owners))
+        return logs
+
+
+class WarmFile:
+    """A segment's file, mapped and indexed as far as it has been committed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.failure: DamageError | None = None
+        self._lock = threading.RLock()
+        self._data = memoryview(b"")
+        self._headers: list[tuple[FrameHeader, int]] = []
+        self._parsed = 0
+        self._runs: list[Run] = []
+        self._keyed = 0
+
+    def reach(self, end: int) -> None:
+        """Map the file up to `end`. A failure is kept, and raised only by a read."""
+        with self._lock:
+            if len(self._data) < end:
+                try:
+                    self._data = memoryview(map_file(self.path, end)).cast("B")[:end]
+                    self.failure = None
+                except DamageError as error:
+                    self.failure = error
+
+    def frames(self, segment: Segment, skip: int = 0) -> list[Frame]:
+        with self._lock:
+            if self.failure and len(self._data) < segment.end:
+                raise self.failure
+            while len(self._headers) < segment.frames:
+                self._parse_next(segment.first_frame + len(self._headers))
+            headers = self._headers[skip : segment.frames]
+            return [Frame(self.path, header, start, self._data) for header, start in headers]
+
+    def _parse_next(self, number: int) -> None:
+        at = self._parsed
+        checksum, length = _PREFIX.unpack(self._data[at : at + 8].tobytes().ljust(8, b"\xff"))
+        if not length or crc32(self._data[at + 4 : at + 8 + length]) != checksum:
+            raise DamageError(self.path, f"the frame at byte {at:,} fails its checksum")
+        header = msgspec.msgpack.decode(self._data[at + 8 : at + 8 + length], type=FrameHeader)
+        if header.number != number:
+            raise DamageError(self.path, f"frame {header.number} stands where {number} should")
+        start = at + 8 + length + -length % 8
+        self._headers.append((header, start))
+        self._parsed = start + sum(size + -size % 8 for size, _ in header.sections.values())
+
+    def runs(self, segment: Segment) -> list[Run]:
+        """Give the segment's keys in a few sorted runs, perhaps with those of later frames."""
+        with self._lock:
+            if self._keyed < segment.frames:
+                added = sort_pairs([frame.keys() for frame in self.frames(segment, self._keyed)])
+                self._runs.append(Run(added))
+                self._keyed = segment.frames
+            while len(self._runs) > 1 and (
+                segment.sealed_at is not None
+                or len(self._runs[-2].pairs) <= 2 * len(self._runs[-1].pairs)
+            ):
+                last = [run.pairs for run in self._runs[-2:]]
+                self._runs[-2:] = [Run(sort_pairs(last, presorted=True))]
+            return list(self._runs)
+
+
+def check_frames(frames: Iterable[Frame]) -> None:
+    for frame in frames:
+        for name in frame.header.sections:
+            frame.section(name)

@@ -1,0 +1,151 @@
+"""A folder of immutable, checksummed files, and the manifest that lists the live ones.
+
+A file is written under a name never used before, synced, and only then listed; the manifest is
+replaced by a rename. A crash leaves the old list or the new one, and at worst a stray file.
+Nothing is written in place, because that would kill a process that has the file mapped.
+"""
+
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+from zlib_ng.zlib_ng import crc32
+
+from storage.files.disk import Disk, writing
+from storage.files.faults import crash_point
+
+CRASH_POINTS = ("index.file_written", "index.published")
+
+FORMAT = 1
+# A larger file is hashed only if it was touched since it was last found sound.
+ALWAYS_HASHED_BYTES = 16 << 20
+
+Content = TypeVar("Content")
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A listed file. What `first` and `stop` count is its owner's business."""
+
+    name: str
+    first: int
+    stop: int
+    size: int
+    crc32: int
+    touched: tuple[int, int]  # modification and change time, in nanoseconds
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format: int
+    tag: str
+    mark: int
+    entries: list[Entry]
+
+
+class Survey(msgspec.Struct, Generic[Content]):
+    """The opened files of one manifest. The content of a missing or corrupt file is None."""
+
+    mark: int
+    files: list[tuple[Entry, Content | None]]
+    problems: list[str]
+
+
+class Shelf:
+    """One writer and any number of readers. Files listed under another `tag` count as absent."""
+
+    def __init__(self, folder: Path, tag: str) -> None:
+        self.folder = folder
+        self._tag = tag
+        self._disk = Disk()
+        self._manifest = folder / "manifest"
+
+    def survey(self, load: Callable[[Path], Content], *, thorough: bool = False) -> Survey[Content]:
+        """Check and open every listed file. `thorough` hashes even the large, untouched ones."""
+        while True:
+            listed = self._read()
+            survey = self._open(listed, load, thorough)
+            # A writer may have replaced the files meanwhile, which is no damage.
+            if not survey.problems or self._read() == listed:
+                return survey
+
+    def write(self, suffix: str, save: Callable[[Path], object], first: int, stop: int) -> Entry:
+        """Have `save` write a new file. Readers see it once it is published."""
+        path = self.folder / f"{uuid.uuid4().hex}{suffix}"
+        self._disk.make_folder(self.folder)
+        with writing(path):
+            try:
+                save(path)
+                self._disk.sync(path)
+                self._disk.sync(self.folder)
+            except (OSError, RuntimeError) as error:  # usearch raises the latter on a full disk
+                path.unlink(missing_ok=True)
+                raise OSError(getattr(error, "strerror", None) or str(error)) from error
+            entry = Entry(path.name, first, stop, path.stat().st_size, _crc32(path), _touched(path))
+        crash_point("index.file_written")
+        return entry
+
+    def publish(self, entries: list[Entry], mark: int = 0) -> None:
+        """Make `entries` the live files, and delete all others."""
+        body = msgspec.json.encode(Manifest(FORMAT, self._tag, mark, entries))
+        self._disk.put(self._manifest, [b"%08x\n" % crc32(body), body])
+        crash_point("index.published")
+        live = {self._manifest.name, *(entry.name for entry in entries)}
+        for path in self.folder.iterdir():
+            if path.name not in live and path.is_file():
+                self._disk.remove(path)
+
+    def _read(self) -> bytes | None:
+        try:
+            return self._manifest.read_bytes()
+        except FileNotFoundError:
+            return None
+        except OSError:
+            return b""
+
+    def _open(
+        self, listed: bytes | None, load: Callable[[Path], Content], thorough: bool
+    ) -> Survey[Content]:
+        if listed is None:
+            return Survey(0, [], [])
+        checksum, _, body = listed.partition(b"\n")
+        if checksum != b"%08x" % crc32(body):
+            return Survey(0, [], [f"{self._manifest} does not match its checksum"])
+        fields = msgspec.json.decode(body)
+        if (fields.get("format"), fields.get("tag")) != (FORMAT, self._tag):
+            return Survey(0, [], [])
+        manifest = msgspec.convert(fields, Manifest)
+        survey: Survey[Content] = Survey(manifest.mark, [], [])
+        for entry in manifest.entries:
+            path = self.folder / entry.name
+            try:
+                survey.files.append((_checked(entry, path, thorough), load(path)))
+            except (OSError, RuntimeError, ValueError) as error:
+                survey.files.append((entry, None))
+                cause = error if path.exists() else "the file is missing"
+                survey.problems.append(f"{path}: {cause}")
+        return survey
+
+
+def _checked(entry: Entry, path: Path, thorough: bool) -> Entry:
+    """Return the entry with the file's present times, so that a copied store is hashed once."""
+    size, touched = path.stat().st_size, _touched(path)
+    if size != entry.size:
+        raise ValueError(f"it has {size} bytes instead of {entry.size}")
+    suspect = thorough or touched != entry.touched or size <= ALWAYS_HASHED_BYTES
+    if suspect and _crc32(path) != entry.crc32:
+        raise ValueError("it does not match its checksum")
+    return msgspec.structs.replace(entry, touched=touched)
+
+
+def _touched(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_ctime_ns
+
+
+def _crc32(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = crc32(block, checksum)
+    return checksum

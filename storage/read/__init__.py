@@ -1,0 +1,1 @@
+"""Reading a store, with no lock."""

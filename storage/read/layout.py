@@ -1,0 +1,112 @@
+"""`store.json`: what never changes about a store. It is written last, so a store is whole."""
+
+import fcntl
+import os
+import uuid
+from pathlib import Path
+
+import msgspec
+from zlib_ng.zlib_ng import crc32
+
+from storage.files.disk import Disk, writing
+from storage.files.hot import Hot
+from storage.files.manifest import Catalog, Head, load_head, save
+from storage.read.shard import shard_folder
+from storage.types.errors import DamageError, DiskError, IncompatibleStoreError
+
+FORMAT_VERSION = 1
+MOST_SHARDS = 256
+JOURNAL_FILE = "journal.mdb"
+
+
+class Layout(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    id: str
+    shards: int
+    spread: int
+    checksum: int = 0
+
+    def sealed(self) -> "Layout":
+        checksum = crc32(f"{self.id} {self.shards} {self.spread}".encode())
+        return msgspec.structs.replace(self, checksum=checksum)
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def requested_layout(shards: int | None, spread: int | None) -> Layout:
+    spread = 1 if spread is None else spread
+    shards = spread if shards is None else shards
+    if not 1 <= spread <= shards <= MOST_SHARDS:
+        raise IncompatibleStoreError(
+            f"shards = {shards} and spread = {spread} cannot be: "
+            f"spread must be from 1 to shards, and shards at most {MOST_SHARDS}."
+        )
+    return Layout(id=str(uuid.uuid4()), shards=shards, spread=spread).sealed()
+
+
+def layout_stamp(root: Path) -> tuple[int, int] | None:
+    """Tell one store from another that later takes its place."""
+    try:
+        found = (root / "store.json").stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
+
+
+def read_layout(root: Path) -> Layout | None:
+    path = root / "store.json"
+    # The views come after the layout, so they must be looked for before it.
+    used = os.path.exists(root / "cold" / "views.sql")  # noqa: PTH110 (never raises)
+    try:
+        text = path.read_bytes()
+    except FileNotFoundError:
+        if used:
+            raise DamageError(path, "the file is missing") from None
+        return None
+    except OSError as error:
+        raise DiskError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise IncompatibleStoreError(
+                f"{path} has format {version}, and this Golem knows formats up to "
+                f"{FORMAT_VERSION}. Nothing was changed. Upgrade Golem to open it."
+            )
+        layout = msgspec.json.decode(text, type=Layout)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamageError(path, str(error)) from error
+    if layout != layout.sealed() or version < 1:
+        raise DamageError(path, "it fails its checksum")
+    return layout
+
+
+def create_store(root: Path, disk: Disk, layout: Layout, encoder_version: int) -> None:
+    """Make an empty store, unless another process gets there first."""
+    disk.make_folder(root)
+    with writing(root):
+        folder = os.open(root, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        if read_layout(root):
+            return
+        for number in range(layout.shards):
+            _create_shard(root, disk, number, encoder_version)
+        with writing(root):
+            Hot(root / JOURNAL_FILE, create=True)
+            disk.sync(root / JOURNAL_FILE)
+        disk.put(root / "store.json", [msgspec.json.format(msgspec.json.encode(layout)), b"\n"])
+    finally:
+        os.close(folder)
+
+
+def _create_shard(root: Path, disk: Disk, number: int, encoder_version: int) -> None:
+    folder = shard_folder(root, number)
+    disk.make_folder(folder)
+    with writing(folder):
+        with Hot(folder / "hot.mdb", create=True).write() as entries:
+            if entries.get(b"head") and load_head(entries).next_frame:
+                raise DamageError(root / "store.json", "the file is missing")
+            save(entries, Head(encoder_version=encoder_version), Catalog())
+        disk.sync(folder)

@@ -1,0 +1,1 @@
+"""The values, tables and errors that every layer shares."""

@@ -1,0 +1,178 @@
+"""The columns of stored rows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from storage.types.batch import LOG_SCHEMA, TRANSACTION_SCHEMA
+
+FINGERPRINTS = pa.schema(
+    [
+        ("behaviour_id", pa.uint64()),
+        ("features", pa.list_(pa.uint64())),
+        ("contracts", pa.list_(pa.uint64())),
+    ]
+)
+SCORES = pa.schema(
+    [
+        ("protocol", pa.string()),
+        ("score", pa.float64()),
+        ("rarity", pa.float32()),
+        ("alert", pa.bool_()),
+    ]
+)
+SIGNAL_PREFIXES = ("signal_", "detail_")
+
+# A log repeats these columns of its transaction.
+LOG_PARENT = {
+    "seq": "seq",
+    "chain_id": "chain_id",
+    "block_number": "block_number",
+    "block_time": "block_time",
+    "tx_index": "tx_index",
+    "tx_hash": "hash",
+}
+
+_PLACE = [("shard", pa.int32()), ("seq", pa.int64())]
+TABLES = {
+    "transactions": pa.schema(
+        [
+            *TRANSACTION_SCHEMA,
+            ("selector", pa.string()),
+            *FINGERPRINTS,
+            *SCORES,
+            ("facts", pa.uint16()),
+            *_PLACE,
+        ]
+    ),
+    "logs": pa.schema(
+        [
+            ("chain_id", pa.int64()),
+            ("block_number", pa.int64()),
+            ("block_time", pa.timestamp("ms")),
+            ("tx_index", pa.int64()),
+            ("tx_hash", pa.string()),
+            *LOG_SCHEMA,
+            *_PLACE,
+        ]
+    ),
+    "blocks": pa.schema(
+        [
+            ("chain_id", pa.int64()),
+            ("block_number", pa.int64()),
+            ("block_hash", pa.string()),
+            ("parent_hash", pa.string()),
+            ("block_time", pa.timestamp("ms")),
+            ("miner", pa.string()),
+            ("gas_used", pa.uint64()),
+            ("gas_limit", pa.uint64()),
+            ("base_fee_per_gas", pa.string()),
+            ("transaction_count", pa.int32()),
+            *_PLACE,
+        ]
+    ),
+    "rejects": pa.schema(
+        [
+            ("source", pa.string()),
+            ("line", pa.int64()),
+            ("cause", pa.string()),
+            ("excerpt", pa.string()),
+            ("key", pa.uint64()),
+            *_PLACE,
+        ]
+    ),
+    "signals": pa.schema(
+        [
+            ("chain_id", pa.int64()),
+            ("timestamp", pa.int64()),
+            ("signals", pa.string()),
+            ("key", pa.uint64()),
+            *_PLACE,
+        ]
+    ),
+}
+# These are numbered by transaction; the other tables share a count of records.
+ROW_TABLES = ("transactions", "logs")
+
+# Bit i of `facts` says that column i is known. The order is part of the stored format.
+TRANSACTION_FACTS = (
+    *("log_count", "status", "block_hash", "block_time", "nonce", "value", "input"),
+    *("gas", "gas_price", "tx_type", "gas_used", "to_address", "contract_address"),
+)
+HEADER_FACTS = (
+    *("block_hash", "parent_hash", "timestamp", "miner"),
+    *("gas_used", "gas_limit", "base_fee_per_gas"),
+)
+KNOWS_OUTCOME = 0b111  # logs, status and block
+
+# On hex text this is as small as LZ4, in two thirds of the time.
+_QUICK_ZSTD = -7
+
+
+def facts_of(table: pa.Table, names: Sequence[str]) -> NDArray[np.uint16]:
+    """Give each row a bit for each of the named columns that is not null."""
+    facts = np.zeros(table.num_rows, np.uint16)
+    for bit, name in enumerate(names):
+        column = table[name]
+        if not column.null_count:
+            facts |= 1 << bit
+        elif column.null_count < len(column):
+            facts |= column.is_valid().to_numpy().astype(np.uint16) << bit
+    return facts
+
+
+def signal_columns(names: Iterable[str]) -> tuple[str, ...]:
+    """Pick the signal and detail columns, each once."""
+    return tuple(name for name in dict.fromkeys(names) if name.startswith(SIGNAL_PREFIXES))
+
+
+def schema_of(table: str, columns: Iterable[str]) -> pa.Schema:
+    fields, fixed = [], TABLES[table]
+    for name in dict.fromkeys(columns):
+        if name.startswith(SIGNAL_PREFIXES):
+            fields.append(pa.field(name, pa.float32()))
+        elif (position := fixed.get_field_index(name)) >= 0:
+            fields.append(fixed.field(position))
+        else:
+            raise ValueError(f"{table} has no column {name!r}; it has {', '.join(fixed.names)}")
+    return pa.schema(fields)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Give a table exactly this schema; a column that it lacks is null."""
+    present = set(table.schema.names)
+    columns = [
+        table[field.name] if field.name in present else pa.nulls(table.num_rows, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def concat(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables(list(tables) or [schema.empty_table()])
+
+
+def numbers(column: pa.ChunkedArray, null: int = -1) -> NDArray[Any]:
+    """View a numeric column in numpy."""
+    return np.asarray((column.fill_null(null) if column.null_count else column).to_numpy())
+
+
+def to_ipc(table: pa.Table, level: int = _QUICK_ZSTD) -> memoryview:
+    sink, codec = pa.BufferOutputStream(), pa.Codec("zstd", level)
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
+        stream.write_table(table)
+    return memoryview(sink.getvalue()).cast("B")
+
+
+def from_ipc(data: memoryview, columns: Iterable[str] | None = None) -> pa.Table:
+    """Decompress only the wanted columns, of those that are there."""
+    buffer, fields = pa.py_buffer(data), None
+    if columns is not None:
+        schema = pa.ipc.read_schema(buffer)
+        fields = sorted({schema.get_field_index(name) for name in columns} - {-1}) or [0]
+    options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+    return pa.ipc.open_stream(buffer, options=options).read_all()

@@ -1,0 +1,144 @@
+"""The plain values that a store takes and gives."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+
+class JournalEntry(msgspec.Struct, frozen=True):
+    """An entry of the journal. Numbers start at 1; `time` is wall-clock Unix seconds."""
+
+    number: int
+    kind: str
+    time: float
+    body: dict[str, Any]
+
+
+def transaction_alert_id(chain_id: int, tx_hash: str) -> str:
+    return f"{chain_id}:{tx_hash}"
+
+
+class Alert(msgspec.Struct, frozen=True, kw_only=True):
+    """Something worth a look: a transaction or, with no hash, an event such as drift.
+
+    The store fills in `id`, which is the same on every replay, and raises `revision` each time
+    it withdraws the alert or raises it again.
+    """
+
+    chain_id: int
+    kind: str = "transaction"
+    hash: str | None = None
+    block_number: int | None = None
+    block_hash: str | None = None
+    timestamp: int | None = None  # chain time, Unix seconds
+    score: float | None = None
+    reasons: tuple[str, ...] = ()
+    id: str = ""
+    withdrawn: bool = False
+    revision: int = 0
+
+    def __post_init__(self) -> None:
+        if self.id:
+            return
+        if self.hash is not None:
+            name = transaction_alert_id(self.chain_id, self.hash)
+        else:
+            digest = hashlib.blake2b("\n".join(self.reasons).encode(), digest_size=6).hexdigest()
+            name = f"{self.chain_id}:{self.kind}:{self.block_number}:{digest}"
+        msgspec.structs.force_setattr(self, "id", name)
+
+
+class Counts(msgspec.Struct, frozen=True, kw_only=True):
+    """What admission made of some records. The first three add up to their transactions."""
+
+    new: int = 0  # not in the store before, or back after a reorg
+    repeated: int = 0
+    superseded: int = 0  # stored again, with more facts or in another block
+    orphaned: int = 0  # stored transactions that a reorg took away
+    blocks: int = 0  # new canonical blocks
+    rejected: int = 0  # records, whether or not `rejects` held them already
+
+    def __add__(self, other: "Counts") -> "Counts":
+        names = self.__struct_fields__
+        return Counts(**{name: getattr(self, name) + getattr(other, name) for name in names})
+
+
+class Committed(msgspec.Struct, frozen=True):
+    """The rows of a commit are numbered from `first_seq`; `alerts` is what it put in the outbox."""
+
+    first_seq: int
+    alerts: tuple[Alert, ...] = ()
+
+
+class ChainHead(msgspec.Struct, frozen=True, kw_only=True):
+    """How far a chain is stored."""
+
+    block_number: int | None = None  # the highest whole block
+    timestamp: int | None = None  # the newest stored, leaving out any far in the future
+    transactions: int = 0
+    blocks: int = 0
+    pruned_below: int | None = None  # lower heights are not gaps
+
+
+class Gap(msgspec.Struct, frozen=True, kw_only=True):
+    """Missing heights, both ends included. The heights are None where nobody can know them."""
+
+    chain_id: int | None = None
+    first_block: int | None = None
+    last_block: int | None = None
+    cause: str
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    """Bounds on a user's query. Too many rows or bytes cut the result short; the rest fail it."""
+
+    seconds: float | None = None
+    memory_bytes: int | None = None
+    rows: int | None = None
+    result_bytes: int | None = None
+
+
+class SqlResult(msgspec.Struct, frozen=True):
+    """Rows of plain JSON values: amounts as decimal text, times as ISO 8601 text in UTC."""
+
+    columns: tuple[str, ...]
+    types: tuple[str, ...]
+    rows: list[tuple[Any, ...]]
+    truncated: bool = False
+
+
+class ShardStatus(msgspec.Struct, frozen=True, kw_only=True):
+    shard: int
+    next_seq: int
+    transactions: int
+    blocks: int
+    rejects: int
+    alerts: int
+    outbox: int
+    outbox_dropped: int
+    warm_rows: int
+    cold_rows: int
+    cold_files: int
+    hot_bytes: int
+    warm_bytes: int
+    cold_bytes: int
+    offsets: dict[str, int]
+
+
+class StoreStatus(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int
+    encoder_version: int
+    spread: int
+    disk_bytes: int
+    bytes_per_day: int | None  # at the rate of the chains' stored blocks; None without a rate
+    chains: dict[int, ChainHead]
+    shards: list[ShardStatus]
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """One finding of `Store.verify`."""
+
+    path: str
+    problem: str
+    remedy: str

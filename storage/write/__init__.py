@@ -1,0 +1,1 @@
+"""The one writer of a shard, and its upkeep."""

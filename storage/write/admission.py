@@ -1,0 +1,177 @@
+"""Deciding what a batch adds to a shard, before anything is scored or written.
+
+The outcome is that of admitting the records one by one. So that it can be worked out on whole
+columns, an admission ends before any record that would undo an earlier one of the same batch.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from storage.files.heights import HeightPlan, Reorg, plan_heights
+from storage.files.keys import Keys, note_key
+from storage.read.shard import Snapshot
+from storage.types.batch import Batch, Indices, RecordKind
+from storage.types.ranges import Mask
+from storage.types.schema import HEADER_FACTS, numbers
+from storage.types.selection import Selection
+from storage.types.values import Counts
+from storage.write.matching import Arrivals, inherited_scores, match, merge_facts
+from storage.write.orphans import ORPHAN_COLUMNS, Orphans
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What the commit must do besides appending the rows."""
+
+    basis: tuple[int, int]  # the state that it was made for
+    heights: HeightPlan
+    keys: Keys
+    returning: Mask  # the rows whose transactions were stored before
+    inherited: pa.Table | None  # score columns of the rows that are not fresh
+    superseded: pa.Table  # chain_id and seq
+    twins: Indices  # pairs: a row, and the seq of the same transaction at another height
+    orphaned: pa.Table | None
+    orphans: Orphans
+    # For each record of `rows`:
+    origins: Indices  # its place in the batch
+    shown: Mask  # whether it becomes a row of `blocks`, `rejects` or `signals`
+    note_keys: Keys  # 0 unless it is a reject or signals
+    sizes: Indices  # its transactions, repeats included
+
+
+@dataclass(frozen=True)
+class Admission:
+    """What the first `consumed` records of a batch add to the shard."""
+
+    consumed: int
+    rows: Batch  # repeats dropped and facts merged; the batch itself if all of it is new
+    fresh: Mask  # the transactions to score and learn; the others keep their earlier scores
+    counts: Counts
+    plan: Plan
+
+
+def basis_of(snapshot: Snapshot) -> tuple[int, int]:
+    chains = snapshot.head.chains.values()
+    return snapshot.head.next_frame, sum(chain.transactions + chain.blocks for chain in chains)
+
+
+def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
+    arrivals = Arrivals.of(batch)
+    with snapshot.shard.hot.read() as entries:
+        heights = plan_heights(entries, arrivals.batch.records)
+    arrivals = arrivals.cut(heights.stop)
+    if heights.stale:
+        return _refuse_stale(snapshot, orphans, arrivals, heights.stale)
+    orphaned = _orphaned_by(snapshot, heights.reorg) if heights.reorg else None
+    leaving = np.empty(0, np.int64)
+    if orphaned is not None and orphaned.num_rows:
+        orphans, leaving = orphans.plus(orphaned), numbers(orphaned["seq"])
+    matches = match(snapshot, orphans, arrivals, leaving)
+
+    keep, same = matches.keep, matches.same[matches.keep]
+    rows = _merge_headers(snapshot, arrivals.batch, heights).filter_transactions(keep)
+    if (same >= 0).any():
+        rows = merge_facts(snapshot, rows, same)
+    note_keys = _new_note_keys(snapshot, rows.records)
+    shown = note_keys != 0
+    shown[list(heights.headers)] = True
+    useful = shown | (np.diff(rows.tx_offsets) > 0)
+    useful[list(heights.speakers)] = True
+    useful[:1] |= bool(leaving.size)
+    if not useful.all():
+        rows = Batch(rows.records.filter(useful), rows.transactions, rows.logs)
+
+    again = int((matches.earlier[keep] >= 0).sum())
+    counts = Counts(
+        new=len(same) - again,
+        repeated=len(keep) - len(same),
+        superseded=again,
+        orphaned=len(leaving),
+        blocks=len(heights.headers) - len(heights.enriched),
+        rejected=int((numbers(arrivals.batch.records["kind"]) == RecordKind.REJECT).sum()),
+    )
+    chains = numbers(rows.transactions["chain_id"])
+    plan = Plan(
+        basis=basis_of(snapshot),
+        heights=heights,
+        keys=arrivals.keys[keep],
+        returning=((matches.earlier >= 0) | (matches.orphan >= 0))[keep],
+        inherited=inherited_scores(snapshot, orphans, matches),
+        superseded=pa.table({"chain_id": chains[same >= 0], "seq": same[same >= 0]}),
+        twins=np.column_stack([np.cumsum(keep)[matches.twins[:, 0]] - 1, matches.twins[:, 1]]),
+        orphaned=orphaned if leaving.size else None,
+        orphans=orphans,
+        origins=np.flatnonzero(useful),
+        shown=shown[useful],
+        note_keys=note_keys[useful],
+        sizes=np.diff(arrivals.batch.tx_offsets)[useful],
+    )
+    return Admission(heights.stop, rows, matches.fresh[keep], counts, plan)
+
+
+def _orphaned_by(snapshot: Snapshot, reorg: Reorg) -> pa.Table:
+    columns = [*ORPHAN_COLUMNS, *snapshot.signals, "block_number", "block_hash"]
+    selection = Selection(chain_id=reorg.chain_id, blocks=reorg.blocks)
+    rows = snapshot.collect("transactions", columns, selection)
+    if reorg.block_hash:
+        # A loose transaction that names no block is not known to be in the replaced one.
+        rows = rows.filter(rows["block_hash"].is_valid())
+    return rows.drop_columns("block_hash")
+
+
+def _merge_headers(snapshot: Snapshot, batch: Batch, heights: HeightPlan) -> Batch:
+    if not heights.enriched:
+        return batch
+    wanted = Selection(seqs=np.array(sorted(heights.enriched.values())))
+    names = [name for name in HEADER_FACTS if name != "timestamp"]
+    stored = {row["seq"]: row for row in snapshot.collect("blocks", names, wanted).to_pylist()}
+    records = batch.records.to_pylist()
+    for position, seq in heights.enriched.items():
+        record, height = records[position], heights.changes[heights.headers[position]]
+        record.update({name: stored[seq][name] for name in names if record[name] is None})
+        record["timestamp"] = height.timestamp if height else None
+    return replace(batch, records=pa.Table.from_pylist(records, batch.records.schema))
+
+
+def _new_note_keys(snapshot: Snapshot, records: pa.Table) -> Keys:
+    """Key the rejects and signals that the shard does not hold yet; give the rest 0."""
+    kinds = numbers(records["kind"])
+    keys = np.zeros(len(kinds), np.uint64)
+    notes = np.flatnonzero((kinds == RecordKind.REJECT) | (kinds == RecordKind.SIGNALS))
+    if not notes.size:
+        return keys
+    names = ("chain_id", "timestamp", "signals", "source", "line", "cause", "excerpt")
+    fields = zip(*(records[name].take(notes).to_pylist() for name in names), strict=True)
+    # Timed signals are the same wherever they come from; anything else is known by its place.
+    timed = (each[:3] if each[1] is not None and each[2] else each for each in fields)
+    distinct, first = np.unique(np.array([note_key(*each) for each in timed], np.uint64), True)
+    keys[notes[first]] = distinct
+    keys[notes[first[snapshot.lookup(distinct)[0]]]] = 0
+    return keys
+
+
+def _refuse_stale(
+    snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, canonical: str
+) -> Admission:
+    """Keep loose transactions of a rival block from replacing a whole block."""
+    batch = arrivals.batch
+    known = orphans.find(batch.transactions, arrivals.keys) >= 0
+    known[snapshot.locate(batch.transactions["hash"], [], arrivals.keys)[0]] = True
+    records = batch.records.to_pylist()
+    owners = np.repeat(np.arange(len(records)), np.diff(batch.tx_offsets))
+    rejects = [
+        Batch.reject(
+            source=records[owner]["source"] or "",
+            line=records[owner]["line"],
+            cause=f"a loose transaction of block {records[owner]['block_hash']} cannot replace "
+            f"the whole block {canonical} at height {records[owner]['block_number']}",
+            excerpt=batch.transactions["hash"][row].as_py(),
+        )
+        for row, owner in enumerate(owners.tolist())
+        if not known[row]
+    ]
+    refusal = admit(snapshot, orphans, Batch.concat(rejects))
+    counts = refusal.counts + Counts(repeated=int(known.sum()))
+    return replace(refusal, consumed=len(records), counts=counts)

@@ -1,0 +1,179 @@
+"""Turning an admission into stored rows, and into changes of the manifest."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from storage.files.alerts import AlertBook
+from storage.files.heights import get_height, highest_block, put_height
+from storage.files.keys import NO_ROW, Pairs, pairs_of
+from storage.files.manifest import Blob, Chain, Head, Segment
+from storage.files.policy import newest_time
+from storage.read.duplicates import claims_of, make_claims, update_claims
+from storage.read.shard import Snapshot
+from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices, RecordKind
+from storage.types.ranges import Ranges
+from storage.types.schema import (
+    FINGERPRINTS,
+    SCORES,
+    TRANSACTION_FACTS,
+    conform,
+    facts_of,
+    numbers,
+    schema_of,
+    signal_columns,
+)
+from storage.types.values import Alert
+from storage.write.admission import Admission, Plan
+from storage.write.manifest_writer import Edit
+
+_PLACE = ("chain_id", "hash", "block_number", "block_hash", "block_time")
+
+
+def checked_columns(table: pa.Table | None, schema: pa.Schema, rows: int) -> pa.Table:
+    """Refuse a caller's table that has the wrong length or lacks a column."""
+    if not rows and (table is None or not table.num_rows):
+        return schema.empty_table()
+    if table is None or table.num_rows != rows or not {*schema.names} <= {*table.schema.names}:
+        got = "nothing" if table is None else f"{table.num_rows} rows of {table.schema.names}"
+        raise ValueError(f"need {rows} rows of {schema.names}, got {got}")
+    return conform(table, schema)
+
+
+def _all_scores(admission: Admission, scores: pa.Table | None) -> pa.Table:
+    signals = signal_columns(scores.schema.names) if scores is not None else ()
+    schema = schema_of("transactions", [*SCORES.names, *signals])
+    scores = checked_columns(scores, schema, int(admission.fresh.sum()))
+    if scores["score"].null_count or np.isnan(numbers(scores["score"])).any():
+        raise ValueError("a score must be a number, not null or NaN")
+    if admission.plan.inherited is None:
+        return scores
+    both = pa.concat_tables([scores, admission.plan.inherited], promote_options="default")
+    return both.take(np.argsort(np.argsort(~admission.fresh, kind="stable")))
+
+
+def _selectors(transactions: pa.Table) -> pa.ChunkedArray:
+    start = pc.binary_slice(transactions["input"].cast(pa.binary()), 0, 10)
+    is_call = pc.and_(pc.equal(pc.binary_length(start), 10), transactions["to_address"].is_valid())
+    return pc.if_else(is_call, start, None).cast(pa.string())
+
+
+def stored_rows(
+    head: Head, admission: Admission, fingerprints: pa.Table | None, scores: pa.Table | None
+) -> tuple[Batch, Pairs]:
+    """Number the rows and join all their columns; also give their keys."""
+    rows, plan = admission.rows, admission.plan
+    transactions = conform(rows.transactions, TRANSACTION_SCHEMA)
+    seqs = head.next_seq + np.arange(transactions.num_rows)
+    columns = {"seq": seqs, "fresh": admission.fresh, "selector": _selectors(transactions)}
+    columns["facts"] = facts_of(transactions, TRANSACTION_FACTS)
+    fingerprints = checked_columns(fingerprints, FINGERPRINTS, len(seqs))
+    for table in (transactions, fingerprints, _all_scores(admission, scores)):
+        columns.update(zip(table.schema.names, table.columns, strict=True))
+
+    records = conform(rows.records, RECORD_SCHEMA)
+    record_seqs = head.next_record + np.cumsum(plan.shown) - 1
+    records = records.append_column("seq", pa.array(record_seqs, mask=~plan.shown))
+    records = records.append_column("key", pa.array(plan.note_keys))
+    records = records.append_column("transaction_count", pa.array(plan.sizes, pa.int32()))
+    notes = plan.note_keys[plan.note_keys != 0]
+    keys = [pairs_of(plan.keys, seqs), pairs_of(notes, np.full(len(notes), NO_ROW))]
+    return Batch(records, pa.table(columns), rows.logs), np.concatenate(keys)
+
+
+def open_segment(head: Head, number: int) -> Segment:
+    """Give the segment that takes the next frame, starting one under `number` if need be."""
+    if not head.segments or head.segments[-1].sealed_at is not None:
+        segment = Segment(
+            number=number,
+            first_frame=head.next_frame,
+            first_seq=head.next_seq,
+            opened_at=time.time(),
+        )
+        head.segments.append(segment)
+    return head.segments[-1]
+
+
+def apply_removals(edit: Edit, plan: Plan, snapshot: Snapshot, book: AlertBook) -> None:
+    """Bury what the admission orphans or supersedes."""
+    if plan.superseded.num_rows:
+        edit.bury_rows(plan.superseded)
+    if plan.orphaned is not None:
+        edit.bury_rows(plan.orphaned)
+        book.withdraw(plan.orphaned)
+        before = claims_of(snapshot.catalog)
+        freed = np.setdiff1d(before[before[:, 2] == edit.shard, 3], claims_of(edit.catalog)[:, 3])
+        book.follow(snapshot.fetch(np.setdiff1d(freed, numbers(plan.orphaned["seq"])), _PLACE))
+    if plan.heights.reorg or plan.heights.enriched:
+        dead: dict[int, list[int]] = {}
+        for place, height in plan.heights.changes.items():
+            held = get_height(edit.entries, place)
+            if held and held.seq is not None and (height is None or height.seq != held.seq):
+                dead.setdefault(place[0], []).append(held.seq)
+        for chain_id, seqs in dead.items():
+            edit.bury(chain_id, Ranges.of(np.array(seqs)), ("blocks",))
+
+
+def apply_heights(edit: Edit, plan: Plan, rows: Batch) -> None:
+    changes = dict(plan.heights.changes)
+    seqs = dict(zip(plan.origins.tolist(), numbers(rows.records["seq"]).tolist(), strict=True))
+    for record, place in plan.heights.headers.items():
+        if height := changes[place]:
+            changes[place] = msgspec.structs.replace(height, seq=seqs[record])
+    for place, height in changes.items():
+        put_height(edit.entries, place, height)
+    reorg = plan.heights.reorg
+    if reorg and changes and (top := highest_block(edit.entries, reorg.chain_id)):
+        edit.head.chains.setdefault(reorg.chain_id, Chain()).timestamp = top[1].timestamp
+
+
+def apply_returns(
+    edit: Edit, plan: Plan, rows: Batch, book: AlertBook, claims: Indices, stamp: int
+) -> None:
+    """Let transactions that were stored before hide their twins and take their alerts along."""
+    own = make_claims(edit.head.next_seq + plan.twins[:, 0], stamp, edit.shard, plan.twins[:, 1])
+    if len(own) or len(claims):
+        update_claims(edit.catalog, edit.shard, np.concatenate([own, claims]), Ranges())
+    if plan.returning.any():
+        book.follow(rows.transactions.select(_PLACE).filter(plan.returning))
+
+
+def apply_frame(head: Head, segment_number: int, rows: Batch, size: int) -> None:
+    """Move the log's end, and the counts with it."""
+    segment = open_segment(head, segment_number)
+    kinds, chains = numbers(rows.records["kind"]), numbers(rows.records["chain_id"])
+    shown, times = numbers(rows.records["seq"]) >= 0, numbers(rows.records["timestamp"])
+    mined = (kinds == RecordKind.BLOCK) | (kinds == RecordKind.LOOSE)
+    for chain_id in sorted(set(chains[mined].tolist())):
+        own, chain = mined & (chains == chain_id), head.chains.setdefault(chain_id, Chain())
+        chain.transactions += int(np.diff(rows.tx_offsets)[own].sum())
+        chain.blocks += int((own & shown).sum())
+        if known := times[own & (times >= 0)].tolist():
+            chain.timestamp = newest_time([chain.timestamp, *known])
+            known += segment.times.get(chain_id, ())
+            segment.times[chain_id] = (min(known), max(known))
+    head.rejects += int((shown & (kinds == RecordKind.REJECT)).sum())
+    head.next_record += int(shown.sum())
+    head.next_seq += rows.transactions.num_rows
+    head.next_frame += 1
+    segment.rows += rows.transactions.num_rows
+    segment.frames += 1
+    segment.end += size
+
+
+def apply_state(
+    edit: Edit,
+    book: AlertBook,
+    alerts: Iterable[Alert],
+    offsets: Mapping[str, int] | None,
+    checkpoint: Blob | None,
+) -> None:
+    for alert in alerts:
+        book.raise_alert(alert)
+    edit.head.offsets.update({name: int(offset) for name, offset in (offsets or {}).items()})
+    if checkpoint:
+        edit.head.checkpoint, edit.head.checkpoint_frame = checkpoint, edit.head.next_frame

@@ -1,0 +1,178 @@
+"""The right to change a shard: its lock, its commit point, and the removal of unlisted files."""
+
+import fcntl
+import itertools
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+
+from storage.files.disk import UNFINISHED, Disk, writing
+from storage.files.hot import Entries
+from storage.files.manifest import Catalog, load_catalog, load_head, save
+from storage.files.warm import check_frames
+from storage.read.duplicates import NO_CLAIMS, update_claims
+from storage.read.shard import Shard, Snapshot
+from storage.sql.stock import publish_views
+from storage.types.errors import DiskError, ShardBusyError, StorageError
+from storage.types.ranges import Ranges
+from storage.types.schema import ROW_TABLES, numbers
+
+_LOCK_POLL_SECONDS = 0.05
+
+
+class Edit:
+    """A change to the manifest in the making. Using `catalog` marks it for saving."""
+
+    def __init__(self, shard: int, entries: Entries) -> None:
+        self.shard = shard
+        self.entries = entries
+        self.head = load_head(entries)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return load_catalog(self.entries)
+
+    @property
+    def touches_catalog(self) -> bool:
+        return "catalog" in vars(self)
+
+    def bury_rows(self, rows: pa.Table) -> None:
+        """Mark transactions dead with their logs, given their `chain_id` and `seq`."""
+        chains, seqs = numbers(rows["chain_id"]), numbers(rows["seq"])
+        for chain_id in set(chains.tolist()):
+            self.bury(chain_id, Ranges.of(seqs[chains == chain_id]), ROW_TABLES)
+
+    def bury(self, chain_id: int, dead: Ranges, tables: tuple[str, ...]) -> None:
+        if not dead:
+            return
+        for part in self.catalog.parts:
+            if part.chain_id == chain_id and part.table in tables:
+                part.dead |= dead & part.span
+        if tables == ROW_TABLES:
+            self.head.chains[chain_id].transactions -= len(dead)
+            update_claims(self.catalog, self.shard, NO_CLAIMS, dead)
+            for segment in self.head.segments:
+                segment.dead |= dead & Ranges.span(
+                    segment.first_seq, segment.first_seq + segment.rows
+                )
+        else:
+            self.head.chains[chain_id].blocks -= len(dead)
+            for segment in self.head.segments:
+                segment.dead_records |= dead
+
+
+class Ledger:
+    """Holds a shard's file lock from creation until `close`."""
+
+    def __init__(
+        self,
+        everyone: Sequence[Shard],
+        number: int,
+        disk: Disk,
+        wait: float | None,
+        on_wait: Callable[[str], None] | None,
+    ) -> None:
+        self.everyone = everyone
+        self.shard = shard = everyone[number]
+        self.disk = disk
+        self.mutex = threading.RLock()
+        self._lock: int | None = _take_lock(shard.path / "writer.lock", wait, on_wait)
+        self._numbers = itertools.count()
+
+    @property
+    def closed(self) -> bool:
+        return self._lock is None
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise StorageError(f"The writer of {self.shard.path} is closed; open a new one.")
+
+    def new_number(self) -> int:
+        return next(self._numbers)
+
+    @contextmanager
+    def edit(self) -> Iterator[Edit]:
+        """Change the manifest and the other hot entries together, or not at all."""
+        with self.mutex:
+            self.require_open()
+            with self.shard.hot.write() as entries:
+                edit = Edit(self.shard.number, entries)
+                yield edit
+                edit.head.next_file = self.new_number()
+                save(entries, edit.head, edit.catalog if edit.touches_catalog else None)
+
+    def publish(self) -> None:
+        publish_views(self.everyone, self.disk, self.shard.number)
+
+    def recover(self) -> None:
+        """Check the warm log, cut it back to its committed end, and clear up after a crash."""
+        self.shard.hot.clear_dead_readers()
+        self.shard.release()
+        snapshot = self.shard.snapshot()
+        self._numbers = itertools.count(snapshot.head.next_file)
+        for segment in snapshot.head.segments:
+            check_frames(snapshot.frames(segment))
+            path = self.shard.segment_path(segment.number)
+            with writing(path):
+                if path.stat().st_size > segment.end:
+                    self.disk.write(path, segment.end, [])
+        # A full disk must not stop the sweep that makes room, nor a prune after it.
+        with suppress(DiskError):
+            self.publish()
+        self._sweep(snapshot)
+
+    def _sweep(self, snapshot: Snapshot) -> None:
+        """Delete this shard's files that the manifest does not list."""
+        shard = self.shard
+        if not snapshot.whole:
+            return  # an unlisted file may be all that is left of a missing one's rows
+        listed = {file.path for file in snapshot.checked_files()}
+        listed |= {file.path for file in snapshot.warm.values()}
+        own = [path for name in ("warm", "keys", "state") for path in shard.path.glob(f"{name}/*")]
+        own += shard.cold.rglob(f"{shard.number:03}-{'[0-9]' * 8}*.parquet*")
+        for path in own:
+            ours = path.suffix in (".log", ".keys", ".state", ".parquet", UNFINISHED)
+            if ours and path not in listed:
+                self.disk.remove(path)
+
+    def close(self) -> None:
+        with self.mutex:
+            if self._lock is not None:
+                # Closing alone would leave it locked while a forked child shares the descriptor.
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
+                os.close(self._lock)
+                self._lock = None
+                self.shard.release()
+
+
+def _take_lock(path: Path, wait: float | None, on_wait: Callable[[str], None] | None) -> int:
+    with writing(path):
+        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    started = time.monotonic()
+    try:
+        for attempt in itertools.count():
+            with writing(path), suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            holder = os.pread(lock, 200, 0).decode(errors="replace").strip() or "another process"
+            busy = f"The shard {path.parent} is being written by {holder}"
+            if wait is not None and time.monotonic() - started >= wait:
+                raise ShardBusyError(f"{busy}. Stop it or let it finish; a shard has one writer.")
+            if on_wait and not attempt:
+                until = "for it to finish" if wait is None else f"up to {wait:g} s"
+                on_wait(f"{busy}; waiting {until}.")
+            time.sleep(_LOCK_POLL_SECONDS)
+    except BaseException:
+        os.close(lock)
+        raise
+    with suppress(OSError):  # the name is a courtesy, which a full disk may refuse
+        os.ftruncate(lock, 0)
+        os.pwrite(lock, f"process {os.getpid()} on {socket.gethostname()}\n".encode(), 0)
+    return lock

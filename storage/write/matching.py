@@ -1,0 +1,149 @@
+"""Comparing arriving transactions with each other and with the stored ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from storage.files.keys import Keys, hash_keys
+from storage.read.shard import Snapshot
+from storage.types.batch import (
+    LOG_SCHEMA,
+    TRANSACTION_SCHEMA,
+    Batch,
+    Indices,
+    RecordKind,
+    children_of,
+)
+from storage.types.ranges import Mask
+from storage.types.schema import (
+    KNOWS_OUTCOME,
+    SCORES,
+    TRANSACTION_FACTS,
+    facts_of,
+    numbers,
+    signal_columns,
+)
+from storage.write.orphans import Orphans
+
+Facts = NDArray[np.uint16]
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """A batch, with what matching needs to know of each transaction."""
+
+    batch: Batch
+    keys: Keys
+    facts: Facts
+    loose: Mask
+    first: Mask  # False for one that merely repeats an earlier one of the batch
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Arrivals":
+        """Take records up to the first that would supersede a transaction of the same batch."""
+        rows = batch.transactions
+        keys, facts = hash_keys(rows["hash"]), facts_of(rows, TRANSACTION_FACTS)
+        record = np.repeat(np.arange(batch.records.num_rows), np.diff(batch.tx_offsets))
+        loose = (numbers(batch.records["kind"]) == RecordKind.LOOSE)[record]
+        whole = cls(batch, keys, facts, loose, np.ones(len(keys), np.bool_))
+        ordered = np.sort(keys)
+        if not (ordered[1:] == ordered[:-1]).any():
+            return whole
+        earlier = _first_occurrences(rows)
+        whole.first[:] = earlier == np.arange(len(keys))
+        heights, logs = numbers(rows["block_number"]), numbers(rows["log_count"])
+        adds = (
+            (facts & ~facts[earlier] != 0) | (heights != heights[earlier]) | (logs > logs[earlier])
+        )
+        differs = (adds | (loose[earlier] & ~loose)) & (record != record[earlier])
+        return whole.cut(int(record[differs.argmax()])) if differs.any() else whole
+
+    def cut(self, records: int) -> "Arrivals":
+        batch = self.batch.slice(0, records)
+        rows = slice(batch.transactions.num_rows)
+        return Arrivals(
+            batch, self.keys[rows], self.facts[rows], self.loose[rows], self.first[rows]
+        )
+
+
+def _first_occurrences(rows: pa.Table) -> Indices:
+    hashes = rows["hash"].combine_chunks().dictionary_encode().indices.to_numpy()
+    chains = np.unique(numbers(rows["chain_id"]), return_inverse=True)[1]
+    _, first, group = np.unique(chains * len(hashes) + hashes, True, True)
+    return first[group]
+
+
+@dataclass(frozen=True)
+class Matches:
+    """For each arriving transaction, what the shard has of it. -1 stands for nothing."""
+
+    keep: Mask
+    fresh: Mask
+    same: Indices  # the seq of its row at the same height
+    earlier: Indices  # the seq whose scores it inherits
+    orphan: Indices  # or else its place among the orphans
+    twins: Indices  # pairs: a kept transaction, and the seq of its row at another height
+
+
+def match(snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, leaving: Indices) -> Matches:
+    """Decide the fate of each transaction, as if the rows `leaving` were gone already."""
+    rows, facts = arrivals.batch.transactions, arrivals.facts
+    wanted = ["chain_id", "block_number", "facts", "log_count"]
+    asked, stored = snapshot.locate(rows["hash"], wanted, arrivals.keys)
+    seqs = numbers(stored["seq"])
+    valid = numbers(stored["chain_id"]) == numbers(rows["chain_id"])[asked]
+    valid &= ~np.isin(seqs, leaving)
+    level = numbers(stored["block_number"]) == numbers(rows["block_number"])[asked]
+
+    # The row at the same height counts if there is one, else the latest: later writes win.
+    order = np.flatnonzero(valid)[np.lexsort((seqs[valid], level[valid]))]
+    same, earlier, held_logs = np.full((3, rows.num_rows), -1)
+    held = np.zeros(rows.num_rows, np.uint16)
+    earlier[asked[order]], held[asked[order]] = seqs[order], numbers(stored["facts"])[order]
+    held_logs[asked[order]] = numbers(stored["log_count"])[order]
+    same[asked[valid & level]] = seqs[valid & level]
+    orphan = np.where(earlier < 0, orphans.find(rows, arrivals.keys), -1)
+    held_logs[orphan >= 0] = numbers(orphans.rows["log_count"])[orphan[orphan >= 0]]
+
+    # In another block a transaction may well have more logs; that is no news about this one.
+    logs = numbers(rows["log_count"])
+    brings_logs = (logs > held_logs) & ((same >= 0) | (held_logs < 0))
+    poorer = arrivals.loose & (held & ~facts & KNOWS_OUTCOME != 0)
+    keep = arrivals.first & np.where(same >= 0, (facts & ~held != 0) | brings_logs, ~poorer)
+    fresh = keep & (((earlier < 0) & (orphan < 0)) | brings_logs)
+    twins = np.column_stack([asked, seqs])[valid & ~level & keep[asked]]
+    return Matches(keep, fresh, same, earlier, orphan, twins)
+
+
+def inherited_scores(snapshot: Snapshot, orphans: Orphans, matches: Matches) -> pa.Table | None:
+    """Give the earlier score columns of the kept transactions that are not fresh, in order."""
+    heirs = matches.keep & ~matches.fresh
+    if not heirs.any():
+        return None
+    earlier, orphan = matches.earlier[heirs], matches.orphan[heirs]
+    stored = snapshot.fetch(earlier[earlier >= 0], [*SCORES.names, *snapshot.signals])
+    places = np.where(
+        earlier >= 0, numbers(stored["seq"]).searchsorted(earlier), stored.num_rows + orphan
+    )
+    both = pa.concat_tables([stored, orphans.rows], promote_options="default")
+    return both.select([*SCORES.names, *signal_columns(both.schema.names)]).take(places)
+
+
+def merge_facts(snapshot: Snapshot, rows: Batch, same: Indices) -> Batch:
+    """Fill in what each row does not know from the stored row that it supersedes."""
+    old = snapshot.fetch_rows(same[same >= 0])
+    place = numbers(old.transactions["seq"]).searchsorted(same)
+    theirs = old.transactions.select(TRANSACTION_SCHEMA.names).take(pa.array(place, mask=same < 0))
+    merged = rows.transactions
+    takes_old = numbers(theirs["log_count"]) > numbers(merged["log_count"])
+    for name in TRANSACTION_FACTS:
+        combine = pc.max_element_wise if name == "log_count" else pc.coalesce
+        position = merged.schema.get_field_index(name)
+        merged = merged.set_column(position, name, combine(merged[name], theirs[name]))
+    owners = np.where(takes_old, len(same) + place, np.arange(len(same)))
+    offsets = np.concatenate([rows.log_offsets[:-1], rows.logs.num_rows + old.log_offsets])
+    logs = pa.concat_tables([rows.logs.select(LOG_SCHEMA.names), old.logs])
+    return Batch(rows.records, merged, logs.take(children_of(offsets, owners)))

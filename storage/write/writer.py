@@ -1,0 +1,270 @@
+"""The one writer of a shard."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Self
+
+import pyarrow as pa
+
+from storage.files import policy
+from storage.files.alerts import AlertBook, read_outbox
+from storage.files.checked import write_checked
+from storage.files.checkpoints import encode_checkpoint
+from storage.files.disk import Chunk, writing
+from storage.files.faults import crash_point
+from storage.files.keys import Pairs
+from storage.files.manifest import Blob, Head
+from storage.files.warm import Sections, encode_bulk, encode_frame
+from storage.types.batch import RECORD_SCHEMA, Batch
+from storage.types.schema import numbers
+from storage.types.values import Alert, Committed
+from storage.write import commit
+from storage.write.admission import Admission, admit, basis_of
+from storage.write.compactor import Keeper
+from storage.write.manifest_writer import Edit, Ledger
+from storage.write.orphans import Orphans
+from storage.write.peer_shards import SiblingSearch, finish_last_search
+from storage.write.replacing import Fingerprinter
+
+if TYPE_CHECKING:
+    from storage.store import Store
+
+_SMALLEST_WINDOW = 64
+# From this size, calldata and logs are compressed on a thread while the caller scores the rows.
+_PACK_AHEAD_ROWS = 1024
+
+
+class ShardWriter:
+    """Get one from `Store.writer`. `maintain` and the outbox may be used from other threads."""
+
+    def __init__(
+        self,
+        store: "Store",
+        shard: int,
+        *,
+        wait: float | None,
+        on_wait: Callable[[str], None] | None,
+        warm_seconds: float,
+    ) -> None:
+        self.shard = shard
+        self._store = store
+        self._warm_seconds = warm_seconds
+        self._window: int | None = None
+        self._orphans: tuple[Blob | None, Orphans] | None = None
+        self._packer = ThreadPoolExecutor(1, "golem-pack")
+        self._packing: tuple[Batch, Future[Sections]] | None = None
+        self._ledger = Ledger(store.open_shards(), shard, store.disk, wait, on_wait)
+        self._files = self._ledger.shard
+        others = self._ledger.everyone if store.spread > 1 else ()
+        self._siblings = [other.hot for other in others if other.number != shard]
+        self._keeper = Keeper(store, self._ledger, warm_seconds)
+        try:
+            self._ledger.recover()
+            finish_last_search(store, self._ledger)
+        except BaseException:
+            self._ledger.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Wait for the step of upkeep in progress, then release the shard."""
+        self._packer.shutdown()
+        self._keeper.close()
+
+    @property
+    def next_seq(self) -> int:
+        return self._files.head().next_seq
+
+    @property
+    def encoder_version(self) -> int:
+        """The version that made this shard's fingerprints."""
+        return self._files.head().encoder_version
+
+    def offsets(self) -> dict[str, int]:
+        return self._files.head().offsets
+
+    def checkpoint(self) -> dict[str, bytes]:
+        return self._files.snapshot().checkpoint()
+
+    @property
+    def wants_checkpoint(self) -> bool:
+        """Whether a sealed segment cannot move to the cold tier without one."""
+        head = self._files.head()
+        return any(each.sealed_at and not policy.is_covered(head, each) for each in head.segments)
+
+    def since_checkpoint(self) -> Iterator[Batch]:
+        """Yield what was learned after the checkpoint, a commit at a time, dead rows included."""
+        snapshot = self._files.snapshot()
+        for segment in snapshot.head.segments:
+            for frame in snapshot.frames(segment):
+                if frame.header.number >= snapshot.head.checkpoint_frame:
+                    stored = frame.batch()
+                    rows = stored.transactions.drop_columns(["fresh", "facts"])
+                    batch = Batch(stored.records.select(RECORD_SCHEMA.names), rows, stored.logs)
+                    yield batch.filter_transactions(numbers(stored.transactions["fresh"]))
+
+    def admit(self, batch: Batch) -> Admission:
+        """Work out what the first records of a batch add. Nothing changes until `commit`."""
+        self._ledger.require_open()
+        snapshot = self._files.snapshot()
+        if self._orphans is None or self._orphans[0] != snapshot.head.orphans:
+            self._orphans = snapshot.head.orphans, Orphans.load(snapshot)
+        # Input that conflicts every few records would otherwise be examined whole each time.
+        offered = batch.slice(0, self._window) if self._window else batch
+        admission = admit(snapshot, self._orphans[1], offered)
+        if admission.consumed < offered.records.num_rows:
+            self._window = _SMALLEST_WINDOW + 4 * admission.consumed
+        elif self._window:
+            self._window = 8 * self._window if offered is not batch else None
+        if admission.rows.transactions.num_rows >= _PACK_AHEAD_ROWS:
+            self._packing = admission.rows, self._packer.submit(encode_bulk, admission.rows)
+        return admission
+
+    def commit(
+        self,
+        admission: Admission,
+        fingerprints: pa.Table | None,
+        scores: pa.Table | None,
+        *,
+        alerts: Iterable[Alert] = (),
+        offsets: Mapping[str, int] | None = None,
+        checkpoint: Mapping[str, bytes] | None = None,
+    ) -> Committed:
+        """Store an admission, with fingerprints for all its rows and scores for the fresh ones.
+
+        1. Append the rows to the warm log and sync it.
+        2. Write and sync the checkpoint, if there is one.
+        3. The commit point: one LMDB transaction moves the log's end, the canonical blocks,
+           the dead rows, the alerts, the checkpoint and the offsets.
+        4. Rewrite `views.sql` if cold rows died, and delete the replaced checkpoint.
+        """
+        if not admission.rows.records.num_rows:
+            return self.commit_state(offsets=offsets, checkpoint=checkpoint, alerts=alerts)
+        with self._ledger.mutex:
+            self._ledger.require_open()
+            snapshot, plan, stamp = self._files.snapshot(), admission.plan, time.time_ns()
+            if plan.basis != basis_of(snapshot):
+                raise ValueError("the shard changed after this admission; admit the batch again")
+            rows, keys = commit.stored_rows(snapshot.head, admission, fingerprints, scores)
+            siblings = SiblingSearch(self._store, self._ledger, rows.transactions, plan.keys, stamp)
+            claims = siblings.claims()
+            segment, size = self._append(rows, keys, stamp, self._bulk(admission.rows))
+            saved = self._save_checkpoint(checkpoint)
+            orphans = None if plan.orphaned is None else self._save(plan.orphans.encode())
+            with self._ledger.edit() as edit:
+                book = AlertBook(edit.entries, edit.head, self._siblings)
+                commit.apply_removals(edit, plan, snapshot, book)
+                commit.apply_heights(edit, plan, rows)
+                commit.apply_returns(edit, plan, rows, book, claims, stamp)
+                commit.apply_frame(edit.head, segment, rows, size)
+                commit.apply_state(edit, book, alerts, offsets, saved)
+                edit.head.orphans = orphans or edit.head.orphans
+                policy.seal_if_full(edit.head, self._warm_seconds, time.time())
+            self._after_commit(snapshot.head, edit)
+            siblings.claim_latecomers()
+            return Committed(snapshot.head.next_seq, tuple(book.queued))
+
+    def commit_state(
+        self,
+        *,
+        offsets: Mapping[str, int] | None = None,
+        checkpoint: Mapping[str, bytes] | None = None,
+        alerts: Iterable[Alert] = (),
+    ) -> Committed:
+        """Commit without rows. Offsets are merged; a checkpoint replaces the last one whole."""
+        with self._ledger.mutex:
+            self._ledger.require_open()
+            before, alerts = self._files.head(), list(alerts)
+            moves = not (offsets or {}).items() <= before.offsets.items()
+            if not (moves or alerts or checkpoint is not None):
+                return Committed(before.next_seq)
+            saved = self._save_checkpoint(checkpoint)
+            with self._ledger.edit() as edit:
+                book = AlertBook(edit.entries, edit.head, self._siblings)
+                commit.apply_state(edit, book, alerts, offsets, saved)
+            self._after_commit(before, edit)
+            return Committed(before.next_seq, tuple(book.queued))
+
+    def _bulk(self, rows: Batch) -> Sections:
+        packing, self._packing = self._packing, None
+        return packing[1].result() if packing and packing[0] is rows else encode_bulk(rows)
+
+    def _append(self, rows: Batch, keys: Pairs, stamp: int, bulk: Sections) -> tuple[int, int]:
+        """Write a frame past the committed end; give its segment's number and its size."""
+        head, disk = self._files.head(), self._store.disk
+        segment = commit.open_segment(head, self._ledger.new_number())
+        frame = encode_frame(head.next_frame, stamp, rows, keys, bulk)
+        path = self._files.segment_path(segment.number)
+        disk.make_folder(path.parent)
+        with writing(path):
+            disk.write(path, segment.end, frame)
+            crash_point("commit.log_written")
+            disk.sync(path)
+            if not segment.end:
+                disk.sync(path.parent)
+        crash_point("commit.log_synced")
+        return segment.number, sum(map(len, frame))
+
+    def _save(self, data: Chunk) -> Blob:
+        number = self._ledger.new_number()
+        return Blob(number, write_checked(self._store.disk, self._files.blob_path(number), [data]))
+
+    def _save_checkpoint(self, checkpoint: Mapping[str, bytes] | None) -> Blob | None:
+        if checkpoint is None:
+            return None
+        saved = self._save(encode_checkpoint(checkpoint))
+        crash_point("commit.checkpoint_written")
+        return saved
+
+    def _after_commit(self, before: Head, edit: Edit) -> None:
+        crash_point("commit.committed")
+        if edit.touches_catalog:
+            self._ledger.publish()
+        for blob in {before.checkpoint, before.orphans} - {edit.head.checkpoint, edit.head.orphans}:
+            if blob:
+                self._store.disk.remove(self._files.blob_path(blob.number))
+
+    def outbox(self, limit: int | None = None, *, after: int = 0) -> list[tuple[int, Alert]]:
+        """List the alerts and withdrawals not yet acknowledged, numbered, oldest first."""
+        with self._files.hot.read() as entries:
+            return read_outbox(entries, limit, after)
+
+    def acknowledge(self, number: int) -> None:
+        """Drop the outbox's entries up to and including this one."""
+        with self._ledger.edit() as edit:
+            AlertBook(edit.entries, edit.head).acknowledge(number)
+
+    def maintain(self) -> bool:
+        """Move aged rows to the cold tier and merge small files. True if anything was due."""
+        worked = False
+        while self._keeper.step():
+            worked = True
+        return worked
+
+    def compact(self) -> None:
+        """Move all warm rows to the cold tier, merge small files and drop dead rows.
+
+        Like `prune` and `rewrite`, it needs a checkpoint that covers every commit.
+        """
+        self._keeper.compact()
+
+    def prune(self, keep_seconds: float) -> int:
+        """Remove transactions older than that before their chain's newest; give their number.
+
+        Labelled and alerted transactions stay, with their logs and their block's header.
+        """
+        return self._keeper.prune(keep_seconds)
+
+    def rewrite(self, fingerprint: Fingerprinter) -> None:
+        """Recompute every row's fingerprint columns, and record this process's encoder."""
+        self._keeper.rewrite(fingerprint)
+
+    def rebuild_keys(self) -> None:
+        """Replace the files that find rows by hash, damaged or not."""
+        self._keeper.rebuild_keys()

@@ -1,3 +1,0 @@
-from tests.pipeline.queue.conftest import stocked, story
-
-__all__ = ["stocked", "story"]
