@@ -13,7 +13,7 @@ from pipeline.sources.records.decode import is_blank
 from storage.types.batch import Batch
 
 if TYPE_CHECKING:
-    from pipeline.sources.exports.spellings import Habits
+    from pipeline.sources.exports.spellings import LocaleHints
     from pipeline.sources.formats import Event
 
 _RECORD_KEYS = frozenset(("block", "receipts", "transaction", "retract_above", "signals"))
@@ -34,7 +34,7 @@ class JsonReader:
     def __init__(self, source: str, chain_id: int | None, *, is_live: bool) -> None:
         self._source, self._chain_id = source, chain_id
         self._holds_records: bool | None = None
-        self._habits: Habits | None = None
+        self._hints: LocaleHints | None = None
         self._rounds = _Rounds() if is_live else None
 
     def feed(self, lines: Lines) -> Iterator["Event"]:
@@ -67,9 +67,9 @@ class JsonReader:
     ) -> Generator["Event", None, list[tuple[int, bytes]]]:
         """Yield the exports' rows, and return the lines that are Golem's own records."""
         from pipeline.sources.exports.json_rows import read_items
-        from pipeline.sources.exports.spellings import Habits
+        from pipeline.sources.exports.spellings import LocaleHints
 
-        self._habits = self._habits or Habits()
+        self._hints = self._hints or LocaleHints()
         values, records, problems = [], [], []
         for number, text in numbered:
             try:
@@ -83,10 +83,10 @@ class JsonReader:
                 values.append((number, value))
         cut = self._rounds.last_start([value for _, value in values]) if self._rounds else None
         if cut is not None and not problems:
-            yield from read_items(values[:cut], self._habits)
+            yield from read_items(values[:cut], self._hints)
             yield RoundEnd()
             values = values[cut:]
-        yield from read_items(values, self._habits)
+        yield from read_items(values, self._hints)
         yield from problems
         return records
 

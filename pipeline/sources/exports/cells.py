@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pipeline.evm.facts.text import buffers
 from pipeline.sources.exports.columns import ARROW_TYPES, TOPICS, Cell
 from pipeline.sources.exports.hexing import hex_of, is_binary
-from pipeline.sources.exports.spellings import LAST_SECOND, Habits, unix_seconds, whole_number
+from pipeline.sources.exports.spellings import LAST_SECOND, LocaleHints, unix_seconds, whole_number
 from pipeline.sources.records import kernels
 from storage.types.batch import offsets_of
 
@@ -27,11 +27,11 @@ _TRUTHS = {"true": 1, "t": 1, "yes": 1, "false": 0, "f": 0, "no": 0}
 class Cells:
     """Reads one column. A refused cell comes out null, with its cause in `faults`."""
 
-    def __init__(self, column: pa.Array, habits: Habits) -> None:
+    def __init__(self, column: pa.Array, hints: LocaleHints) -> None:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         self.column = column
-        self.habits = habits
+        self.hints = hints
         self.faults: dict[int, str] = {}
 
     def read(self, cell: Cell) -> pa.Array:
@@ -54,7 +54,7 @@ class Cells:
             lists = _split_topics(_as_text(lists))
         counts = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
         offsets = offsets_of(counts)
-        each = Cells(pc.list_flatten(lists), self.habits)
+        each = Cells(pc.list_flatten(lists), self.hints)
         flat = each.read(Cell.HASH)
         for place in np.flatnonzero(np.asarray(flat.is_null())).tolist():
             row = int(np.searchsorted(offsets, place, side="right")) - 1
@@ -105,17 +105,17 @@ class Cells:
             text = _tidied(text)
             verdicts = kernels.parse_quantities(*buffers(text), kernels.AMOUNT_LIMBS)[1]
             odd = verdicts == kernels.NOT_A_NUMBER
-            text = self._respelled(text, odd, self.habits.learn_numbers, parse)
+            text = self._respelled(text, odd, self.hints.learn_numbers, parse)
             limbs, verdicts = kernels.parse_quantities(*buffers(text), kernels.AMOUNT_LIMBS)
             self._refuse(verdicts != kernels.SOUND, "is wider than 256 bits")
         return limbs, (np.diff(buffers(text)[0]) > 0) & (verdicts == kernels.SOUND)
 
     def _number(self, text: str) -> int:
-        return whole_number(text, self.habits)
+        return whole_number(text, self.hints)
 
     def _index(self, text: str) -> int:
         # No tool makes a fraction of a height or a position.
-        return whole_number(text, Habits(thousands={",", "."} & set(text)))
+        return whole_number(text, LocaleHints(thousands={",", "."} & set(text)))
 
     def _flag(self, text: str) -> int:
         return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else self._number(text)
@@ -178,11 +178,11 @@ class Cells:
             self.column = column = pc.divide(column.cast(pa.int64()), per_second)
         text = _tidied(_as_text(column))
         odd = ~np.asarray(pc.match_substring_regex(text, "^[0-9]{0,11}$").fill_null(True))
-        text = self._respelled(text, odd, self.habits.learn_dates, self._seconds)
+        text = self._respelled(text, odd, self.hints.learn_dates, self._seconds)
         return _nulled(text, pc.equal(text, "")).cast(pa.int64())
 
     def _seconds(self, text: str) -> int:
-        seconds = unix_seconds(text, self.habits)
+        seconds = unix_seconds(text, self.hints)
         if not 0 <= seconds <= LAST_SECOND:
             raise ValueError("is not between the years 1970 and 9999")
         return seconds

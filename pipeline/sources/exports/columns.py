@@ -9,7 +9,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 
-class Kind(Enum):
+class Dataset(Enum):
     TRANSACTIONS = "transactions"
     RECEIPTS = "receipts"
     LOGS = "logs"
@@ -67,7 +67,7 @@ _OUTCOME = (
 )
 
 FIELDS = {
-    Kind.TRANSACTIONS: (
+    Dataset.TRANSACTIONS: (
         Field("hash", Cell.HASH, "hash transactionhash txhash", required=True),
         Field("block_number", Cell.INDEX, "blocknumber", required=True),
         Field("tx_index", Cell.INDEX, _INDEX.spellings, required=True),
@@ -82,11 +82,11 @@ FIELDS = {
         *(_CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),
         Field("has_stored_logs", Cell.FLAG, ""),  # of rows brought back from the store
     ),
-    Kind.RECEIPTS: (
+    Dataset.RECEIPTS: (
         *(_HASH, _HEIGHT, _CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),
         Field("lists_logs", Cell.FLAG, "#listslogs"),
     ),
-    Kind.LOGS: (
+    Dataset.LOGS: (
         *(_HASH, _HEIGHT, _INDEX, _CHAIN, _BLOCK_HASH, _TIME),
         Field("log_index", Cell.INDEX, "logindex"),
         Field("address", Cell.ADDRESS, "address contractaddress", required=True),
@@ -96,7 +96,7 @@ FIELDS = {
         Field("removed", Cell.FLAG, "removed"),
         Field("place_in_receipt", Cell.INDEX, "#placeinreceipt"),
     ),
-    Kind.BLOCKS: (
+    Dataset.BLOCKS: (
         Field("block_number", Cell.INDEX, "number blocknumber", required=True),
         Field("block_hash", Cell.HASH, "hash blockhash"),
         Field("parent_hash", Cell.HASH, "parenthash"),
@@ -113,11 +113,11 @@ FIELDS = {
 # `arrival` is the file's number and the line's, as one integer.
 LINE_BITS = 40
 SCHEMAS = {
-    kind: pa.schema(
+    dataset: pa.schema(
         [(f.name, ARROW_TYPES[f.cell]) for f in fields if f.name not in ("topics", "removed")]
         + [("arrival", pa.int64())]
     )
-    for kind, fields in FIELDS.items()
+    for dataset, fields in FIELDS.items()
 }
 
 _TRACES = {"traceaddress", "tracetype", "actionfrom", "subtraces"}
@@ -129,7 +129,7 @@ _DERIVED |= {"totalsupply", "fromvalue", "slot"}
 class Layout:
     """Where a file keeps each field."""
 
-    kind: Kind
+    dataset: Dataset
     columns: tuple[tuple[Field, str], ...] = ()
     fault: str | None = None
 
@@ -153,54 +153,54 @@ _OWN_NAMES = ("#listslogs", "#placeinreceipt")
 def layout_of(names: Sequence[str]) -> Layout | None:
     """Recognise a table by its column names. None means that it is none of ours."""
     plain = [plain_name(name) for name in names]
-    kind = _kind_of(set(plain))
-    if kind is None or kind is Kind.OTHER:
-        return kind and Layout(kind)
+    dataset = _dataset_of(set(plain))
+    if dataset is None or dataset is Dataset.OTHER:
+        return dataset and Layout(dataset)
     columns = []
-    for field in FIELDS[kind]:
+    for field in FIELDS[dataset]:
         if spelling := next((s for s in field.spellings.split() if s in plain), None):
             name = names[plain.index(spelling)]
             if plain.count(spelling) > 1:
-                return Layout(kind, fault=f"two columns are named {name.strip()}")
+                return Layout(dataset, fault=f"two columns are named {name.strip()}")
             columns.append((field, name))
-    return Layout(kind, tuple(columns), _fault(Layout(kind, tuple(columns)), names))
+    return Layout(dataset, tuple(columns), _fault(Layout(dataset, tuple(columns)), names))
 
 
-def _kind_of(names: set[str]) -> Kind | None:
+def _dataset_of(names: set[str]) -> Dataset | None:
     def has(spellings: str) -> bool:
         return not names.isdisjoint(spellings.split())
 
     if names & _TRACES:
-        return Kind.OTHER
+        return Dataset.OTHER
     if has("topics topic0 topics0") and has("address logindex transactionhash"):
-        return Kind.LOGS
+        return Dataset.LOGS
     if has("fromaddress from") and has("nonce input") and has(_HASH.spellings):
-        return Kind.TRANSACTIONS
+        return Dataset.TRANSACTIONS
     if names & _DERIVED:
-        return Kind.OTHER
+        return Dataset.OTHER
     if has("logindex") and has("address data"):
-        return Kind.LOGS
+        return Dataset.LOGS
     if has("transactionhash txhash") and has("cumulativegasused #listslogs"):
-        return Kind.RECEIPTS
+        return Dataset.RECEIPTS
     if has("fromaddress from toaddress") and has(f"{_HASH.spellings} blocknumber"):
-        return Kind.TRANSACTIONS
+        return Dataset.TRANSACTIONS
     if has("transactionhash txhash"):
-        return Kind.RECEIPTS if has("gasused status") else None
+        return Dataset.RECEIPTS if has("gasused status") else None
     is_block = has("parenthash miner author transactioncount") or (
         has("timestamp") and has("hash blockhash")
     )
-    return Kind.BLOCKS if is_block and has("number blocknumber") else None
+    return Dataset.BLOCKS if is_block and has("number blocknumber") else None
 
 
 def _fault(layout: Layout, names: Sequence[str]) -> str | None:
-    missing = [f.name for f in FIELDS[layout.kind] if f.required and not layout.has(f.name)]
-    if layout.kind is Kind.LOGS and not layout.has("place_in_receipt"):
+    missing = [f.name for f in FIELDS[layout.dataset] if f.required and not layout.has(f.name)]
+    if layout.dataset is Dataset.LOGS and not layout.has("place_in_receipt"):
         missing += [] if layout.has("log_index") else ["log_index"]
         missing += [] if layout.has("topics") or layout.has("topic0") else ["topics"]
     if missing:
         wanted = ", ".join(missing).replace("tx_index", "transaction_index")
-        return f"these {layout.kind.value} lack a column that Golem needs: {wanted}"
-    if layout.kind is Kind.TRANSACTIONS and not layout.has("value"):
+        return f"these {layout.dataset.value} lack a column that Golem needs: {wanted}"
+    if layout.dataset is Dataset.TRANSACTIONS and not layout.has("value"):
         for name in names:
             if plain_name(name).startswith("value"):
                 return f"the column {name} does not hold exact wei; export value or value_string"

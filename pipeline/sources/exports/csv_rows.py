@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from pipeline.sources.exports.columns import Cell, Kind, Layout, layout_of
+from pipeline.sources.exports.columns import Cell, Dataset, Layout, layout_of
 from pipeline.sources.exports.rows import Rows, read_rows
-from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Lines, Problem, excerpt_of
 from pipeline.sources.limits import MAX_RECORD_BYTES
 
@@ -63,7 +63,7 @@ class CsvReader:
         self.header: Header | None = None
         self._held: Numbered = []
         self._fed_bytes = 0  # since rows were last read
-        self._habits = Habits()
+        self._hints = LocaleHints()
         self._drops_empty_cells = False
 
     def feed(self, lines: Lines) -> Iterator[Rows | Problem | Layout]:
@@ -106,7 +106,7 @@ class CsvReader:
         # Lines above the header are a title.
         if not held or header is None or header.layout.fault:
             return
-        if header.layout.kind is Kind.OTHER:
+        if header.layout.dataset is Dataset.OTHER:
             yield header.layout
             return
         problems: list[Problem] = []
@@ -119,7 +119,7 @@ class CsvReader:
         if not starts.all():
             columns, lines = _folded(columns, header.layout, starts), lines[starts]
         if len(lines):
-            yield from read_rows(header.layout, columns, lines, self._habits)
+            yield from read_rows(header.layout, columns, lines, self._hints)
         yield from problems
 
     def _parse_each(

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pipeline.sources.exports.columns import SCHEMAS, Kind
+from pipeline.sources.exports.columns import SCHEMAS, Dataset
 from pipeline.sources.exports.join import join_window
 from pipeline.sources.exports.json_rows import read_items
 from pipeline.sources.exports.rows import Rows
-from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.exports.tally import Tally
 from pipeline.sources.exports.window import Origins, Window, kept, truths
 from pipeline.sources.files.lines import Problem, as_rejects
@@ -22,11 +22,11 @@ def join_items(items: Iterable[Mapping[str, Any]], *, chain_id: int, source: str
     """
     origins = Origins(has_logs=True)
     origins.add(source, chain_id)
-    parts: dict[Kind, list[Any]] = {kind: [] for kind in SCHEMAS}
+    parts: dict[Dataset, list[Any]] = {dataset: [] for dataset in SCHEMAS}
     problems = []
-    for event in read_items(enumerate(items, 1), Habits()):
+    for event in read_items(enumerate(items, 1), LocaleHints()):
         if isinstance(event, Rows):
-            parts[event.kind].append(
+            parts[event.dataset].append(
                 kept(event.table, truths(event.table["block_number"].is_valid()))
             )
         elif isinstance(event, Problem):

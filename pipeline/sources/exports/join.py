@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.sources.exports.columns import LINE_BITS, Kind
+from pipeline.sources.exports.columns import LINE_BITS, Dataset
 from pipeline.sources.exports.logs import Owners, settle_logs
 from pipeline.sources.exports.tally import Tally
 from pipeline.sources.exports.window import (
@@ -38,9 +38,9 @@ _COPIED = ("block_number", "hash", "from_address", "to_address", "nonce", "value
 
 def join_window(window: Window, origins: Origins, tally: Tally) -> Iterator[Batch]:
     window = window.with_chains(origins).with_codes()
-    for kind, table in ((Kind.LOGS, window.logs), (Kind.RECEIPTS, window.receipts)):
+    for dataset, table in ((Dataset.LOGS, window.logs), (Dataset.RECEIPTS, window.receipts)):
         alone = truths(table["code"].is_null()) & truths(table["hash"].is_valid())
-        tally.alone(kind, table.select(["block_number", "arrival"]).filter(alone))
+        tally.alone(dataset, table.select(["block_number", "arrival"]).filter(alone))
     transactions, blocks = (_with_chain(t, tally) for t in (window.transactions, window.blocks))
     window = replace(window, transactions=transactions, blocks=blocks)
     chains = np.union1d(numbers(transactions["chain_id"]), numbers(blocks["chain_id"]))
@@ -163,7 +163,7 @@ class _Join:
             "line": arrivals & (2**LINE_BITS - 1),
         }
         is_kept = is_whole | (self.counts > 0)
-        self.tally.alone(Kind.BLOCKS, self.blocks.filter(~is_kept))
+        self.tally.alone(Dataset.BLOCKS, self.blocks.filter(~is_kept))
         return kept(pa.table(columns, RECORD_SCHEMA), is_kept)
 
     def _whole(self, transactions: pa.Table) -> Mask:

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.sources.exports.cells import text_of
-from pipeline.sources.exports.columns import Kind, Layout, layout_of
+from pipeline.sources.exports.columns import Dataset, Layout, layout_of
 from pipeline.sources.exports.rows import Rows, read_rows
-from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Problem
 
 Item = dict[str, Any]
@@ -24,7 +24,7 @@ def is_item(keys: Collection[str]) -> bool:
 
 
 def read_items(
-    values: Iterable[tuple[int, Any]], habits: Habits
+    values: Iterable[tuple[int, Any]], hints: LocaleHints
 ) -> Iterator[Rows | Problem | Layout]:
     """Read parsed JSON values, each with its line."""
     groups: dict[Layout, tuple[list[int], list[Item]]] = {}
@@ -37,7 +37,9 @@ def read_items(
                 continue
             keys = tuple(item)
             if keys not in by_keys:
-                layout = Layout(Kind.OTHER) if item.get("type") in _OTHER_ITEMS else layout_of(keys)
+                layout = (
+                    Layout(Dataset.OTHER) if item.get("type") in _OTHER_ITEMS else layout_of(keys)
+                )
                 if layout is None or layout.fault:
                     cause = (layout and layout.fault) or NOT_KNOWN
                     problems.append(Problem(line, cause, f"keys: {', '.join(keys)}"))
@@ -47,11 +49,11 @@ def read_items(
             lines.append(line)
             items.append(item)
     for layout, (lines, items) in groups.items():
-        if layout.kind is Kind.OTHER:
+        if layout.dataset is Dataset.OTHER:
             yield layout
             continue
         columns = {name: _column([item[name] for item in items]) for _, name in layout.columns}
-        yield from read_rows(layout, columns, np.array(lines, np.int64), habits)
+        yield from read_rows(layout, columns, np.array(lines, np.int64), hints)
     yield from problems
 
 

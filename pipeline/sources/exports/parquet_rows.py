@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.sources.exports.columns import Kind, layout_of
+from pipeline.sources.exports.columns import Dataset, layout_of
 from pipeline.sources.exports.coverage import Coverage
 from pipeline.sources.exports.rows import Rows, read_rows
-from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Problem
 from pipeline.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableError
 
@@ -59,7 +59,9 @@ class ParquetTable:
         """Give the first and last height if the rows are in block order, as cryo's are."""
         layout = self.layout
         names = {field.name: name for field, name in layout.columns}
-        wanted = ["block_number", "log_index"] if layout.kind is Kind.LOGS else ["block_number"]
+        wanted = (
+            ["block_number", "log_index"] if layout.dataset is Dataset.LOGS else ["block_number"]
+        )
         if not self.row_count or not set(wanted) <= set(names):
             return None
         first, last = -1, 0
@@ -80,12 +82,12 @@ class ParquetTable:
     def rows(self) -> Iterator[Rows | Problem]:
         """Read every row; a row's number stands for its line."""
         layout = self.layout
-        names, habits, line = [name for _, name in layout.columns], Habits(), 1
+        names, hints, line = [name for _, name in layout.columns], LocaleHints(), 1
         try:
             for piece in self._pieces(names, self._piece_rows):
                 piece.validate(full=True)
                 lines = np.arange(line, line + len(piece))
-                yield from read_rows(layout, {name: piece[name] for name in names}, lines, habits)
+                yield from read_rows(layout, {name: piece[name] for name in names}, lines, hints)
                 line += len(piece)
         except (*_FAILURES, KeyError) as error:
             raise _damaged(error, line) from error

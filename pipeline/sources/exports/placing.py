@@ -1,7 +1,6 @@
 """Find the height of logs and receipts that name only their transaction's hash."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +9,7 @@ import pyarrow.compute as pc
 from pipeline.evm.facts.text import buffers, leading_numbers
 from pipeline.sources.exports.runs import Sorter, merge
 from pipeline.sources.exports.window import with_column
-
-if TYPE_CHECKING:
-    from storage import Store
+from storage import Store
 
 HASH_KEY = "#hash"
 _WINDOW_BYTES = 8 << 20
@@ -24,7 +21,7 @@ def keyed_by_hash(table: pa.Table) -> pa.Table:
 
 
 def placed(
-    unplaced: list[Sorter], transactions: Sorter, store: "Store | None"
+    unplaced: list[Sorter], transactions: Sorter, store: Store | None
 ) -> Iterator[tuple[int, pa.Table]]:
     """Yield each sorter's number and rows, with a height where their transaction is known."""
     places = Sorter(HASH_KEY)

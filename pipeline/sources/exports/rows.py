@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.sources.exports.cells import Cells
-from pipeline.sources.exports.columns import SCHEMAS, Cell, Kind, Layout
-from pipeline.sources.exports.spellings import Habits
+from pipeline.sources.exports.columns import SCHEMAS, Cell, Dataset, Layout
+from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Problem
 from storage.types.batch import Indices
 
@@ -18,7 +18,7 @@ from storage.types.batch import Indices
 class Rows:
     """Checked rows; `arrival` holds their lines. A log with no address stands for a lost one."""
 
-    kind: Kind
+    dataset: Dataset
     table: pa.Table
     layout: Layout
 
@@ -28,27 +28,27 @@ class BadCell(Problem):
 
 
 def read_rows(
-    layout: Layout, columns: Mapping[str, pa.Array], lines: Indices, habits: Habits
+    layout: Layout, columns: Mapping[str, pa.Array], lines: Indices, hints: LocaleHints
 ) -> Iterator[Rows | Problem]:
     """Yield the good rows, then a problem for each of the others."""
-    separators = len(habits.thousands)
-    values, faults = _read_columns(layout, columns, habits)
-    if faults and len(habits.thousands) > separators:  # a later column has settled an earlier one
-        values, faults = _read_columns(layout, columns, habits)
+    separators = len(hints.thousands)
+    values, faults = _read_columns(layout, columns, hints)
+    if faults and len(hints.thousands) > separators:  # a later column has settled an earlier one
+        values, faults = _read_columns(layout, columns, hints)
     keep = np.ones(len(lines), bool)
     keep[list(faults)] = False
-    if layout.kind is Kind.LOGS:
+    if layout.dataset is Dataset.LOGS:
         if faults:
             values["address"] = pc.if_else(keep, values["address"], pa.scalar(None, pa.string()))
             keep |= np.asarray(values.get("block_number", values["hash"]).is_valid())
         if "removed" in values:
             keep &= np.asarray(pc.not_equal(values["removed"], 1).fill_null(True))
     values["arrival"] = pa.array(lines)
-    schema = SCHEMAS[layout.kind]
+    schema = SCHEMAS[layout.dataset]
     arrays = [values[f.name] if f.name in values else pa.nulls(len(lines), f.type) for f in schema]
     table = pa.Table.from_arrays(arrays, schema=schema)
     if keep.any():
-        yield Rows(layout.kind, table if keep.all() else table.filter(keep), layout)
+        yield Rows(layout.dataset, table if keep.all() else table.filter(keep), layout)
     hashes = values.get("hash", values.get("block_hash"))
     for row in sorted(faults):
         excerpt = "" if hashes is None else hashes[row].as_py() or ""
@@ -56,14 +56,14 @@ def read_rows(
 
 
 def _read_columns(
-    layout: Layout, columns: Mapping[str, pa.Array], habits: Habits
+    layout: Layout, columns: Mapping[str, pa.Array], hints: LocaleHints
 ) -> tuple[dict[str, pa.Array], dict[int, str]]:
     values: dict[str, pa.Array] = {}
     faults: dict[int, str] = {}
-    needs_index = layout.kind is Kind.LOGS and not layout.has("place_in_receipt")
+    needs_index = layout.dataset is Dataset.LOGS and not layout.has("place_in_receipt")
     # Amounts go first: a row's cause has room for only a few of its faults.
     for field, name in sorted(layout.columns, key=lambda pair: pair[0].cell is not Cell.AMOUNT):
-        cells = Cells(columns[name], habits)
+        cells = Cells(columns[name], hints)
         if field.cell is Cell.TOPICS:
             values |= cells.topics()
         else:

@@ -28,7 +28,7 @@ _FILLERS = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\bat\b|(?<=[0-9])(
 
 
 @dataclass
-class Habits:
+class LocaleHints:
     """What a file's unambiguous cells have shown of how it spells the others."""
 
     thousands: set[str] = field(default_factory=set)
@@ -46,10 +46,10 @@ class Habits:
                 self.day_first.add(int(date[1]) > 12)
 
 
-def whole_number(text: str, habits: Habits) -> int:
+def whole_number(text: str, hints: LocaleHints) -> int:
     """Read a number that is neither plain digits nor 0x hex.
 
-    >>> whole_number("1,250,000", Habits()), whole_number("21000.0", Habits())
+    >>> whole_number("1,250,000", LocaleHints()), whole_number("21000.0", LocaleHints())
     (1250000, 21000)
     """
     if len(text) > 200:
@@ -58,7 +58,7 @@ def whole_number(text: str, habits: Habits) -> int:
     if scientific := _EXPONENT.fullmatch(text):
         return _spelled_out(scientific[1], scientific[2] or "", int(scientific[3]))
     if grouped := _GROUPED.fullmatch(text):
-        if not grouped[2] and habits.thousands != {grouped[1]}:
+        if not grouped[2] and hints.thousands != {grouped[1]}:
             raise ValueError("could be thousands or a fraction; export it without separators")
         return int(text.replace(grouped[1], ""))
     if _SPACED.fullmatch(text) or (text.isascii() and text.isdigit()):
@@ -70,7 +70,7 @@ def whole_number(text: str, habits: Habits) -> int:
         raise ValueError("is not a number")
     if decimal[2].strip("0"):
         raise ValueError("is not a whole number")
-    number = whole_number(decimal[1], habits)
+    number = whole_number(decimal[1], hints)
     # Nine places are BigQuery's exact NUMERIC; any other count was printed from a float.
     if number >= _EXACT_FLOATS and len(decimal[2]) != 9:
         raise ValueError("was a floating-point number, which loses digits; export it as text")
@@ -88,10 +88,10 @@ def _spelled_out(whole: str, fraction: str, exponent: int) -> int:
     return int(digits[:cut] or 0)
 
 
-def unix_seconds(text: str, habits: Habits) -> int:
+def unix_seconds(text: str, hints: LocaleHints) -> int:
     """Read a time. One with no zone is UTC.
 
-    >>> {unix_seconds(t, Habits()) for t in ("2023-05-02 12:19:59 UTC", "1683029999000")}
+    >>> {unix_seconds(t, LocaleHints()) for t in ("2023-05-02 12:19:59 UTC", "1683029999000")}
     {1683029999}
     """
     text = text.lower()
@@ -106,10 +106,10 @@ def unix_seconds(text: str, habits: Habits) -> int:
     clock = _CLOCK.search(text[:100])
     if clock is None:
         try:
-            return _in_seconds(whole_number(text, habits))
+            return _in_seconds(whole_number(text, hints))
         except ValueError:
             raise ValueError("is not a date with a time of day, nor Unix time") from None
-    year, month, day = _date(f"{text[: clock.start()]} {text[clock.end() :]}", habits)
+    year, month, day = _date(f"{text[: clock.start()]} {text[clock.end() :]}", hints)
     seconds = _seconds_into_day(clock)
     try:
         return (datetime(year, month, day, tzinfo=UTC) - _EPOCH) // timedelta(seconds=1) + seconds
@@ -136,7 +136,7 @@ def _seconds_into_day(clock: re.Match[str]) -> int:
     return 3600 * hour + 60 * minute + second - (-ahead if clock["sign"] == "-" else ahead)
 
 
-def _date(text: str, habits: Habits) -> tuple[int, int, int]:
+def _date(text: str, hints: LocaleHints) -> tuple[int, int, int]:
     parts = re.findall(r"[a-z]+|[0-9]+|[^-/.,\s]", _FILLERS.sub(" ", text[:200]))
     numbers = [part for part in parts if part.isascii() and part.isdigit() and len(part) <= 4]
     months = [_MONTHS.index(part[:3]) + 1 for part in parts if part[:3] in _MONTHS]
@@ -150,7 +150,7 @@ def _date(text: str, habits: Habits) -> tuple[int, int, int]:
     if months or len(numbers[2]) != 4:
         raise ValueError("has no four-digit year; export the column as ISO 8601 or Unix time")
     first, second, full_year = map(int, numbers)
-    if first != second and max(first, second) <= 12 and len(habits.day_first) != 1:
+    if first != second and max(first, second) <= 12 and len(hints.day_first) != 1:
         raise ValueError("could be day first or month first; export it as ISO 8601 or Unix time")
-    day_first = first > 12 or (second <= 12 and True in habits.day_first)
+    day_first = first > 12 or (second <= 12 and True in hints.day_first)
     return (full_year, second, first) if day_first else (full_year, first, second)

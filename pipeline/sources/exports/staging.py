@@ -1,13 +1,12 @@
 """Holds the rows of every export file until all are read, then joins them in block order."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.sources.exports.columns import LINE_BITS, SCHEMAS, Kind, Layout
+from pipeline.sources.exports.columns import LINE_BITS, SCHEMAS, Dataset, Layout
 from pipeline.sources.exports.coverage import Coverage
 from pipeline.sources.exports.join import join_window
 from pipeline.sources.exports.parquet_rows import ParquetTable
@@ -27,22 +26,20 @@ from pipeline.sources.exports.window import (
 )
 from pipeline.sources.files.lines import Problem
 from pipeline.sources.limits import NoChainError, UnreadableError
+from storage import Store
 from storage.types.batch import Batch
-
-if TYPE_CHECKING:
-    from storage import Store
 
 _WINDOW_BYTES = 12 << 20
 _HEIGHT = "block_number"
 
 
 class Staging:
-    def __init__(self, store: "Store | None", on_problem: Callable[[str, Problem], None]) -> None:
+    def __init__(self, store: Store | None, on_problem: Callable[[str, Problem], None]) -> None:
         self.origins = Origins()
         self.tally = Tally(self.origins)
         self.on_problem = on_problem
-        self.sorters = {kind: Sorter(_HEIGHT) for kind in SCHEMAS}
-        self.unplaced: dict[Kind, Sorter] = {}
+        self.sorters = {dataset: Sorter(_HEIGHT) for dataset in SCHEMAS}
+        self.unplaced: dict[Dataset, Sorter] = {}
         self.coverages: list[Coverage] = []
         self.rows_staged = self.rows_joined = 0
         self._store = store if store is not None and store.exists else None
@@ -66,11 +63,11 @@ class Staging:
     def _place_by_hash(self) -> None:
         unplaced, self.unplaced = self.unplaced, {}
         if unplaced:
-            transactions = self.sorters[Kind.TRANSACTIONS]
+            transactions = self.sorters[Dataset.TRANSACTIONS]
             for number, rows in placed(list(unplaced.values()), transactions, self._store):
-                kind, has_height = list(unplaced)[number], truths(rows[_HEIGHT].is_valid())
-                self.sorters[kind].add(rows.filter(has_height))
-                self.tally.alone(kind, rows.filter(~has_height))
+                dataset, has_height = list(unplaced)[number], truths(rows[_HEIGHT].is_valid())
+                self.sorters[dataset].add(rows.filter(has_height))
+                self.tally.alone(dataset, rows.filter(~has_height))
 
 
 class StagedFile:
@@ -90,14 +87,14 @@ class StagedFile:
         self._staging.rows_staged += len(table)
         has_height = truths(table[_HEIGHT].is_valid())
         if not has_height.all():
-            unplaced = self._staging.unplaced.setdefault(rows.kind, Sorter(HASH_KEY))
+            unplaced = self._staging.unplaced.setdefault(rows.dataset, Sorter(HASH_KEY))
             unplaced.add(keyed_by_hash(table.filter(~has_height)))
         table = kept(table, has_height)
-        if rows.kind is Kind.LOGS and not rows.layout.has("place_in_receipt"):
+        if rows.dataset is Dataset.LOGS and not rows.layout.has("place_in_receipt"):
             self._coverage.see(heights_of(table), numbers(table["log_index"]))
             self._last_logs = table.select([_HEIGHT, "arrival"]) if len(table) else self._last_logs
         self._coverage.widen(heights_of(table))
-        self._staging.sorters[rows.kind].add(table)
+        self._staging.sorters[rows.dataset].add(table)
 
     def lose(self, problem: Problem) -> None:
         """Note a line that could not be read: it may have been a log of the block before it."""
@@ -106,17 +103,17 @@ class StagedFile:
             arrivals = self._last_logs["arrival"].to_numpy()
             line = problem.line or 2**LINE_BITS - 1
             before = max(int(np.searchsorted(arrivals, self._arrival + line)) - 1, 0)
-            self._staging.sorters[Kind.LOGS].add(_lost_log(self._last_logs.slice(before, 1)))
+            self._staging.sorters[Dataset.LOGS].add(_lost_log(self._last_logs.slice(before, 1)))
 
     def check(self, layout: Layout) -> str | None:
         """Refuse a table that cannot be stored; warn of one that is poorer than it could be."""
         if layout.fault:
             raise UnreadableError(layout.fault)
-        if layout.kind is Kind.OTHER:
+        if layout.dataset is Dataset.OTHER:
             return (
                 "skipped: Golem reads blocks, transactions, receipts and logs, and derives the rest"
             )
-        if layout.kind is not Kind.TRANSACTIONS:
+        if layout.dataset is not Dataset.TRANSACTIONS:
             return None
         if self.chain_id is None and not layout.has("chain_id"):
             raise NoChainError(NO_CHAIN)
@@ -131,7 +128,7 @@ class StagedFile:
             self._coverage = coverage
             self._staging.coverages.append(coverage)
             self._staging.rows_staged += file.row_count
-            self._staging.sorters[file.layout.kind].add_run(Run(*span, lambda: self._read(file)))
+            self._staging.sorters[file.layout.dataset].add_run(Run(*span, lambda: self._read(file)))
             return True
         for event in file.rows():
             if isinstance(event, Problem):
@@ -152,7 +149,7 @@ class StagedFile:
             self._staging.on_problem(self.name, Problem(error.line, str(error)))
             self._coverage.is_broken = True
             self._staging.note_coverage()
-            if last is not None and file.layout.kind is Kind.LOGS:
+            if last is not None and file.layout.dataset is Dataset.LOGS:
                 yield _lost_log(last.select([_HEIGHT, "arrival"]).slice(len(last) - 1))
 
     def _stamped(self, rows: Rows) -> pa.Table:
@@ -162,4 +159,4 @@ class StagedFile:
 
 
 def _lost_log(place: pa.Table) -> pa.Table:
-    return pa.Table.from_pylist(place.to_pylist(), SCHEMAS[Kind.LOGS])
+    return pa.Table.from_pylist(place.to_pylist(), SCHEMAS[Dataset.LOGS])

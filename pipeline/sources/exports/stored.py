@@ -3,24 +3,21 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.sources.exports.columns import SCHEMAS, Kind
+from pipeline.sources.exports.columns import SCHEMAS, Dataset
 from pipeline.sources.exports.window import Origins, Window, heights_of, numbers, truths
+from storage import Store
 from storage.types.batch import TRANSACTION_SCHEMA, Indices
-
-if TYPE_CHECKING:
-    from storage import Store
 
 # Blocks alone are small rows that each bring back hundreds.
 _HEIGHTS_AT_ONCE = 128
 
 
-def with_stored(window: Window, store: "Store | None", origins: Origins) -> Iterator[Window]:
+def with_stored(window: Window, store: Store | None, origins: Origins) -> Iterator[Window]:
     """Add the store's transactions at the heights for which the input has none."""
     if store is None:
         yield window
@@ -49,7 +46,7 @@ def with_stored(window: Window, store: "Store | None", origins: Origins) -> Iter
         yield replace(part, transactions=pa.concat_tables([part.transactions, rows]))
 
 
-def _rows_at(store: "Store", heights: Indices, window: Window, origins: Origins) -> pa.Table:
+def _rows_at(store: Store, heights: Indices, window: Window, origins: Origins) -> pa.Table:
     span = (int(heights[0]), int(heights[-1]))
     found = [
         table.filter(np.isin(heights_of(table), heights)).select(TRANSACTION_SCHEMA.names)
@@ -78,4 +75,4 @@ def _as_input(rows: pa.Table, arrival: int) -> pa.Table:
         "created": rows["contract_address"],
         "arrival": np.full(len(rows), arrival),
     }
-    return pa.table(columns, SCHEMAS[Kind.TRANSACTIONS])
+    return pa.table(columns, SCHEMAS[Dataset.TRANSACTIONS])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from pipeline.sources.exports.columns import LINE_BITS, Kind
+from pipeline.sources.exports.columns import LINE_BITS, Dataset
 from pipeline.sources.exports.window import Origins
 from storage.types.batch import Indices
 
@@ -26,15 +26,15 @@ class _Alone:
 class Tally:
     def __init__(self, origins: Origins) -> None:
         self._origins = origins
-        self._alone: dict[Kind, _Alone] = {}
+        self._alone: dict[Dataset, _Alone] = {}
         self._chainless: set[int] = set()
         self._chains: set[int] = set()
         self._lacking: Counter[str] = Counter()
 
-    def alone(self, kind: Kind, rows: pa.Table) -> None:
+    def alone(self, dataset: Dataset, rows: pa.Table) -> None:
         """Count rows whose transactions were not found."""
         if len(rows):
-            alone = self._alone.setdefault(kind, _Alone())
+            alone = self._alone.setdefault(dataset, _Alone())
             alone.files.update(np.unique(rows["arrival"].to_numpy() >> LINE_BITS).tolist())
             alone.count += len(rows)
             heights = rows["block_number"].drop_null().to_numpy()
@@ -58,7 +58,7 @@ class Tally:
         return ((self._origins.names[file], NO_CHAIN) for file in sorted(self._chainless))
 
     def unused(self) -> Iterator[str]:
-        for kind, alone in self._alone.items():
+        for dataset, alone in self._alone.items():
             name, others = self._origins.names[min(alone.files)], len(alone.files) - 1
             where = f"{name} and {_counted(others, 'other files')}" if others else name
             span = (
@@ -67,10 +67,10 @@ class Tally:
                 else f" {alone.last}"
             )
             yield (
-                f"{where}: {_counted(alone.count, kind.value)} not stored, since the transactions "
-                f"{'' if alone.first is None else f'of block{span} '}are missing; "
-                f"ingest the transactions with the {kind.value}, or before them"
-                + (_WITH_TRANSACTIONS if kind is Kind.BLOCKS else "")
+                f"{where}: {_counted(alone.count, dataset.value)} not stored, since the "
+                f"transactions {'' if alone.first is None else f'of block{span} '}are missing; "
+                f"ingest the transactions with the {dataset.value}, or before them"
+                + (_WITH_TRANSACTIONS if dataset is Dataset.BLOCKS else "")
             )
 
     def warnings(self, chain_id: int | None) -> Iterator[str]:

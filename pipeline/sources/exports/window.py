@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.sources.exports.columns import LINE_BITS, SCHEMAS, Kind
+from pipeline.sources.exports.columns import LINE_BITS, SCHEMAS, Dataset
 from pipeline.sources.exports.coverage import Coverage
 from storage.types.batch import Indices
 
@@ -53,11 +53,11 @@ class Window:
     blocks: pa.Table
 
     @classmethod
-    def of(cls, parts: Mapping[Kind, Sequence[pa.Table]]) -> "Window":
+    def of(cls, parts: Mapping[Dataset, Sequence[pa.Table]]) -> "Window":
         return cls(
             *(
-                pa.concat_tables(parts[kind]) if parts.get(kind) else _EMPTY_TABLES[kind]
-                for kind in SCHEMAS
+                pa.concat_tables(parts[dataset]) if parts.get(dataset) else _EMPTY_TABLES[dataset]
+                for dataset in SCHEMAS
             )
         )
 
@@ -121,7 +121,7 @@ class Window:
         yield self.between(first, 2**62) if first else self
 
 
-_EMPTY_TABLES = {kind: schema.empty_table() for kind, schema in SCHEMAS.items()}
+_EMPTY_TABLES = {dataset: schema.empty_table() for dataset, schema in SCHEMAS.items()}
 
 
 def heights_of(table: pa.Table) -> Indices:
