@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from storage.files.keys import NO_ROW, hash_keys
 from storage.files.manifest import Segment, load_head
 from storage.files.warm import check_frames
 from storage.read.layout import JOURNAL_FILE
+from storage.read.reader import StoreReader
 from storage.read.shard import Shard, Snapshot
 from storage.sql.stock import missing_files
 from storage.types.errors import DamageError
@@ -23,13 +23,10 @@ from storage.types.schema import numbers
 from storage.types.selection import LARGEST, Selection
 from storage.types.values import Problem
 
-if TYPE_CHECKING:
-    from storage.store import Store
-
 _ATTEMPTS = 5
 
 
-def verify(store: "Store") -> list[Problem]:
+def verify(store: StoreReader) -> list[Problem]:
     """Check every byte first; cross-checks of files that fail that would only repeat it."""
     problems: list[Problem] = []
 
@@ -62,7 +59,7 @@ def verify(store: "Store") -> list[Problem]:
     return problems
 
 
-def _check_journal(store: "Store") -> None:
+def _check_journal(store: StoreReader) -> None:
     check_pages(store.path / JOURNAL_FILE)
     store.journal.read()
     store.journal.recorded_gaps()
@@ -140,7 +137,7 @@ def _check_keys(snapshot: Snapshot, everyone: Sequence[Snapshot]) -> None:
                 raise DamageError(snapshot.shard.hot.path, problem)
 
 
-def _check_views(store: "Store") -> None:
+def _check_views(store: StoreReader) -> None:
     if not any(shard.head().next_frame for shard in store.open_shards()):
         return
     path = store.path / "cold" / "views.sql"

@@ -6,7 +6,6 @@ store and indexed in memory. Behaviours that main does not hold yet are staged.
 
 from collections.abc import Iterator
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -16,30 +15,30 @@ from storage.index.postings import Keys
 from storage.index.runs import ROW_COLUMNS, Run, profiles_of
 from storage.index.spaces import Hamming
 from storage.index.tiers import VectorIndex
+from storage.read.reader import StoreReader
 from storage.types.batch import Indices
-
-if TYPE_CHECKING:
-    from storage.store import Store
 
 _SCAN_ROWS = 262_144
 _STAGED_BLOCK = 4096  # vectors encoded at a time: 5 MB
 
 
-def run_shelf(store: "Store", shard: int) -> Shelf:
+def run_shelf(store: StoreReader, shard: int) -> Shelf:
     return Shelf(store.shard_path(shard) / "index" / "postings", _tag(store))
 
 
-def open_vectors(store: "Store", shard: int, *, thorough: bool = False) -> VectorIndex:
+def open_vectors(store: StoreReader, shard: int, *, thorough: bool = False) -> VectorIndex:
     """Main holds every behaviour of the rows whose arrival number is below its `mark`."""
     folder = store.shard_path(shard) / "index" / "vectors"
     return VectorIndex(folder, Hamming(), tag=_tag(store), thorough=thorough)
 
 
-def _tag(store: "Store") -> str:
+def _tag(store: StoreReader) -> str:
     return f"store {store.id} encoder {store.encoder_version}"
 
 
-def read_runs(store: "Store", shard: int, first: int, stop: int) -> Iterator[tuple[int, int, Run]]:
+def read_runs(
+    store: StoreReader, shard: int, first: int, stop: int
+) -> Iterator[tuple[int, int, Run]]:
     """Index the rows numbered `first` up to `stop`, a bounded stretch at a time."""
     for start in range(first, stop, _SCAN_ROWS):
         end = min(start + _SCAN_ROWS, stop)
@@ -70,7 +69,7 @@ def stage(vectors: VectorIndex, run: Run, slots: Indices) -> None:
 class IndexReader:
     """A snapshot that takes no lock and writes nothing. Runs may list rows that have died since."""
 
-    def __init__(self, store: "Store", shard: int) -> None:
+    def __init__(self, store: StoreReader, shard: int) -> None:
         self._store = store
         self.shard = shard
         self.runs: list[Run] = []

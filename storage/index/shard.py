@@ -7,7 +7,6 @@ share of the time and may fall behind; readers scan the backlog, and `merge` cle
 import os
 import threading
 import time
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -16,10 +15,8 @@ import pyarrow as pa
 from storage.index.file_set import Entry
 from storage.index.reader import open_vectors, read_runs, run_shelf, stage, unmerged
 from storage.index.runs import Run
+from storage.read.reader import StoreReader
 from storage.types.batch import Indices
-
-if TYPE_CHECKING:
-    from storage.store import Store
 
 FLUSH_ROWS = 32_768  # readers index fewer than these themselves
 MERGE_VECTORS = 16_384  # readers scan fewer than these in about 30 ms
@@ -41,7 +38,7 @@ class IndexStatus(msgspec.Struct, frozen=True, kw_only=True):
 class ShardIndex:
     """`status` and `verify` are for anyone; the rest only for the holder of the shard's lock."""
 
-    def __init__(self, store: "Store", shard: int) -> None:
+    def __init__(self, store: StoreReader, shard: int) -> None:
         self._store, self._shard = store, shard
         self._shelf = run_shelf(store, shard)
         self._rows_at_start = store.next_seq(shard)

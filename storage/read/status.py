@@ -6,19 +6,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from storage.files.heights import heights_between, highest_block
 from storage.files.policy import newest_time
 from storage.read.layout import FORMAT_VERSION
+from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.ranges import Ranges
 from storage.types.values import ChainHead, ShardStatus, StoreStatus
-
-if TYPE_CHECKING:
-    from storage.store import Store
 
 _DAY_SECONDS = 86_400
 _RECENT_HEIGHTS = 1000
@@ -100,7 +97,7 @@ def _rows_per_day(snapshots: Sequence[Snapshot], chain_id: int, head: ChainHead)
     return blocks_per_day * head.transactions / max(head.blocks, 1)
 
 
-def store_status(store: "Store") -> StoreStatus:
+def store_status(store: StoreReader) -> StoreStatus:
     snapshots = store.snapshots()
     heads, used = chain_heads(snapshots), _disk_bytes(store.path) if snapshots else 0
     rows = sum(head.transactions for head in heads.values())

@@ -12,15 +12,14 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from storage.read.reader import StoreReader
+from storage.sql.sandbox import run
 from storage.types import errors
-from storage.types.values import Limits, SqlResult
-
-if TYPE_CHECKING:
-    from storage.store import Parameters, Store
+from storage.types.values import Limits, Parameters, SqlResult
 
 _POLL_SECONDS = 0.01
 _START_SECONDS = 60
@@ -42,7 +41,7 @@ class _Reply(msgspec.Struct):
     arguments: tuple[str, ...] = ()
 
 
-def run_isolated(store: "Store", query: str, params: "Parameters", limits: Limits) -> SqlResult:
+def run_isolated(store: StoreReader, query: str, params: Parameters, limits: Limits) -> SqlResult:
     given = dict(params) if isinstance(params, dict) else list(params)
     text = query.encode(errors="replace").decode()
     request = _Request(bytes(store.path), store.encoder_version, text, given, limits)
@@ -97,14 +96,11 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, seconds and seconds + _START_SECONDS)
 
-    from storage.sql.sandbox import run
-    from storage.store import Store
-
     def start_clock() -> None:
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
     try:
-        store = Store(os.fsdecode(request.path), encoder_version=request.encoder_version)
+        store = StoreReader(os.fsdecode(request.path), encoder_version=request.encoder_version)
         reply = _Reply(run(store, request.query, request.params, request.limits, start_clock))
     except errors.StorageError as error:
         arguments = tuple(map(str, error.args))

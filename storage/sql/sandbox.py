@@ -7,19 +7,17 @@ locked, and the only paths it knows are those of a read-only file system.
 
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import duckdb
 import msgspec
 
+from storage.read.reader import StoreReader
 from storage.sql.render import distinct_names, plain_rows
 from storage.sql.session import Session
 from storage.sql.sources import PROTOCOL
 from storage.types.errors import QueryError
-from storage.types.values import Limits, SqlResult
-
-if TYPE_CHECKING:
-    from storage.store import Parameters, Store
+from storage.types.values import Limits, Parameters, SqlResult
 
 _PAGE_ROWS = 2048
 _READING = ("SELECT", "EXPLAIN", "MULTI")  # the last is what PIVOT becomes
@@ -31,9 +29,9 @@ _FENCE = f"""
 
 
 def pages(
-    store: "Store",
+    store: StoreReader,
     query: str,
-    params: "Parameters",
+    params: Parameters,
     *,
     page_rows: int = _PAGE_ROWS,
     on_start: Callable[[], object] | None = None,
@@ -67,9 +65,9 @@ def _require_one_query(connection: duckdb.DuckDBPyConnection, query: str) -> Non
 
 
 def run(
-    store: "Store",
+    store: StoreReader,
     query: str,
-    params: "Parameters",
+    params: Parameters,
     limits: Limits,
     on_start: Callable[[], object] | None = None,
 ) -> SqlResult:

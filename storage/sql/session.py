@@ -6,22 +6,20 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import duckdb
 import msgspec
 import pyarrow as pa
 
 from storage.files.manifest import Part
+from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.sql import views
 from storage.sql.sources import ColdFiles, Failures, WarmTable
 from storage.sql.stock import pruned_floors
 from storage.types.errors import QueryError
 from storage.types.schema import TABLES, schema_of, signal_columns
-
-if TYPE_CHECKING:
-    from storage.store import Store
 
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -67,7 +65,7 @@ _GAPS = pa.schema(
 class Session:
     """As a context manager, it closes the connection and turns DuckDB's errors into ours."""
 
-    def __init__(self, store: "Store | None", *, private: bool, **settings: Any) -> None:
+    def __init__(self, store: StoreReader | None, *, private: bool, **settings: Any) -> None:
         self._store = store
         self._private = private
         self._snapshots = store.snapshots() if store else []
@@ -121,7 +119,7 @@ class Session:
         ]
 
     def _listed(
-        self, name: str, schema: pa.Schema, rows: Callable[["Store"], list[dict[str, Any]]]
+        self, name: str, schema: pa.Schema, rows: Callable[[StoreReader], list[dict[str, Any]]]
     ) -> str:
         table = pa.Table.from_pylist(rows(self._store) if self._store else [], schema)
         return self._register(f"hot_{name}", table)
@@ -161,17 +159,17 @@ def _query_error(error: Exception) -> QueryError:
     return QueryError(str(error))
 
 
-def _alert_rows(store: "Store") -> list[dict[str, Any]]:
+def _alert_rows(store: StoreReader) -> list[dict[str, Any]]:
     return [
         msgspec.structs.asdict(each) | {"block_time": each.timestamp} for each in store.alerts()
     ]
 
 
-def _label_rows(store: "Store") -> list[dict[str, Any]]:
+def _label_rows(store: StoreReader) -> list[dict[str, Any]]:
     return [label | {"labelled_at": int(label["time"])} for label in store.labels()]
 
 
-def _gap_rows(store: "Store") -> list[dict[str, Any]]:
+def _gap_rows(store: StoreReader) -> list[dict[str, Any]]:
     gaps = enumerate(store.journal.recorded_gaps())
     return [msgspec.structs.asdict(gap) | {"number": number} for number, gap in gaps]
 

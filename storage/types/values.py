@@ -1,9 +1,12 @@
 """The plain values that a store takes and gives."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
+
+Parameters = Sequence[Any] | Mapping[str, Any]  # of an SQL statement
 
 
 class JournalEntry(msgspec.Struct, frozen=True):

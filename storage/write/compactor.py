@@ -2,18 +2,15 @@
 
 import threading
 import time
-from typing import TYPE_CHECKING
 
 from storage.files import policy
 from storage.files.faults import crash_point
+from storage.read.reader import StoreReader
 from storage.types.errors import StorageError
 from storage.types.ranges import Ranges
 from storage.write import prune
 from storage.write.manifest_writer import Ledger
 from storage.write.replacing import Fingerprinter, Upkeep
-
-if TYPE_CHECKING:
-    from storage.store import Store
 
 # A stock DuckDB that read `views.sql` just before a background merge still finds its files.
 _GRACE_SECONDS = 30.0
@@ -22,7 +19,7 @@ _GRACE_SECONDS = 30.0
 class Keeper:
     """Runs one job at a time, from any thread. Commits go on beside `maintain`."""
 
-    def __init__(self, store: "Store", ledger: Ledger, warm_seconds: float) -> None:
+    def __init__(self, store: StoreReader, ledger: Ledger, warm_seconds: float) -> None:
         self._store = store
         self._ledger = ledger
         self._shard = ledger.shard

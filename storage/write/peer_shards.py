@@ -1,26 +1,22 @@
 """Looking for a commit's transactions in the other shards of a spread chain."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 
 from storage.files.keys import Keys, hash_keys
 from storage.read.duplicates import NO_CLAIMS, make_claims, update_claims
+from storage.read.reader import StoreReader
 from storage.types.batch import Indices
 from storage.types.ranges import Ranges
 from storage.types.schema import numbers
 from storage.write.manifest_writer import Ledger
-
-if TYPE_CHECKING:
-    from storage.store import Store
 
 
 class SiblingSearch:
     """Look before the commit and again after it: of two racing shards, one then sees the other."""
 
     def __init__(
-        self, store: "Store", ledger: Ledger, rows: pa.Table, keys: Keys, stamp: int
+        self, store: StoreReader, ledger: Ledger, rows: pa.Table, keys: Keys, stamp: int
     ) -> None:
         self._ledger, self._rows, self._keys, self._stamp = ledger, rows, keys, stamp
         chains = np.unique(numbers(rows["chain_id"])).tolist() if store.spread > 1 else []
@@ -47,7 +43,7 @@ class SiblingSearch:
             self._ledger.publish()
 
 
-def finish_last_search(store: "Store", ledger: Ledger) -> None:
+def finish_last_search(store: StoreReader, ledger: Ledger) -> None:
     """Take the second look that a crash just after the last commit may have prevented."""
     snapshot = ledger.shard.snapshot()
     if store.spread > 1 and snapshot.head.segments:

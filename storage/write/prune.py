@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +9,12 @@ import pyarrow.compute as pc
 
 from storage.files.heights import heights_between, put_height
 from storage.files.policy import newest_time
+from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.ranges import Mask, Ranges
 from storage.types.schema import ROW_TABLES, numbers
 from storage.types.selection import Selection
 from storage.write.manifest_writer import Edit
-
-if TYPE_CHECKING:
-    from storage.store import Store
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ def _older(rows: pa.Table, cutoff: float) -> Mask:
     return older
 
 
-def choose(store: "Store", snapshot: Snapshot, keep_seconds: float) -> list[Pruning]:
+def choose(store: StoreReader, snapshot: Snapshot, keep_seconds: float) -> list[Pruning]:
     """Pick, for each chain of a shard, what is too old and neither labelled nor alerted."""
     precious = [(label["chain_id"], label["hash"]) for label in store.labels()]
     precious += [(alert.chain_id, alert.hash) for alert in store.alerts() if alert.hash]
@@ -51,7 +48,7 @@ def choose(store: "Store", snapshot: Snapshot, keep_seconds: float) -> list[Prun
     ]
 
 
-def _newest(store: "Store", chain_id: int) -> int:
+def _newest(store: StoreReader, chain_id: int) -> int:
     """Ask the live rows, since the manifest may still remember a retracted one."""
     times = (
         newest_time(np.unique(numbers(rows["block_time"].cast(pa.int64())) // 1000).tolist())

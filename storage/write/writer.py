@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import pyarrow as pa
 
@@ -16,6 +16,7 @@ from storage.files.faults import crash_point
 from storage.files.keys import Pairs
 from storage.files.manifest import Blob, Head
 from storage.files.warm import Sections, encode_bulk, encode_frame
+from storage.read.reader import StoreReader
 from storage.types.batch import RECORD_SCHEMA, Batch
 from storage.types.schema import numbers
 from storage.types.values import Alert, Committed
@@ -27,9 +28,6 @@ from storage.write.orphans import Orphans
 from storage.write.peer_shards import SiblingSearch, finish_last_search
 from storage.write.replacing import Fingerprinter
 
-if TYPE_CHECKING:
-    from storage.store import Store
-
 _SMALLEST_WINDOW = 64
 # From this size, calldata and logs are compressed on a thread while the caller scores the rows.
 _PACK_AHEAD_ROWS = 1024
@@ -40,7 +38,7 @@ class ShardWriter:
 
     def __init__(
         self,
-        store: "Store",
+        store: StoreReader,
         shard: int,
         *,
         wait: float | None,

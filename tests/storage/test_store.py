@@ -8,7 +8,7 @@ import pytest
 
 from storage import DiskError, IncompatibleStoreError, ShardBusyError, StorageError
 from storage.files import cold
-from storage.store import shard_of
+from storage.read.reader import shard_of
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, open_store
 
