@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from pipeline.evm.names import Chain
 from pipeline.evm.transaction import Transaction
-from pipeline.query.explain.flows import Asset, balances, moves_of
+from pipeline.evm.transfers import Asset, balances, moves_of
 
 
 def outcome_of(stored: Transaction, chain: Chain) -> list[str]:

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Row, Transaction
+from pipeline.evm.transfers import moves_of
 from pipeline.learning.labels.lessons import describe_labels
 from pipeline.learning.memories.results import Familiarity
 from pipeline.learning.triage.reasons import shares
@@ -27,7 +28,7 @@ def explain(
 ) -> Explanation:
     row, names, reading = stored.row, reader.names, reader.read(stored)
     chain = names.chain(row["chain_id"])
-    moves = flows.moves_of(stored, chain)
+    moves = moves_of(stored, chain)
     logs = [describe_log(log, names) for log in stored.logs]
     return Explanation(
         **{name: row[name] for name in _AS_STORED},

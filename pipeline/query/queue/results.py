@@ -4,11 +4,10 @@ from typing import Literal
 
 import msgspec
 
+from pipeline.evm.transfers import FlowKind
 from pipeline.learning.labels.results import Label
 from pipeline.learning.memories.results import Familiarity
 from pipeline.query.lookalikes.results import Lookalike
-
-FlowKind = Literal["value", "transfer", "mint", "burn", "wrap", "unwrap"]
 
 
 class QueueRow(msgspec.Struct, frozen=True, kw_only=True):

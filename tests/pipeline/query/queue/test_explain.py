@@ -4,6 +4,7 @@ import eth_abi
 import pytest
 
 from pipeline.core.errors import NotFoundError, UsageError
+from pipeline.evm import transfers
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import unpack
 from pipeline.query.explain import flows
@@ -38,7 +39,7 @@ def stored(record):
 
 def net(record):
     one = stored(record)
-    parties = flows.describe_net(flows.moves_of(one, NAMES.chain(1)), NAMES, one.row)
+    parties = flows.describe_net(transfers.moves_of(one, NAMES.chain(1)), NAMES, one.row)
     return {p.address: {c.symbol or c.token: c.units or c.raw for c in p.changes} for p in parties}
 
 
@@ -65,13 +66,13 @@ def test_eth_that_a_router_wraps_is_counted_once():
 )
 def test_wrapping_is_one_flow_and_enriches_nobody_however_it_is_logged(logs):
     record = call(*logs, to=WETH, value=ETHER)
-    assert [m.kind for m in flows.moves_of(stored(record), NAMES.chain(1))] == ["value", "wrap"]
+    assert [m.kind for m in transfers.moves_of(stored(record), NAMES.chain(1))] == ["value", "wrap"]
     assert net(record) == {}
 
 
 def test_unwrapping_and_look_alike_events_change_nothing():
     assert net(call(log(WETH, WITHDRAWAL, [ALICE], ETHER), to=WETH)) == {}
-    assert flows.moves_of(stored(call(log(VAULT, DEPOSIT, [ALICE], 5))), NAMES.chain(1)) == []
+    assert transfers.moves_of(stored(call(log(VAULT, DEPOSIT, [ALICE], 5))), NAMES.chain(1)) == []
 
 
 def test_a_failed_call_moves_no_value():
@@ -96,7 +97,12 @@ def test_nfts_are_counted_under_all_three_events():
         log(TOKEN, many, [ROUTER, ALICE, BOB], 64, 160, 2, 8, 9, 2, 100, 1000),
         log(TOKEN, many, [ROUTER, ALICE, BOB], 2**255, 64, 2**255),
     )
-    assert [m.token_id for m in flows.moves_of(stored(record), NAMES.chain(1))] == [2**200, 7, 8, 9]
+    assert [m.token_id for m in transfers.moves_of(stored(record), NAMES.chain(1))] == [
+        2**200,
+        7,
+        8,
+        9,
+    ]
     assert net(record) == {ALICE: {TOKEN: "-1111"}, BOB: {TOKEN: "1111"}}
 
 
@@ -186,9 +192,9 @@ def test_on_real_exploits_each_asset_balances(real_data):
     flowing = 0
     for one in unpack(batch_of(records)):
         chain = NAMES.chain(one.row["chain_id"])
-        moves = [move for move in flows.moves_of(one, chain) if move.receiver]
+        moves = [move for move in transfers.moves_of(one, chain) if move.receiver]
         totals = Counter()
-        for assets in flows.balances(moves, chain).values():
+        for assets in transfers.balances(moves, chain).values():
             totals.update(assets)
         for move in moves:
             sign = (move.receiver == ZERO) - (move.payer == ZERO)
