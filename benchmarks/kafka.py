@@ -17,7 +17,7 @@ from kafka import KafkaConsumer, TopicPartition
 from benchmarks.commands import PYTHON
 from dev.kafka.broker import Broker, BrokerError, fetch_jars
 from pipeline.core.config import GolemConfig, load_config
-from pipeline.interfaces.verbs.access import open_store
+from pipeline.runtime.engine.stores import open_store
 from pipeline.sources.simulated import SimulatedChain
 from pipeline.stream import Producer
 from pipeline.stream.sender import Sender

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from pipeline.core import load_config
-from pipeline.interfaces.verbs.access import open_store
-from pipeline.runtime import Runtime
+from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.runtime.engine.shard import ShardEngine
+from pipeline.runtime.engine.stores import open_store
+from pipeline.runtime.runtime import Runtime
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
 
@@ -34,7 +35,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         config = load_config(flags={"store.data_dir": folder, "extensions.discover": False})
         store = open_store(config, create=True)
-        runtime = Runtime(config, store)
+        runtime = Runtime(config, store, Toolbox)
         for name in ("extra_signals", "committed"):
             setattr(runtime, name, timed(getattr(runtime, name)))
         with ShardEngine(store, 0, config, runtime) as engine:

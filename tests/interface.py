@@ -44,7 +44,7 @@ def _call(name, function):
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return
-    for place, parameter in enumerate(p for p in parameters if p.name != "self"):
+    for place, parameter in enumerate(p for p in parameters if p.name not in ("self", "access")):
         by_name = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD)
         optional = "" if parameter.default is parameter.empty else " optional"
         yield f"python {name}({parameter.name}){'' if by_name else f' at {place}'}{optional}"

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from pipeline.core.affect import BehavioralPhase, PadVector, PlutchikEmotion
     from pipeline.core.arena import TickArena
     from pipeline.core.config import GolemConfig, load_config
+    from pipeline.core.context import Context
     from pipeline.core.cortex import CorticalSnapshot, CorticalState, read_cortex
     from pipeline.core.errors import GolemError
     from pipeline.core.events import Custom, Event, Gap, Subsystem
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
         Analyser,
         Block,
         Case,
-        Context,
         Message,
         Modify,
         Routed,
@@ -71,7 +71,8 @@ __all__ = [
 ]
 
 # Lightest first. They load on first use, because `golem --help` imports this package.
-_MODULES = "errors taint tiers identity affect messages extension events fabric cortex config arena"
+_MODULES = """errors taint tiers identity affect messages events fabric cortex config context
+extension arena"""
 
 
 def __getattr__(name: str) -> object:

@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from pipeline.core.context import Context
 from pipeline.core.errors import GolemError
 from pipeline.core.messages import (
     Action,
     Alert,
     Analyser,
     Case,
-    Context,
     Message,
     Routed,
     SessionReason,

@@ -1,34 +1,15 @@
 """The values that pass between Golem and an extension. All are frozen: a hook returns a change."""
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pipeline.core.errors import UsageError
 from pipeline.core.taint import TaintedString
 from pipeline.core.tiers import CognitiveTier
 
-if TYPE_CHECKING:
-    from pipeline.core.config import GolemConfig
-    from pipeline.core.cortex import CorticalState
-    from pipeline.core.fabric import EventFabric
-    from pipeline.core.identity import GolemId
-
 SessionReason = Literal["start", "resume", "close"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Context:
-    """The last argument of every hook."""
-
-    config: "GolemConfig"
-    settings: Mapping[str, Any]  # this extension's table under [extensions.settings]
-    golem_id: "GolemId | None"  # None until the store exists
-    golem_name: str
-    events: "EventFabric"
-    cortex: "CorticalState"
-    call_tool: Callable[..., Awaitable[Any]]  # await ctx.call_tool("explain", hash=...)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,31 +1,176 @@
 """The one public object. The command line, the web page and the MCP server are faces of it."""
 
-from pipeline.interfaces.verbs.agent import AgentVerbs
-from pipeline.interfaces.verbs.backtest import BacktestVerbs
-from pipeline.interfaces.verbs.demo import DemoVerbs
-from pipeline.interfaces.verbs.follow import FollowVerbs
-from pipeline.interfaces.verbs.labels import TeachingVerbs
-from pipeline.interfaces.verbs.memories import MemoryVerbs
-from pipeline.interfaces.verbs.queue import QueueVerbs
-from pipeline.interfaces.verbs.similar import SimilarVerbs
-from pipeline.interfaces.verbs.store import StoreVerbs
-from pipeline.interfaces.verbs.traffic import TrafficVerbs
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+
+from pipeline.core.config import GolemConfig, load_config
+from pipeline.interfaces.verbs.access import Access
+from pipeline.interfaces.verbs.agent import (
+    field_choose,
+    field_export,
+    field_heads,
+    field_import,
+    field_record,
+    route,
+)
+from pipeline.interfaces.verbs.backtest import backtest
+from pipeline.interfaces.verbs.demo import demo
+from pipeline.interfaces.verbs.follow import follow
+from pipeline.interfaces.verbs.ingest import ingest, ingest_records
+from pipeline.interfaces.verbs.labels import (
+    classify,
+    families,
+    label,
+    label_file,
+    labels,
+    unlabel,
+    unwatch,
+    watch,
+    watches,
+)
+from pipeline.interfaces.verbs.memories import (
+    advise,
+    attention,
+    consensus,
+    drift,
+    export_legacy,
+    find,
+    forget_regime,
+    import_legacy,
+    name_regime,
+    recall,
+    record_outcome,
+    regime,
+    settle_case,
+    vote,
+    when,
+)
+from pipeline.interfaces.verbs.queue import explain, top
+from pipeline.interfaces.verbs.similar import similar
+from pipeline.interfaces.verbs.store import (
+    compact,
+    connect,
+    prune,
+    reindex,
+    sql,
+    sql_pages,
+    status,
+    verify,
+)
+from pipeline.interfaces.verbs.traffic import traffic
+from pipeline.runtime.engine.stores import golem_errors
+from storage import Store
+
+if TYPE_CHECKING:
+    from pipeline.runtime.extensions.host import Host, Tools
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-class Grimoire(
-    DemoVerbs,
-    FollowVerbs,
-    QueueVerbs,
-    TeachingVerbs,
-    SimilarVerbs,
-    BacktestVerbs,
-    MemoryVerbs,
-    AgentVerbs,
-    TrafficVerbs,
-    StoreVerbs,
-):
+def _method(verb: Callable[Concatenate[Access, P], R]) -> "Callable[Concatenate[Grimoire, P], R]":
+    """Bind a verb to a Grimoire's store, and raise the store's errors as `GolemError`s."""
+
+    def returning(self: "Grimoire", *args: P.args, **options: P.kwargs) -> R:
+        with golem_errors():
+            return verb(self._access, *args, **options)
+
+    def yielding(self: "Grimoire", *args: P.args, **options: P.kwargs) -> Iterator[Any]:
+        with golem_errors():
+            yield from cast(Iterator[Any], verb(self._access, *args, **options))
+
+    method: Any = yielding if inspect.isgeneratorfunction(verb) else returning
+    return functools.wraps(verb)(method)
+
+
+def _toolbox(host: "Host") -> "Tools":
+    from pipeline.interfaces.tools.toolbox import Toolbox
+
+    return Toolbox(host)
+
+
+class Grimoire:
     """A store, and every verb on it. It holds no lock between calls and needs no closing.
 
     `data_dir` beats `config`, which defaults to `golem.toml` and the environment.
     Every failure is a `GolemError`.
     """
+
+    def __init__(
+        self, data_dir: str | os.PathLike[str] | None = None, *, config: GolemConfig | None = None
+    ) -> None:
+        self._access = Access(config or load_config(), _toolbox, data_dir)
+
+    @property
+    def config(self) -> GolemConfig:
+        return self._access.config
+
+    @config.setter
+    def config(self, config: GolemConfig) -> None:
+        self._access.config = config
+
+    @property
+    def store(self) -> Store:
+        """The store, which reads as empty until some process creates it."""
+        return self._access.store
+
+    ingest = _method(ingest)
+    ingest_records = _method(ingest_records)
+
+    follow = _method(follow)
+
+    top = _method(top)
+    explain = _method(explain)
+
+    similar = _method(similar)
+
+    label = _method(label)
+    label_file = _method(label_file)
+    labels = _method(labels)
+    unlabel = _method(unlabel)
+    classify = _method(classify)
+    watch = _method(watch)
+    unwatch = _method(unwatch)
+    watches = _method(watches)
+    families = _method(families)
+
+    backtest = _method(backtest)
+
+    find = _method(find)
+    recall = _method(recall)
+    drift = _method(drift)
+    regime = _method(regime)
+    when = _method(when)
+    attention = _method(attention)
+    name_regime = _method(name_regime)
+    forget_regime = _method(forget_regime)
+    advise = _method(advise)
+    record_outcome = _method(record_outcome)
+    consensus = _method(consensus)
+    vote = _method(vote)
+    settle_case = _method(settle_case)
+    export_legacy = _method(export_legacy)
+    import_legacy = _method(import_legacy)
+
+    route = _method(route)
+    field_record = _method(field_record)
+    field_choose = _method(field_choose)
+    field_heads = _method(field_heads)
+    field_export = _method(field_export)
+    field_import = _method(field_import)
+
+    traffic = _method(traffic)
+
+    sql = _method(sql)
+    sql_pages = _method(sql_pages)
+    connect = _method(connect)
+    status = _method(status)
+    verify = _method(verify)
+    compact = _method(compact)
+    prune = _method(prune)
+    reindex = _method(reindex)
+
+    demo = _method(demo)

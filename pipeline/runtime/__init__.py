@@ -4,17 +4,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
-    from pipeline.runtime.runtime import Runtime as Runtime
 
 __all__ = ["LmdbFieldStore"]
 
 
 def __getattr__(name: str) -> object:
     # Loaded on first use: the readers import this package's light modules.
-    if name == "Runtime":
-        from pipeline.runtime.runtime import Runtime
-
-        return Runtime
     if name == "LmdbFieldStore":
         from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
 

@@ -1,21 +1,18 @@
 """The engine's side of the runtime. Only `extra_signals` ever waits for an extension."""
 
 import threading
-from typing import TYPE_CHECKING
 
 from pipeline.core import events
 from pipeline.core.config import GolemConfig
 from pipeline.core.messages import Alert
-from pipeline.runtime.extensions.host import Host
+from pipeline.evm.facts import Facts
+from pipeline.runtime.engine.report import ChainNotice, Report
+from pipeline.runtime.extensions.host import Host, ToolboxFactory
 from pipeline.runtime.extensions.live_status import Vitals
 from pipeline.runtime.extensions.signals import ExtensionSignals, Signals
+from pipeline.runtime.routing.agent import Agent
 from pipeline.runtime.routing.inputs import alert_of
 from storage import Store
-
-if TYPE_CHECKING:
-    from pipeline.evm.facts import Facts
-    from pipeline.runtime.engine.report import ChainNotice, Report
-    from pipeline.runtime.routing.agent import Agent
 
 _MEMORY_EVENTS = {
     "drift": events.DriftDetected,
@@ -30,8 +27,8 @@ class Runtime:
     With no extensions it starts no thread.
     """
 
-    def __init__(self, config: GolemConfig, store: Store) -> None:
-        self._host = Host(config, store)
+    def __init__(self, config: GolemConfig, store: Store, toolbox: ToolboxFactory) -> None:
+        self._host = Host(config, store, toolbox)
         self.events = self._host.events
         self._vitals = Vitals(self._host)
         self._lock = threading.Lock()
@@ -39,18 +36,16 @@ class Runtime:
         self._signals: ExtensionSignals | None = None
         self._host.open()
         if self._host.registry.extensions:
-            from pipeline.runtime.routing import agent
-
-            self._agent = agent.Agent(self._host)
+            self._agent = Agent(self._host)
             self._signals = ExtensionSignals(self._host, self._agent.tell_error)
 
-    def extra_signals(self, facts: "Facts") -> Signals:
+    def extra_signals(self, facts: Facts) -> Signals:
         """Take one chain's fresh rows, before they are scored."""
         with self._lock:
             self._vitals.see(facts.behaviour_id)
             return self._signals.of(facts.batch) if self._signals else {}
 
-    def committed(self, report: "Report") -> None:
+    def committed(self, report: Report) -> None:
         """Publish what a commit did. Each tick follows the alerts of the blocks before it."""
         alerts = [alert_of(stored) for stored in report.alerts]
         with self._lock:
@@ -74,7 +69,7 @@ class Runtime:
         elif not self._host.registry.extensions:
             self._host.close()
 
-    def _tick(self, told: "ChainNotice", alerts: list[Alert]) -> list[Alert]:
+    def _tick(self, told: ChainNotice, alerts: list[Alert]) -> list[Alert]:
         body, later = told.notice.body, []
         for alert in alerts:
             if alert.chain_id == told.chain_id and (alert.block_number or 0) < body["block_number"]:

@@ -22,6 +22,7 @@ from faust.transport.drivers import aiokafka as driver
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
+from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.stream import shard_messages
 from pipeline.stream.connection import broker_list, password_of, tls_context
 from pipeline.stream.consumer import FAUST_LOG, Consumer
@@ -77,7 +78,7 @@ class GolemApp(faust.App):
     async def on_first_start(self) -> None:
         """Faust's own would make folders for tables, of which there are none."""
         consumer = cast(Consumer, self.consumer)
-        self.worker = Worker(self._golem_config, consumer, self.producer, self._until_idle)
+        self.worker = Worker(self._golem_config, consumer, self.producer, Toolbox, self._until_idle)
         self.worker.start()
         gc.freeze()  # or every full collection would walk all of Faust and numba again
         if self.in_worker:

@@ -14,10 +14,11 @@ from typing import TypeVar
 
 from pipeline.core.config import GolemConfig
 from pipeline.learning.journal_progress import KEY, JournalProgress
-from pipeline.runtime import Runtime
 from pipeline.runtime.engine.report import Report
 from pipeline.runtime.engine.shard import ShardEngine
+from pipeline.runtime.extensions.host import ToolboxFactory
 from pipeline.runtime.notify.webhook import Numbered
+from pipeline.runtime.runtime import Runtime
 from pipeline.sources.limits import BATCH_TRANSACTIONS
 from pipeline.stream import shard_messages
 from pipeline.stream.message import Message
@@ -33,7 +34,14 @@ T = TypeVar("T")
 class Shards:
     """Call it from the event loop. Its thread does the work in the order of the calls."""
 
-    def __init__(self, store: Store, config: GolemConfig, topics: Topics, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        store: Store,
+        config: GolemConfig,
+        topics: Topics,
+        metrics: Metrics,
+        toolbox: ToolboxFactory,
+    ) -> None:
         self.counts = Counts()
         self.first_offsets: dict[int, int] = {}  # of the shards that are owned and open
         self.is_tidying = False  # a `compact` or `prune` has the thread, so no shard can move
@@ -41,7 +49,7 @@ class Shards:
         self._config = config
         self._topics = topics
         self._metrics = metrics
-        self._runtime = Runtime(config, store)
+        self._runtime = Runtime(config, store, toolbox)
         self._thread = ThreadPoolExecutor(1, "shards")
         self._engines: dict[int, ShardEngine] = {}  # only the thread touches these
         self._applied: dict[int, int] = {}  # a control that each shard is known to have had

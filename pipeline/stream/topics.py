@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import ConfigError
-from pipeline.interfaces.verbs.access import open_store
+from pipeline.runtime.engine.stores import open_store
 from pipeline.stream import shard_messages
 from pipeline.stream.cluster import Cluster, Topic
 from pipeline.stream.values import MAX_MESSAGE_BYTES

@@ -11,6 +11,7 @@ from faust.types import TP
 from faust.types.transports import ProducerT
 
 from pipeline.core.config import GolemConfig
+from pipeline.runtime.extensions.host import ToolboxFactory
 from pipeline.runtime.notify.webhook import Webhook
 from pipeline.stream.cluster import Cluster
 from pipeline.stream.consumer import Consumer
@@ -40,7 +41,12 @@ class Worker:
     """`over` is set when the worker is idle or has failed; its application then stops it."""
 
     def __init__(
-        self, config: GolemConfig, consumer: Consumer, producer: ProducerT, until_idle: float | None
+        self,
+        config: GolemConfig,
+        consumer: Consumer,
+        producer: ProducerT,
+        toolbox: ToolboxFactory,
+        until_idle: float | None,
     ) -> None:
         self.over = asyncio.Event()
         self.failure: BaseException | None = None
@@ -63,7 +69,7 @@ class Worker:
             self._router = Router(store, topics, outlet, metrics)
             opened.callback(self._router.close)
             self._bridge = Bridge.of(config.kafka, cluster, self._router)
-            self._shards = Shards(store, config, topics, metrics)
+            self._shards = Shards(store, config, topics, metrics, toolbox)
             self._relay = Relay(self._shards, outlet, topics.alerts.name, webhook, metrics)
             self._survey = Survey(cluster, topics, store.path, metrics, self.watchdog)
             self._opened = opened.pop_all()

@@ -8,7 +8,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 import hdc
-from pipeline.core.arena import TickArena
 from pipeline.evm.facts import behaviour, text
 from pipeline.evm.facts.moves import token_moves
 from storage.types.batch import Batch, children_of, offsets_of
@@ -90,11 +89,11 @@ class Facts:
         return self.batch.transactions.slice(self.first_row, len(self))
 
     @classmethod
-    def of(cls, batch: Batch, arena: TickArena | None = None) -> "Facts":
+    def of(cls, batch: Batch) -> "Facts":
         columns = _row_columns(batch.transactions) | _log_columns(batch)
         columns |= _move_columns(columns)
         columns |= _fingerprint_columns(columns)
-        return cls(**columns, **_vector_columns(columns, arena), batch=batch, first_row=0)
+        return cls(**columns, **_vector_columns(columns), batch=batch, first_row=0)
 
     def slice(self, start: int, stop: int) -> "Facts":
         """Keep rows `start:stop`; only the offsets are copied."""
@@ -215,12 +214,11 @@ def _fingerprint_columns(known: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _vector_columns(known: dict[str, Any], arena: TickArena | None) -> dict[str, Any]:
+def _vector_columns(known: dict[str, Any]) -> dict[str, Any]:
     _, examples, rows = np.unique(known["behaviour_id"], return_index=True, return_inverse=True)
     offsets = known["feature_offsets"]
     vectors = hdc.encode(
         known["features"][children_of(offsets, examples)],
         offsets_of(np.diff(offsets)[examples]),
-        out=arena.alloc((len(examples), hdc.WORDS), np.uint64) if arena else None,
     )
     return {"vectors": vectors, "vector_row": rows}

@@ -17,8 +17,9 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.errors import GolemError
 from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.tools.replies import NOTICE
+from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.interfaces.tools.tools import Sql, Tool
-from pipeline.interfaces.verbs.access import open_store
+from pipeline.runtime.engine.stores import open_store
 from pipeline.runtime.extensions.host import Host
 
 _MAX_ERROR_CHARACTERS = 2000
@@ -35,7 +36,7 @@ def serve(config: GolemConfig) -> None:
     """Serve on standard input and output until the client leaves."""
     # What an extension prints must not reach the wire; the SDK guards it only while serving.
     with contextlib.redirect_stdout(sys.stderr):
-        host = Host(config, open_store(config), strict=True)
+        host = Host(config, open_store(config), Toolbox, strict=True)
         host.open()
     if not host.store.exists:
         _log.warning("there is no store in %s yet; set --data-dir", host.store.path.resolve())
@@ -53,7 +54,7 @@ async def _serve(server: Server[Any]) -> None:
 
 
 def build_server(host: Host) -> Server[Any]:
-    toolbox = host.toolbox
+    toolbox = Toolbox(host)
     # One call at a time, so that the memory limit of a query is the server's too.
     turn = anyio.CapacityLimiter(1)
 

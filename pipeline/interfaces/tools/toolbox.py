@@ -2,28 +2,26 @@
 
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from pipeline.core.errors import UsageError
 from pipeline.core.events import ToolComplete, ToolStart
 from pipeline.core.messages import Block, ToolCall, ToolResult
-from pipeline.interfaces.grimoire import Grimoire
 from pipeline.interfaces.tools.replies import reply_of
 from pipeline.interfaces.tools.tools import TOOLS, Tool
-from pipeline.interfaces.verbs.access import golem_errors
+from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels.authors import AGENT_PREFIX, is_model
-
-if TYPE_CHECKING:
-    from pipeline.runtime.extensions.host import Host
+from pipeline.runtime.engine.stores import golem_errors
+from pipeline.runtime.extensions.host import Host
 
 
 class Toolbox:
-    def __init__(self, host: "Host") -> None:
+    def __init__(self, host: Host) -> None:
         self._host = host
         self._registry = host.registry
-        self.grimoire = Grimoire(host.store.path, config=host.config)
+        self._access = Access(host.config, Toolbox, host.store.path)
         writable = host.config.mcp.allow_writes
         self.tools = {name: tool for name, tool in TOOLS.items() if writable or not tool.writes}
 
@@ -40,7 +38,7 @@ class Toolbox:
         started, failed = time.perf_counter(), True
         try:
             with golem_errors():
-                page = tool.run(self.grimoire, AGENT_PREFIX + caller)
+                page = tool.run(self._access, AGENT_PREFIX + caller)
             result, failed = ToolResult(call, tuple(msgspec.to_builtins(page.rows))), False
             self._registry.notify("on_tool_execution_update", result)
         finally:
@@ -66,5 +64,5 @@ class Toolbox:
 
     def _by_models(self) -> set[str]:
         with golem_errors():
-            labels = self.grimoire.store.journal.read(kinds=("label",))
+            labels = self._access.store.journal.read(kinds=("label",))
         return {given.body["label"] for given in labels if is_model(given.body.get("author"))}

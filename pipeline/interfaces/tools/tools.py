@@ -1,14 +1,13 @@
 """The tools that an agent may call. A class's fields are its arguments; its docstring is shown."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
+from pipeline.interfaces.verbs import labels, memories, queue, similar
+from pipeline.interfaces.verbs.access import Access
 from storage import Limits
-
-if TYPE_CHECKING:
-    from pipeline.interfaces.grimoire import Grimoire
 
 Hash = Annotated[str, Meta(pattern="^0x[0-9a-fA-F]{64}$", description="A transaction's hash.")]
 ChainId = Annotated[int, Meta(ge=0, le=2**63 - 1, description="1 is Ethereum. Default: all.")]
@@ -24,13 +23,13 @@ class Page(NamedTuple):
 class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     writes: ClassVar[bool] = False
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
+    def run(self, access: Access, author: str) -> Page:
         raise NotImplementedError
 
 
-def _capped(grimoire: "Grimoire", wanted: int) -> int:
+def _capped(access: Access, wanted: int) -> int:
     # One over the limit, so that the reply can say that it was cut.
-    return min(wanted, grimoire.config.mcp.max_rows + 1)
+    return min(wanted, access.config.mcp.max_rows + 1)
 
 
 class Queue(Tool, frozen=True):
@@ -45,9 +44,10 @@ class Queue(Tool, frozen=True):
     touching: Annotated[str, Meta(description="An address.")] | None = None
     chain_id: ChainId | None = None
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
-        rows = grimoire.top(
-            _capped(grimoire, self.n),
+    def run(self, access: Access, author: str) -> Page:
+        rows = queue.top(
+            access,
+            _capped(access, self.n),
             # Models often fill the arguments that they do not want with "".
             since=self.since or None,
             touching=self.touching or None,
@@ -63,8 +63,8 @@ class Explain(Tool, frozen=True):
     hash: Hash
     chain_id: ChainId | None = None
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
-        return Page([grimoire.explain(self.hash, chain_id=self.chain_id)])
+    def run(self, access: Access, author: str) -> Page:
+        return Page([queue.explain(access, self.hash, chain_id=self.chain_id)])
 
 
 class Similar(Tool, frozen=True):
@@ -76,10 +76,11 @@ class Similar(Tool, frozen=True):
     before_block: Height | None = None
     chain_id: ChainId | None = None
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
-        rows = grimoire.similar(
+    def run(self, access: Access, author: str) -> Page:
+        rows = similar.similar(
+            access,
             self.hash,
-            k=_capped(grimoire, self.k),
+            k=_capped(access, self.k),
             other_senders=self.other_senders,
             before_block=self.before_block,
             chain_id=self.chain_id,
@@ -94,9 +95,9 @@ class Find(Tool, frozen=True):
     n: Count = 10
     chain_id: ChainId | None = None
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
-        n = _capped(grimoire, self.n)
-        return Page(grimoire.find(self.expression, n=n, chain_id=self.chain_id))
+    def run(self, access: Access, author: str) -> Page:
+        n = _capped(access, self.n)
+        return Page(memories.find(access, self.expression, n=n, chain_id=self.chain_id))
 
 
 class Drift(Tool, frozen=True):
@@ -106,9 +107,11 @@ class Drift(Tool, frozen=True):
     protocol: str | None = None
     history: bool = False
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
+    def run(self, access: Access, author: str) -> Page:
         protocol = self.protocol or None
-        return Page(grimoire.drift(chain_id=self.chain_id, protocol=protocol, history=self.history))
+        return Page(
+            memories.drift(access, chain_id=self.chain_id, protocol=protocol, history=self.history)
+        )
 
 
 class Regime(Tool, frozen=True):
@@ -117,8 +120,8 @@ class Regime(Tool, frozen=True):
     chain_id: ChainId | None = None
     history: bool = False
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
-        return Page(grimoire.regime(chain_id=self.chain_id, history=self.history))
+    def run(self, access: Access, author: str) -> Page:
+        return Page(memories.regime(access, chain_id=self.chain_id, history=self.history))
 
 
 class Sql(Tool, frozen=True):
@@ -130,15 +133,15 @@ class Sql(Tool, frozen=True):
     query: Annotated[str, Meta(max_length=100_000)]
     params: Annotated[tuple[str | int | float | bool | None, ...], Meta(description="For ?s.")] = ()
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
-        settings = grimoire.config.mcp
+    def run(self, access: Access, author: str) -> Page:
+        settings = access.config.mcp
         limits = Limits(
             seconds=settings.sql_seconds,
             memory_bytes=settings.sql_memory_mb << 20,
             rows=settings.max_rows,
             result_bytes=100 * settings.max_reply_bytes,
         )
-        result = grimoire.store.sql(self.query, self.params, limits=limits)
+        result = access.store.sql(self.query, self.params, limits=limits)
         rows = [dict(zip(result.columns, row, strict=True)) for row in result.rows]
         return Page(rows, result.truncated)
 
@@ -156,8 +159,9 @@ class Label(Tool, frozen=True):
     mute: bool = False
     chain_id: ChainId | None = None
 
-    def run(self, grimoire: "Grimoire", author: str) -> Page:
-        label = grimoire.label(
+    def run(self, access: Access, author: str) -> Page:
+        label = labels.label(
+            access,
             self.hash,
             self.name,
             note=self.note,

@@ -1,1 +1,1 @@
-"""The verbs of `pipeline.Grimoire`, one area a module."""
+"""The verbs of `pipeline.Grimoire` as plain functions, one area a module."""

@@ -1,73 +1,36 @@
-"""What every verb shares: the settings, the store and the journal."""
+"""What every verb is given: the settings, the store and the journal."""
 
-import functools
-import inspect
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from pipeline.core.config import GolemConfig, load_config
-from pipeline.core.errors import StoreError, UnavailableError, UsageError
-from pipeline.evm.facts.features import ENCODER_VERSION
+from pipeline.core.config import GolemConfig
 from pipeline.learning.journal_progress import by_chain
 from pipeline.runtime.engine.controls import settle
-from storage import JournalEntry, QueryError, ShardBusyError, StorageError, Store
+from pipeline.runtime.engine.stores import golem_errors, open_store
+from storage import JournalEntry, Store
+
+if TYPE_CHECKING:
+    from pipeline.runtime.extensions.host import ToolboxFactory
 
 # A running writer takes up a label within a second or two.
-_CONTROL_PATIENCE_SECONDS = 5
-
-
-def open_store(config: GolemConfig, *, create: bool = False) -> Store:
-    return Store(
-        Path(config.store.data_dir),
-        encoder_version=ENCODER_VERSION,
-        shards=config.store.shards,
-        spread=config.store.spread,
-        create=create,
-    )
-
-
-@contextmanager
-def golem_errors() -> Iterator[None]:
-    """Raise the store's errors as members of the one family that callers know."""
-    try:
-        yield
-    except QueryError as error:
-        raise UsageError(str(error)) from error
-    except ShardBusyError as error:
-        raise UnavailableError(str(error)) from error
-    except StorageError as error:
-        raise StoreError(str(error)) from error
-
-
-def _translated(verb: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(verb)
-    def yielding(*args: Any, **options: Any) -> Iterator[Any]:
-        with golem_errors():
-            yield from verb(*args, **options)
-
-    return yielding if inspect.isgeneratorfunction(verb) else golem_errors()(verb)
+_PATIENCE_SECONDS = 5
 
 
 class Access:
     def __init__(
-        self, data_dir: str | os.PathLike[str] | None = None, *, config: GolemConfig | None = None
+        self,
+        config: GolemConfig,
+        toolbox: "ToolboxFactory",
+        data_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        config = config or load_config()
         if data_dir is not None:
             section = msgspec.structs.replace(config.store, data_dir=os.fspath(data_dir))
             config = msgspec.structs.replace(config, store=section)
         self.config = config
+        self.toolbox = toolbox
         self._store: Store | None = None
-
-    def __init_subclass__(cls) -> None:
-        for name, member in list(vars(cls).items()):
-            if inspect.isfunction(member) and not name.startswith("_"):
-                setattr(cls, name, _translated(member))
 
     @property
     def store(self) -> Store:
@@ -77,32 +40,29 @@ class Access:
                 self._store = open_store(self.config)
         return self._store
 
-    def _writable_store(self) -> Store:
+    def writable_store(self) -> Store:
         if self._store is None or not self._store.exists:
             self._store = open_store(self.config, create=True)
         return self._store
 
-    def _control(self, kind: str, body: dict[str, Any]) -> JournalEntry:
-        return self._controls([(kind, body)])[0]
-
-    def _controls(
+    def append(
         self,
         entries: list[tuple[str, dict[str, Any]]],
         *,
-        patience: float | None = _CONTROL_PATIENCE_SECONDS,
+        patience: float | None = _PATIENCE_SECONDS,
     ) -> list[JournalEntry]:
         """Append to the journal, and see the entries applied."""
-        store = self._writable_store()
-        controls = [store.journal.append(kind, body) for kind, body in entries]
-        if controls:
-            settle(store, self.config, controls[-1].number, patience=patience)
-        return controls
+        store = self.writable_store()
+        appended = [store.journal.append(kind, body) for kind, body in entries]
+        if appended:
+            settle(store, self.config, appended[-1].number, patience=patience)
+        return appended
 
-    def _learned(self, learner: str) -> dict[int, dict[str, bytes]]:
+    def learned(self, learner: str) -> dict[int, dict[str, bytes]]:
         """Give a learner's last checkpoint by chain; of a spread chain, its first shard's."""
-        return dict(reversed(self._learned_by_shard(learner)))
+        return dict(reversed(self.learned_by_shard(learner)))
 
-    def _learned_by_shard(self, learner: str) -> list[tuple[int, dict[str, bytes]]]:
+    def learned_by_shard(self, learner: str) -> list[tuple[int, dict[str, bytes]]]:
         """Give each chain's id with its checkpoint, once for each shard that it is spread over."""
         store = self.store
         return [

@@ -14,119 +14,131 @@ if TYPE_CHECKING:
     from pipeline.runtime.routing.analyser_record import Casebook
 
 
-class AgentVerbs(Access):
-    def route(
-        self, hashes: str | Iterable[str], *, run: bool = False, chain_id: int | None = None
-    ) -> list[Route]:
-        """Give each transaction's tier and analyser. With `run`, have it judged, at its cost."""
-        from pipeline.runtime.drivers.on_request import route_cases
+def route(
+    access: Access, hashes: str | Iterable[str], *, run: bool = False, chain_id: int | None = None
+) -> list[Route]:
+    """Give each transaction's tier and analyser. With `run`, have it judged, at its cost."""
+    from pipeline.runtime.drivers.on_request import route_cases
 
-        cases = find_each(self.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
-        return route_cases(self.config, self.store, cases, run=run)
+    cases = find_each(access.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
+    return route_cases(access.config, access.store, access.toolbox, cases, run=run)
 
-    def field_record(
-        self,
-        tx_hash: str,
-        analyser: str,
-        *,
-        reward: float,
-        author: str,
-        cost_usd: float = 0.0,
-        chain_id: int | None = None,
-    ) -> FieldUpdate:
-        """Tell field memory how well an analyser did on a transaction, from -1 to 1."""
-        row = self._row(tx_hash, chain_id)
-        status, family = self._open_casebook().record(
-            row, analyser, reward=reward, cost_usd=cost_usd, author=author
-        )
-        return FieldUpdate(
+
+def field_record(
+    access: Access,
+    tx_hash: str,
+    analyser: str,
+    *,
+    reward: float,
+    author: str,
+    cost_usd: float = 0.0,
+    chain_id: int | None = None,
+) -> FieldUpdate:
+    """Tell field memory how well an analyser did on a transaction, from -1 to 1."""
+    row = _row(access, tx_hash, chain_id)
+    status, family = _open_casebook(access).record(
+        row, analyser, reward=reward, cost_usd=cost_usd, author=author
+    )
+    return FieldUpdate(
+        hash=row["hash"],
+        analyser=analyser,
+        family=family,
+        status=status.value,
+        kept=status.kept,
+    )
+
+
+def field_choose(
+    access: Access,
+    tx_hash: str,
+    *,
+    allowed: Collection[str] | None = None,
+    chain_id: int | None = None,
+) -> list[FieldChoice]:
+    """Rank the analysers that have a record on cases like this one, best first."""
+    from pipeline.runtime.routing.analyser_record import embed
+
+    row, casebook = _row(access, tx_hash, chain_id), _open_casebook(access)
+    if not casebook.records.exists:
+        return []
+    with casebook.field() as field:
+        choice = field.choose(embed(row["features"]), allowed=allowed)
+    return [
+        FieldChoice(
             hash=row["hash"],
-            analyser=analyser,
-            family=family,
-            status=status.value,
-            kept=status.kept,
+            analyser=candidate.analyser,
+            score=candidate.score,
+            reward=candidate.reward,
+            cost_usd=candidate.cost,
+            evidence=candidate.evidence,
         )
+        for candidate in (choice.candidates if choice else ())
+    ]
 
-    def field_choose(
-        self, tx_hash: str, *, allowed: Collection[str] | None = None, chain_id: int | None = None
-    ) -> list[FieldChoice]:
-        """Rank the analysers that have a record on cases like this one, best first."""
-        from pipeline.runtime.routing.analyser_record import embed
 
-        row, casebook = self._row(tx_hash, chain_id), self._open_casebook()
-        if not casebook.records.exists:
-            return []
-        with casebook.field() as field:
-            choice = field.choose(embed(row["features"]), allowed=allowed)
-        return [
-            FieldChoice(
-                hash=row["hash"],
-                analyser=candidate.analyser,
-                score=candidate.score,
-                reward=candidate.reward,
-                cost_usd=candidate.cost,
-                evidence=candidate.evidence,
-            )
-            for candidate in (choice.candidates if choice else ())
-        ]
+def field_heads(access: Access) -> list[FieldHead]:
+    """List each analyser's record on each family of cases."""
+    casebook = _open_casebook(access)
+    if not casebook.records.exists:
+        return []
+    with casebook.field() as field:
+        heads = field.heads()
+    return [
+        FieldHead(
+            family=head.centroid,
+            analyser=head.analyser,
+            reward=head.reward,
+            cost_usd=head.cost,
+            evidence=head.evidence,
+            support=head.support,
+            quarantined=head.quarantined,
+        )
+        for head in heads
+    ]
 
-    def field_heads(self) -> list[FieldHead]:
-        """List each analyser's record on each family of cases."""
-        casebook = self._open_casebook()
-        if not casebook.records.exists:
-            return []
-        with casebook.field() as field:
-            heads = field.heads()
-        return [
-            FieldHead(
-                family=head.centroid,
-                analyser=head.analyser,
-                reward=head.reward,
-                cost_usd=head.cost,
-                evidence=head.evidence,
-                support=head.support,
-                quarantined=head.quarantined,
-            )
-            for head in heads
-        ]
 
-    def field_export(self, path: str | os.PathLike[str]) -> None:
-        """Write field memory to a file that only the holder of its key can import."""
-        casebook = self._open_casebook()
-        if not casebook.records.exists:
-            raise UsageError("field memory is empty: record an outcome first")
-        with casebook.field() as field:
-            sealed = field.export_snapshot()
-        draft = Path(f"{os.fspath(path)}.partial")
+def field_export(access: Access, path: str | os.PathLike[str]) -> None:
+    """Write field memory to a file that only the holder of its key can import."""
+    casebook = _open_casebook(access)
+    if not casebook.records.exists:
+        raise UsageError("field memory is empty: record an outcome first")
+    with casebook.field() as field:
+        sealed = field.export_snapshot()
+    draft = Path(f"{os.fspath(path)}.partial")
+    try:
+        draft.write_bytes(sealed)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+def field_import(
+    access: Access, path: str | os.PathLike[str], *, allow_rollback: bool = False
+) -> None:
+    """Replace field memory with a snapshot. A refused file changes nothing."""
+    from hdc.memory.field.snapshot import MAX_BYTES, SnapshotError
+
+    try:
+        with Path(path).open("rb") as file:
+            sealed = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    access.writable_store()
+    with _open_casebook(access).field() as field:
         try:
-            draft.write_bytes(sealed)
-            draft.replace(path)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
+            field.import_snapshot(sealed, allow_rollback=allow_rollback)
+        except SnapshotError as error:
+            raise InputError(f"{path}: {error}") from error
 
-    def field_import(self, path: str | os.PathLike[str], *, allow_rollback: bool = False) -> None:
-        """Replace field memory with a snapshot. A refused file changes nothing."""
-        from hdc.memory.field.snapshot import MAX_BYTES, SnapshotError
 
-        try:
-            with Path(path).open("rb") as file:
-                sealed = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
-        self._writable_store()
-        with self._open_casebook().field() as field:
-            try:
-                field.import_snapshot(sealed, allow_rollback=allow_rollback)
-            except SnapshotError as error:
-                raise InputError(f"{path}: {error}") from error
+def _open_casebook(access: Access) -> "Casebook":
+    from pipeline.runtime.routing.analyser_record import Casebook
 
-    def _open_casebook(self) -> "Casebook":
-        from pipeline.runtime.routing.analyser_record import Casebook
+    casebook = Casebook(access.config.routing, access.store)
+    casebook.grade_verdicts()
+    return casebook
 
-        casebook = Casebook(self.config.routing, self.store)
-        casebook.grade_verdicts()
-        return casebook
 
-    def _row(self, tx_hash: str, chain_id: int | None) -> dict[str, Any]:
-        return find_each(self.store, [tx_hash], chain_id)[0].row
+def _row(access: Access, tx_hash: str, chain_id: int | None) -> dict[str, Any]:
+    return find_each(access.store, [tx_hash], chain_id)[0].row

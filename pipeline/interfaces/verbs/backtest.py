@@ -8,25 +8,24 @@ from pipeline.interfaces.verbs.access import Access
 from pipeline.query.backtest.results import IncidentRank
 
 
-class BacktestVerbs(Access):
-    def backtest(
-        self,
-        incidents: str | os.PathLike[str] | Mapping[str, str | Iterable[str]],
-        *,
-        chain_id: int | None = None,
-        on_progress: Callable[[int], None] | None = None,
-    ) -> list[IncidentRank]:
-        """Score the stored history again, in chain order and untaught, and rank each incident.
+def backtest(
+    access: Access,
+    incidents: str | os.PathLike[str] | Mapping[str, str | Iterable[str]],
+    *,
+    chain_id: int | None = None,
+    on_progress: Callable[[int], None] | None = None,
+) -> list[IncidentRank]:
+    """Score the stored history again, in chain order and untaught, and rank each incident.
 
-        `incidents` is a file, or maps each name to its transaction hashes. The store is not
-        changed. `on_progress` is given the number of rows replayed since its last call.
-        """
-        from pipeline.query.backtest.incidents import checked, read_incidents
-        from pipeline.query.backtest.ranks import rank_incidents
+    `incidents` is a file, or maps each name to its transaction hashes. The store is not
+    changed. `on_progress` is given the number of rows replayed since its last call.
+    """
+    from pipeline.query.backtest.incidents import checked, read_incidents
+    from pipeline.query.backtest.ranks import rank_incidents
 
-        if isinstance(incidents, Mapping):
-            listed = checked(incidents)
-        else:
-            listed = read_incidents(Path(incidents))
-        tell = on_progress or (lambda _: None)
-        return rank_incidents(self.store, self.config, listed, chain_id, tell)
+    if isinstance(incidents, Mapping):
+        listed = checked(incidents)
+    else:
+        listed = read_incidents(Path(incidents))
+    tell = on_progress or (lambda _: None)
+    return rank_incidents(access.store, access.config, listed, chain_id, tell)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from pipeline.core.errors import UsageError
-from pipeline.interfaces.verbs.ingest import IngestVerbs
+from pipeline.interfaces.verbs.access import Access
+from pipeline.interfaces.verbs.agent import field_record
+from pipeline.interfaces.verbs.ingest import ingest_records
 
 if TYPE_CHECKING:
-    from pipeline.interfaces.grimoire import Grimoire
     from pipeline.sources.simulated import Incident, SimulatedChain
 
 # Calm, then a trading frenzy, then calm again: blocks, frenzy, and where incidents fall.
@@ -18,29 +19,27 @@ _TRANSACTIONS_A_BLOCK = 100
 _OUTCOMES = (("frontier", 1.0, 0.4), ("cheap", -0.5, 0.01))
 
 
-class DemoVerbs(IngestVerbs):
-    def demo(self, *, seed: int = 0) -> "list[Incident]":
-        """Ingest two simulated hours, and list the incidents planted in them.
+def demo(access: Access, *, seed: int = 0) -> "list[Incident]":
+    """Ingest two simulated hours, and list the incidents planted in them.
 
-        The engine is not told which they are. The store must hold no other chain.
-        """
-        from pipeline.interfaces.verbs.demo_seed import seed_demo
-        from pipeline.sources.simulated import SimulatedChain
+    The engine is not told which they are. The store must hold no other chain.
+    """
+    from pipeline.interfaces.verbs.demo_seed import seed_demo
+    from pipeline.sources.simulated import SimulatedChain
 
-        chain = SimulatedChain(seed=seed, transactions_per_block=_TRANSACTIONS_A_BLOCK)
-        if set(self.store.heads()) - {chain.chain_id}:
-            raise UsageError(
-                f"{self.store.path} holds real chains, and simulated rows would join their queue; "
-                "give the demo another --data-dir"
+    chain = SimulatedChain(seed=seed, transactions_per_block=_TRANSACTIONS_A_BLOCK)
+    if set(access.store.heads()) - {chain.chain_id}:
+        raise UsageError(
+            f"{access.store.path} holds real chains, and simulated rows would join their queue; "
+            "give the demo another --data-dir"
+        )
+    if ingest_records(access, _two_hours(chain), source="demo").new:
+        seed_demo(access)
+        for incident, (analyser, reward, cost) in product(chain.incidents, _OUTCOMES):
+            field_record(
+                access, incident.hash, analyser, reward=reward, cost_usd=cost, author="simulated"
             )
-        if self.ingest_records(_two_hours(chain), source="demo").new:
-            grimoire = cast("Grimoire", self)
-            seed_demo(grimoire)
-            for incident, (analyser, reward, cost) in product(chain.incidents, _OUTCOMES):
-                grimoire.field_record(
-                    incident.hash, analyser, reward=reward, cost_usd=cost, author="simulated"
-                )
-        return chain.incidents
+    return chain.incidents
 
 
 def _two_hours(chain: "SimulatedChain") -> Iterator[dict[str, Any]]:

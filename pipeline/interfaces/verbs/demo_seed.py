@@ -1,14 +1,12 @@
-"""Simulated lessons for the demo, so that every memory has something to show."""
+"""Simulated teaching for the demo, so that every memory has something to show."""
 
 import random
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from pipeline.interfaces.verbs import ingest, labels, memories, queue
+from pipeline.interfaces.verbs.access import Access
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
-
-if TYPE_CHECKING:
-    from pipeline.interfaces.grimoire import Grimoire
 
 # Mean outcomes, in the calm and in the frenzy.
 _STRATEGIES = {
@@ -26,38 +24,40 @@ _CASES = (
 _ANCESTOR_BLOCKS = 5
 
 
-def seed_demo(grimoire: "Grimoire") -> None:
+def seed_demo(access: Access) -> None:
     """Name the demo's periods, and record outcomes, verdicts and an ancestor."""
-    _name_periods(grimoire)
-    for row, (verdicts, outcome) in zip(grimoire.top(len(_CASES)), _CASES, strict=False):
+    _name_periods(access)
+    for row, (verdicts, outcome) in zip(queue.top(access, len(_CASES)), _CASES, strict=False):
         for voter, (position, confidence) in zip(_VOTERS, verdicts, strict=True):
-            grimoire.vote(row.hash, voter=voter, position=position, confidence=confidence)
+            memories.vote(access, row.hash, voter=voter, position=position, confidence=confidence)
         if outcome:
-            grimoire.settle_case(row.hash, outcome)
-    _inherit(grimoire)
+            memories.settle_case(access, row.hash, outcome)
+    _inherit(access)
 
 
-def _name_periods(grimoire: "Grimoire") -> None:
+def _name_periods(access: Access) -> None:
     chance = random.Random(0)
     periods = {"simulated calm": {"gas": "normal"}, "simulated frenzy": {"gas": "spike"}}
     for place, (name, terms) in enumerate(periods.items()):
-        if not (found := grimoire.when(terms)):
+        if not (found := memories.when(access, terms)):
             continue
         longest = max(found, key=lambda period: period.to_time - period.from_time)
-        grimoire.name_regime(name, from_block=longest.from_block, to_block=longest.to_block)
+        memories.name_regime(access, name, from_block=longest.from_block, to_block=longest.to_block)
         for strategy, means in _STRATEGIES.items():
             for _ in range(4):
                 outcome = round(means[place] + chance.uniform(-0.1, 0.1), 2)
-                grimoire.record_outcome(strategy, outcome, regime=name)
+                memories.record_outcome(access, strategy, outcome, regime=name)
 
 
-def _inherit(grimoire: "Grimoire") -> None:
+def _inherit(access: Access) -> None:
     """Another store, on another run of the simulation, labels its own incidents."""
     chain = SimulatedChain(seed=-1, chain_id=SIMULATED_CHAIN_ID, transactions_per_block=5)
     with tempfile.TemporaryDirectory() as folder:
-        ancestor = type(grimoire)(Path(folder) / "store", config=grimoire.config)
+        ancestor = Access(access.config, access.toolbox, Path(folder) / "store")
         blocks = chain.blocks(_ANCESTOR_BLOCKS, incidents_at=range(_ANCESTOR_BLOCKS))
-        ancestor.ingest_records(blocks, source="demo")
+        ingest.ingest_records(ancestor, blocks, source="demo")
         for incident in chain.incidents:
-            ancestor.label(incident.hash, incident.name, note="simulated")
-        grimoire.import_legacy(ancestor.export_legacy(Path(folder) / "legacy").path)
+            labels.label(ancestor, incident.hash, incident.name, note="simulated")
+        memories.import_legacy(
+            access, memories.export_legacy(ancestor, Path(folder) / "legacy").path
+        )

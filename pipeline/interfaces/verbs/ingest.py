@@ -47,66 +47,67 @@ class Progress(msgspec.Struct, frozen=True):
     total_bytes: int | None
 
 
-class IngestVerbs(Access):
-    def ingest(
-        self,
-        *paths: str | os.PathLike[str],
-        chain_id: int | None = None,
-        on_progress: Callable[[Progress], None] | None = None,
-    ) -> Ingested:
-        """Read files, folders or "-", in any known format. Running it again changes nothing.
+def ingest(
+    access: Access,
+    *paths: str | os.PathLike[str],
+    chain_id: int | None = None,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Ingested:
+    """Read files, folders or "-", in any known format. Running it again changes nothing.
 
-        `chain_id` is for data that does not name its chain.
-        """
-        from pipeline.sources import read_paths
+    `chain_id` is for data that does not name its chain.
+    """
+    from pipeline.sources import read_paths
 
-        read: list[Any] = [0, None]
+    read: list[Any] = [0, None]
 
-        def on_read(done: int, total: int | None) -> None:
-            read[:] = done, total
+    def on_read(done: int, total: int | None) -> None:
+        read[:] = done, total
 
-        def on_stored(transactions: int) -> None:
-            if on_progress:
-                on_progress(Progress(transactions, *read))
+    def on_stored(transactions: int) -> None:
+        if on_progress:
+            on_progress(Progress(transactions, *read))
 
-        ahead = ReadAhead()
-        batches = read_paths(
-            paths,
-            chain_id=chain_id,
-            store=self.store,
-            wait_for_store=ahead.wait_for_engine,
-            on_progress=on_read,
-            on_warning=_log.warning,
-        )
-        return self._ingest(batches, ahead, on_stored)
+    ahead = ReadAhead()
+    batches = read_paths(
+        paths,
+        chain_id=chain_id,
+        store=access.store,
+        wait_for_store=ahead.wait_for_engine,
+        on_progress=on_read,
+        on_warning=_log.warning,
+    )
+    return _ingest(access, batches, ahead, on_stored)
 
-    def ingest_records(
-        self, records: Iterable[Mapping[str, Any]], *, source: str = "records"
-    ) -> Ingested:
-        """Take records that are already parsed. `source` names them in `rejects`."""
-        return self._ingest(_decoded(iter(records), source), ReadAhead(), lambda _: None)
 
-    def _ingest(
-        self, batches: Iterable[Batch], ahead: ReadAhead, on_stored: Callable[[int], None]
-    ) -> Ingested:
-        from pipeline.runtime.drivers.embedded import Engine
+def ingest_records(
+    access: Access, records: Iterable[Mapping[str, Any]], *, source: str = "records"
+) -> Ingested:
+    """Take records that are already parsed. `source` names them in `rejects`."""
+    return _ingest(access, _decoded(iter(records), source), ReadAhead(), lambda _: None)
 
-        started = time.perf_counter()
-        rejects: list[Reject] = []
-        with (
-            Engine(self._writable_store(), self.config) as engine,
-            closing(ahead.of(batches, engine.apply_controls)) as ready,
-        ):
-            for batch in ready:
-                if engine.process(batch).rejected:
-                    rejects = [*rejects, *_first_rejects(batch)][:_SHOWN_REJECTS]
-                on_stored(engine.counts.new + engine.counts.repeated + engine.counts.superseded)
-        return Ingested(
-            **msgspec.structs.asdict(engine.counts),
-            alerts=engine.alerts,
-            seconds=round(time.perf_counter() - started, 3),
-            first_rejects=tuple(rejects),
-        )
+
+def _ingest(
+    access: Access, batches: Iterable[Batch], ahead: ReadAhead, on_stored: Callable[[int], None]
+) -> Ingested:
+    from pipeline.runtime.drivers.embedded import Engine
+
+    started = time.perf_counter()
+    rejects: list[Reject] = []
+    with (
+        Engine(access.writable_store(), access.config, access.toolbox) as engine,
+        closing(ahead.of(batches, engine.apply_controls)) as ready,
+    ):
+        for batch in ready:
+            if engine.process(batch).rejected:
+                rejects = [*rejects, *_first_rejects(batch)][:_SHOWN_REJECTS]
+            on_stored(engine.counts.new + engine.counts.repeated + engine.counts.superseded)
+    return Ingested(
+        **msgspec.structs.asdict(engine.counts),
+        alerts=engine.alerts,
+        seconds=round(time.perf_counter() - started, 3),
+        first_rejects=tuple(rejects),
+    )
 
 
 def _decoded(records: Iterator[Mapping[str, Any]], source: str) -> Iterator[Batch]:

@@ -22,130 +22,138 @@ from pipeline.learning.triage.weights import MAX_WATCHES
 from pipeline.query.queue.reader import Reader
 
 
-class TeachingVerbs(Access):
-    def label(
-        self,
-        tx_hash: str,
-        name: str,
-        *,
-        note: str | None = None,
-        mute: bool = False,
-        author: str | None = None,
-        chain_id: int | None = None,
-    ) -> Label:
-        """Label a stored transaction. With `mute`, its look-alikes leave the queue.
+def label(
+    access: Access,
+    tx_hash: str,
+    name: str,
+    *,
+    note: str | None = None,
+    mute: bool = False,
+    author: str | None = None,
+    chain_id: int | None = None,
+) -> Label:
+    """Label a stored transaction. With `mute`, its look-alikes leave the queue.
 
-        "important" and "boring" are verdicts: they move the signals' weights.
-        """
-        request = teacher.Request(tx_hash, teacher.label_name(name), note, mute, chain_id, author)
-        (stored,) = find_each(self.store, [tx_hash], chain_id)
-        reader = Reader(self.store, self.config)
-        stored = reader.as_read(stored)
-        self._controls(teacher.entries_for(request, stored, reader.lessons, reader.names))
-        lessons = self._lessons()
-        given = lessons.of(stored.row["chain_id"], stored.row["hash"])
-        name = lessons.spelling(request.name)
-        return describe_labels(lessons, [one for one in given if one.label == name])[0]
+    "important" and "boring" are verdicts: they move the signals' weights.
+    """
+    request = teacher.Request(tx_hash, teacher.label_name(name), note, mute, chain_id, author)
+    (stored,) = find_each(access.store, [tx_hash], chain_id)
+    reader = Reader(access.store, access.config)
+    stored = reader.as_read(stored)
+    access.append(teacher.entries_for(request, stored, reader.lessons, reader.names))
+    lessons = _lessons(access)
+    given = lessons.of(stored.row["chain_id"], stored.row["hash"])
+    name = lessons.spelling(request.name)
+    return describe_labels(lessons, [one for one in given if one.label == name])[0]
 
-    def label_file(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        mute: bool = False,
-        author: str | None = None,
-        chain_id: int | None = None,
-    ) -> LabelImport:
-        """Label from a CSV with the columns hash and label, and perhaps note, mute and chain_id.
 
-        If any row is malformed, nothing is labelled.
-        """
-        requests = teacher.read_requests(Path(path), mute=mute, chain_id=chain_id, author=author)
-        found = find_all(self.store, (request.hash for request in requests), None)
-        reader = Reader(self.store, self.config)
-        lessons, names = reader.lessons, reader.names
-        entries: list[teacher.Entry] = []
-        added, missing = 0, []
-        for request in requests:
-            twins = found.get(request.hash, [])
-            twins = [twin for twin in twins if request.chain_id in (None, twin.row["chain_id"])]
-            if not twins:
-                missing.append(request.hash)
-            elif new := teacher.entries_for(request, reader.as_read(only(twins)), lessons, names):
-                lessons.foresee(new)
-                entries += new
-                added += 1
-        if entries:
-            self._controls(entries)
-        unchanged = len(requests) - added - len(missing)
-        return LabelImport(added=added, unchanged=unchanged, missing=missing)
+def label_file(
+    access: Access,
+    path: str | os.PathLike[str],
+    *,
+    mute: bool = False,
+    author: str | None = None,
+    chain_id: int | None = None,
+) -> LabelImport:
+    """Label from a CSV with the columns hash and label, and perhaps note, mute and chain_id.
 
-    def labels(self, name: str | None = None, *, chain_id: int | None = None) -> list[Label]:
-        """List the labels in force, newest first."""
-        lessons = self._lessons()
-        name = name and lessons.spelling(teacher.label_name(name))
-        chosen = [
-            lesson
-            for lesson in reversed(lessons.all())
-            if name in (None, lesson.label) and chain_id in (None, lesson.chain_id)
-        ]
-        return describe_labels(lessons, chosen)
+    If any row is malformed, nothing is labelled.
+    """
+    requests = teacher.read_requests(Path(path), mute=mute, chain_id=chain_id, author=author)
+    found = find_all(access.store, (request.hash for request in requests), None)
+    reader = Reader(access.store, access.config)
+    lessons, names = reader.lessons, reader.names
+    entries: list[teacher.Entry] = []
+    added, missing = 0, []
+    for request in requests:
+        twins = found.get(request.hash, [])
+        twins = [twin for twin in twins if request.chain_id in (None, twin.row["chain_id"])]
+        if not twins:
+            missing.append(request.hash)
+        elif new := teacher.entries_for(request, reader.as_read(only(twins)), lessons, names):
+            lessons.foresee(new)
+            entries += new
+            added += 1
+    if entries:
+        access.append(entries)
+    unchanged = len(requests) - added - len(missing)
+    return LabelImport(added=added, unchanged=unchanged, missing=missing)
 
-    def unlabel(
-        self, tx_hash: str, name: str | None = None, *, chain_id: int | None = None
-    ) -> list[Label]:
-        """Take back a transaction's label, or all of them, mutes included. Returns those taken."""
-        tx_hash = checked_hex(tx_hash, "transaction hash", 64)
-        taken = [label for label in self.labels(name, chain_id=chain_id) if label.hash == tx_hash]
-        if not taken:
-            raise NotFoundError(f"{tx_hash} has no label{f' {name!r}' if name else ''}")
-        bodies = [{"chain_id": old.chain_id, "hash": old.hash, "label": old.label} for old in taken]
-        self._controls([("unlabel", body) for body in bodies])
-        return taken
 
-    def classify(
-        self, hashes: str | Iterable[str], *, chain_id: int | None = None
-    ) -> list[Classification]:
-        """Say which labelled category each transaction belongs to; None when unsure."""
-        from pipeline.learning.labels.categories import Classifier
+def labels(access: Access, name: str | None = None, *, chain_id: int | None = None) -> list[Label]:
+    """List the labels in force, newest first."""
+    lessons = _lessons(access)
+    name = name and lessons.spelling(teacher.label_name(name))
+    chosen = [
+        lesson
+        for lesson in reversed(lessons.all())
+        if name in (None, lesson.label) and chain_id in (None, lesson.chain_id)
+    ]
+    return describe_labels(lessons, chosen)
 
-        cases = find_each(self.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
-        names = Names(self.config)
-        everyday = (teacher.lesson_of(row, names) for row in sample(self.store))
-        classifier = Classifier(self._lessons().all(), everyday)
-        return [classifier.classify(teacher.lesson_of(case, names)) for case in cases]
 
-    def watch(self, address: str, *, chain_id: int | None = None, note: str | None = None) -> Watch:
-        """Raise every transaction that touches an address, those stored already too."""
-        address = checked_hex(address, "address", 40)
-        teacher.check_note(note)
-        others = [w for w in self.watches() if (w.address, w.chain_id) != (address, chain_id)]
-        if len(others) >= MAX_WATCHES:
-            raise UsageError(f"at most {MAX_WATCHES:,} addresses can be watched; remove one first")
-        control = self._control("watch", {"chain_id": chain_id, "address": address, "note": note})
-        return watches_in_force([control])[0]
+def unlabel(
+    access: Access, tx_hash: str, name: str | None = None, *, chain_id: int | None = None
+) -> list[Label]:
+    """Take back a transaction's label, or all of them, mutes included. Returns those taken."""
+    tx_hash = checked_hex(tx_hash, "transaction hash", 64)
+    taken = [label for label in labels(access, name, chain_id=chain_id) if label.hash == tx_hash]
+    if not taken:
+        raise NotFoundError(f"{tx_hash} has no label{f' {name!r}' if name else ''}")
+    bodies = [{"chain_id": old.chain_id, "hash": old.hash, "label": old.label} for old in taken]
+    access.append([("unlabel", body) for body in bodies])
+    return taken
 
-    def unwatch(self, address: str, *, chain_id: int | None = None) -> list[Watch]:
-        """End an address's watch on one chain, or all its watches. Returns those ended."""
-        address = checked_hex(address, "address", 40)
-        ended = [
-            w for w in self.watches() if w.address == address and chain_id in (None, w.chain_id)
-        ]
-        if not ended:
-            where = "" if chain_id is None else f" for chain {chain_id} alone"
-            raise NotFoundError(f"{address} has no watch{where}")
-        self._controls([("unwatch", {"chain_id": w.chain_id, "address": address}) for w in ended])
-        return ended
 
-    def watches(self) -> list[Watch]:
-        """List the watches in force, oldest first."""
-        return watches_in_force(self.store.journal.read(kinds=WATCH_KINDS))
+def classify(
+    access: Access, hashes: str | Iterable[str], *, chain_id: int | None = None
+) -> list[Classification]:
+    """Say which labelled category each transaction belongs to; None when unsure."""
+    from pipeline.learning.labels.categories import Classifier
 
-    def families(self, *, chain_id: int | None = None) -> list[Family]:
-        """List the learned protocol families, the largest first."""
-        states = self._learned("protocols")
-        chains = [chain for chain in states if chain_id in (None, chain)]
-        found = [family for chain in chains for family in read_summary(states[chain]).families]
-        return sorted(found, key=lambda f: (-len(f.members) - f.provisional, f.chain_id, f.name))
+    cases = find_each(access.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
+    names = Names(access.config)
+    everyday = (teacher.lesson_of(row, names) for row in sample(access.store))
+    classifier = Classifier(_lessons(access).all(), everyday)
+    return [classifier.classify(teacher.lesson_of(case, names)) for case in cases]
 
-    def _lessons(self) -> Lessons:
-        return Lessons(self.store.journal.read(kinds=LABEL_KINDS))
+
+def watch(
+    access: Access, address: str, *, chain_id: int | None = None, note: str | None = None
+) -> Watch:
+    """Raise every transaction that touches an address, those stored already too."""
+    address = checked_hex(address, "address", 40)
+    teacher.check_note(note)
+    others = [w for w in watches(access) if (w.address, w.chain_id) != (address, chain_id)]
+    if len(others) >= MAX_WATCHES:
+        raise UsageError(f"at most {MAX_WATCHES:,} addresses can be watched; remove one first")
+    body = {"chain_id": chain_id, "address": address, "note": note}
+    return watches_in_force(access.append([("watch", body)]))[0]
+
+
+def unwatch(access: Access, address: str, *, chain_id: int | None = None) -> list[Watch]:
+    """End an address's watch on one chain, or all its watches. Returns those ended."""
+    address = checked_hex(address, "address", 40)
+    ended = [w for w in watches(access) if w.address == address and chain_id in (None, w.chain_id)]
+    if not ended:
+        where = "" if chain_id is None else f" for chain {chain_id} alone"
+        raise NotFoundError(f"{address} has no watch{where}")
+    access.append([("unwatch", {"chain_id": w.chain_id, "address": address}) for w in ended])
+    return ended
+
+
+def watches(access: Access) -> list[Watch]:
+    """List the watches in force, oldest first."""
+    return watches_in_force(access.store.journal.read(kinds=WATCH_KINDS))
+
+
+def families(access: Access, *, chain_id: int | None = None) -> list[Family]:
+    """List the learned protocol families, the largest first."""
+    states = access.learned("protocols")
+    chains = [chain for chain in states if chain_id in (None, chain)]
+    found = [family for chain in chains for family in read_summary(states[chain]).families]
+    return sorted(found, key=lambda f: (-len(f.members) - f.provisional, f.chain_id, f.name))
+
+
+def _lessons(access: Access) -> Lessons:
+    return Lessons(access.store.journal.read(kinds=LABEL_KINDS))

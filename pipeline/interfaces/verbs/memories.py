@@ -26,185 +26,211 @@ if TYPE_CHECKING:
     from pipeline.query.memories.periods import Periods
 
 
-class MemoryVerbs(Access):
-    def find(self, expression: str, *, n: int = 20, chain_id: int | None = None) -> list[Found]:
-        """Search all stored transactions by description, the highest score first.
+def find(
+    access: Access, expression: str, *, n: int = 20, chain_id: int | None = None
+) -> list[Found]:
+    """Search all stored transactions by description, the highest score first.
 
-        `a + b` asks for both in one transaction, and `a * b` for both at one contract.
-        """
-        from pipeline.query.memories.find import find
+    `a + b` asks for both in one transaction, and `a * b` for both at one contract.
+    """
+    from pipeline.query.memories.find import find
 
-        return find(self.store, self._name_book(), expression, _positive(n), chain_id)
+    return find(access.store, _name_book(access), expression, _positive(n), chain_id)
 
-    def recall(
-        self, cue: str | None = None, *, n: int = 10, chain_id: int | None = None
-    ) -> list[Recollection]:
-        """Bring back episodes by a transaction hash or some words; with no cue, the strongest."""
-        from pipeline.query.memories.recall import recall
 
-        return recall(self.store, self._episodes(chain_id), cue, _positive(n))
+def recall(
+    access: Access, cue: str | None = None, *, n: int = 10, chain_id: int | None = None
+) -> list[Recollection]:
+    """Bring back episodes by a transaction hash or some words; with no cue, the strongest."""
+    from pipeline.query.memories.recall import recall
 
-    def drift(
-        self, *, chain_id: int | None = None, protocol: str | None = None, history: bool = False
-    ) -> list[Drift]:
-        """Each chain's last window and its busy protocols; or all windows kept, newest first."""
-        from pipeline.learning.memories.codec import unpack
+    return recall(access.store, _episodes(access, chain_id), cue, _positive(n))
 
-        found = []
-        for state in self._memories(chain_id).values():
-            reports = unpack(state["drift"], list[Drift])
-            if protocol is not None:
-                reports = [d for d in reports if (d.protocol or "").lower() == protocol.lower()]
-            found += [d for d in reports if history or d.time == reports[-1].time]
-        return sorted(found, key=lambda d: (-d.time, d.chain_id, bool(d.protocol), -d.distance))
 
-    def regime(self, *, chain_id: int | None = None, history: bool = False) -> list[Period]:
-        """Each chain's present regime; or all regimes kept, newest first."""
-        periods = self._periods(chain_id)
-        return periods.history() if history else periods.present()
+def drift(
+    access: Access,
+    *,
+    chain_id: int | None = None,
+    protocol: str | None = None,
+    history: bool = False,
+) -> list[Drift]:
+    """Each chain's last window and its busy protocols; or all windows kept, newest first."""
+    from pipeline.learning.memories.codec import unpack
 
-    def when(self, terms: Mapping[str, str], *, chain_id: int | None = None) -> list[Period]:
-        """The periods in which every term held, such as `{"gas": "spike"}`, newest first."""
-        return self._periods(chain_id).when(terms)
+    found = []
+    for state in _memories(access, chain_id).values():
+        reports = unpack(state["drift"], list[Drift])
+        if protocol is not None:
+            reports = [d for d in reports if (d.protocol or "").lower() == protocol.lower()]
+        found += [d for d in reports if history or d.time == reports[-1].time]
+    return sorted(found, key=lambda d: (-d.time, d.chain_id, bool(d.protocol), -d.distance))
 
-    def attention(self, *, chain_id: int | None = None) -> list[Attention]:
-        """The signal weights that feedback has taught in each regime."""
-        return self._periods(chain_id).attention()
 
-    def name_regime(
-        self,
-        name: str,
-        *,
-        from_block: int | None = None,
-        to_block: int | None = None,
-        chain_id: int | None = None,
-    ) -> None:
-        """Name some blocks, or else the present regime. Every like period takes the name."""
-        if from_block is not None and to_block is not None and from_block > to_block:
-            raise UsageError(f"the period ends at block {to_block}, before it starts")
-        self._tell(self._periods(chain_id).naming(_plain(name), from_block, to_block))
+def regime(access: Access, *, chain_id: int | None = None, history: bool = False) -> list[Period]:
+    """Each chain's present regime; or all regimes kept, newest first."""
+    periods = _periods(access, chain_id)
+    return periods.history() if history else periods.present()
 
-    def forget_regime(self, name: str) -> None:
-        """Take back a name that this store gave."""
-        from pipeline.query.memories.taught import Naming, namings
 
-        if all(naming.name != _plain(name) for naming in namings(self.store)):
-            raise NotFoundError(f"this store has named no regime {name!r}")
-        self._tell(Naming(_plain(name), []))
+def when(access: Access, terms: Mapping[str, str], *, chain_id: int | None = None) -> list[Period]:
+    """The periods in which every term held, such as `{"gas": "spike"}`, newest first."""
+    return _periods(access, chain_id).when(terms)
 
-    def advise(self, *, regime: str | None = None, strategy: str | None = None) -> list[Advice]:
-        """Rank the strategies of a regime, the regimes of a strategy, or all pairs."""
-        from pipeline.query.memories.legacy.imported import inherited_outcomes
-        from pipeline.query.memories.taught import strategies
 
-        memory = strategies(self.store, inherited_outcomes(self.store))
-        return [
-            Advice(
-                strategy=pair.left,
-                regime=pair.right,
-                fit=round(pair.fit, 3),
-                mean_outcome=round(pair.mean, 3),
-                outcomes=pair.count,
-            )
-            for pair in memory.rank(
-                left=strategy and _plain(strategy), right=regime and _plain(regime)
-            )
-        ]
+def attention(access: Access, *, chain_id: int | None = None) -> list[Attention]:
+    """The signal weights that feedback has taught in each regime."""
+    return _periods(access, chain_id).attention()
 
-    def record_outcome(
-        self,
-        strategy: str,
-        outcome: float,
-        *,
-        regime: str | None = None,
-        chain_id: int | None = None,
-    ) -> Advice:
-        """Record how a strategy did, from 0 to 1, in a regime; by default the present one."""
-        from pipeline.query.memories.taught import Outcome
 
-        if regime is None:
-            if len(present := self.regime(chain_id=chain_id)) != 1:
-                known = "several chains have one" if present else "none is known yet"
-                raise UsageError(f"say which regime the outcome belongs to: {known}")
-            regime = present[0].name
-        self._tell(Outcome(_plain(strategy), _plain(regime), outcome))
-        return self.advise(regime=regime, strategy=strategy)[0]
+def name_regime(
+    access: Access,
+    name: str,
+    *,
+    from_block: int | None = None,
+    to_block: int | None = None,
+    chain_id: int | None = None,
+) -> None:
+    """Name some blocks, or else the present regime. Every like period takes the name."""
+    if from_block is not None and to_block is not None and from_block > to_block:
+        raise UsageError(f"the period ends at block {to_block}, before it starts")
+    _tell(access, _periods(access, chain_id).naming(_plain(name), from_block, to_block))
 
-    def consensus(self, case: str | None = None) -> list[Consensus]:
-        """Merge the verdicts on one case, or on each: the open and most disputed first."""
-        from pipeline.query.memories.taught import consensus
 
-        return consensus(self.store, case and _plain(case))
+def forget_regime(access: Access, name: str) -> None:
+    """Take back a name that this store gave."""
+    from pipeline.query.memories.taught import Naming, namings
 
-    def vote(self, case: str, *, voter: str, position: str, confidence: float = 1.0) -> Consensus:
-        """Give a verdict on a case, in place of this voter's earlier one."""
-        from pipeline.query.memories.taught import Ballot
+    if all(naming.name != _plain(name) for naming in namings(access.store)):
+        raise NotFoundError(f"this store has named no regime {name!r}")
+    _tell(access, Naming(_plain(name), []))
 
-        if any(known.outcome for known in self.consensus(case)):
-            raise UsageError(f"{case} is settled, and takes no more verdicts")
-        self._tell(Ballot(_plain(case), _plain(voter), _plain(position), confidence))
-        return self.consensus(case)[0]
 
-    def settle_case(self, case: str, outcome: str) -> Consensus:
-        """Say what a case turned out to be, which moves its voters' trust."""
-        from pipeline.query.memories.taught import Settlement
+def advise(
+    access: Access, *, regime: str | None = None, strategy: str | None = None
+) -> list[Advice]:
+    """Rank the strategies of a regime, the regimes of a strategy, or all pairs."""
+    from pipeline.query.memories.legacy.imported import inherited_outcomes
+    from pipeline.query.memories.taught import strategies
 
-        if not self.consensus(case):
-            raise NotFoundError(f"nobody has given a verdict on {case!r}")
-        self._tell(Settlement(_plain(case), _plain(outcome)))
-        return self.consensus(case)[0]
-
-    def export_legacy(self, path: str | os.PathLike[str]) -> Legacy:
-        """Write what this store has learned and inherited to a file."""
-        from pipeline.query.memories.legacy.export import bequeath, summary
-        from pipeline.query.memories.legacy.file import write_testament
-
-        if self.store.exists:
-            self.store.require_encoder()
-            testament = bequeath(self.store, self._name_book(), self._episodes(None))
-            if any(g.shards or g.regimes or g.strategies for g in testament.generations):
-                return summary(Path(path), write_testament(Path(path), testament), testament, 0)
-        raise NotFoundError(
-            "there is nothing to pass on yet: it takes an alert, a label, a named regime or an "
-            "outcome. Start with `golem ingest`"
+    memory = strategies(access.store, inherited_outcomes(access.store))
+    return [
+        Advice(
+            strategy=pair.left,
+            regime=pair.right,
+            fit=round(pair.fit, 3),
+            mean_outcome=round(pair.mean, 3),
+            outcomes=pair.count,
         )
+        for pair in memory.rank(left=strategy and _plain(strategy), right=regime and _plain(regime))
+    ]
 
-    def import_legacy(self, path: str | os.PathLike[str]) -> Legacy:
-        """Make the writer of a legacy file this store's parent. A bad file changes nothing."""
-        from pipeline.query.memories.legacy import imported as lineage
-        from pipeline.query.memories.legacy.export import summary
-        from pipeline.query.memories.legacy.file import Testament, read_testament
 
-        testament, size = read_testament(Path(path))
-        if news := lineage.news_in(testament, self.store, Path(path)):
-            body = msgspec.to_builtins(Testament(news), builtin_types=[bytes])
-            self._writable_store().journal.append(lineage.KIND, body)
-        return summary(Path(path), size, testament, len(news))
+def record_outcome(
+    access: Access,
+    strategy: str,
+    outcome: float,
+    *,
+    regime: str | None = None,
+    chain_id: int | None = None,
+) -> Advice:
+    """Record how a strategy did, from 0 to 1, in a regime; by default the present one."""
+    from pipeline.query.memories.taught import Outcome
 
-    def _memories(self, chain_id: int | None) -> dict[int, dict[str, bytes]]:
-        learned = self._learned("memories").items()
-        return {chain: state for chain, state in learned if chain_id in (None, chain)}
+    if regime is None:
+        if len(present := _periods(access, chain_id).present()) != 1:
+            known = "several chains have one" if present else "none is known yet"
+            raise UsageError(f"say which regime the outcome belongs to: {known}")
+        regime = present[0].name
+    _tell(access, Outcome(_plain(strategy), _plain(regime), outcome))
+    return advise(access, regime=regime, strategy=strategy)[0]
 
-    def _episodes(self, chain_id: int | None) -> list[tuple[int, bytes]]:
-        learned = self._learned_by_shard("memories")
-        return [(chain, state["episodes"]) for chain, state in learned if chain_id in (None, chain)]
 
-    def _periods(self, chain_id: int | None) -> "Periods":
-        from pipeline.query.memories.periods import Periods
+def consensus(access: Access, case: str | None = None) -> list[Consensus]:
+    """Merge the verdicts on one case, or on each: the open and most disputed first."""
+    from pipeline.query.memories.taught import consensus
 
-        return Periods(self.store, self._memories(chain_id))
+    return consensus(access.store, case and _plain(case))
 
-    def _name_book(self) -> "Names":
-        from pipeline.evm.names import Names
 
-        return Names(self.config)
+def vote(
+    access: Access, case: str, *, voter: str, position: str, confidence: float = 1.0
+) -> Consensus:
+    """Give a verdict on a case, in place of this voter's earlier one."""
+    from pipeline.query.memories.taught import Ballot
 
-    def _tell(self, entry: "lessons.Entry") -> None:
-        """No shard acts on these entries, so there is none to wait for."""
-        from pipeline.query.memories.taught import checked_body
+    if any(known.outcome for known in consensus(access, case)):
+        raise UsageError(f"{case} is settled, and takes no more verdicts")
+    _tell(access, Ballot(_plain(case), _plain(voter), _plain(position), confidence))
+    return consensus(access, case)[0]
 
-        kind, body = checked_body(entry)
-        self._writable_store().journal.append(kind, body)
+
+def settle_case(access: Access, case: str, outcome: str) -> Consensus:
+    """Say what a case turned out to be, which moves its voters' trust."""
+    from pipeline.query.memories.taught import Settlement
+
+    if not consensus(access, case):
+        raise NotFoundError(f"nobody has given a verdict on {case!r}")
+    _tell(access, Settlement(_plain(case), _plain(outcome)))
+    return consensus(access, case)[0]
+
+
+def export_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
+    """Write what this store has learned and inherited to a file."""
+    from pipeline.query.memories.legacy.export import bequeath, summary
+    from pipeline.query.memories.legacy.file import write_testament
+
+    if access.store.exists:
+        access.store.require_encoder()
+        testament = bequeath(access.store, _name_book(access), _episodes(access, None))
+        if any(g.shards or g.regimes or g.strategies for g in testament.generations):
+            return summary(Path(path), write_testament(Path(path), testament), testament, 0)
+    raise NotFoundError(
+        "there is nothing to pass on yet: it takes an alert, a label, a named regime or an "
+        "outcome. Start with `golem ingest`"
+    )
+
+
+def import_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
+    """Make the writer of a legacy file this store's parent. A bad file changes nothing."""
+    from pipeline.query.memories.legacy import imported as lineage
+    from pipeline.query.memories.legacy.export import summary
+    from pipeline.query.memories.legacy.file import Testament, read_testament
+
+    testament, size = read_testament(Path(path))
+    if news := lineage.news_in(testament, access.store, Path(path)):
+        body = msgspec.to_builtins(Testament(news), builtin_types=[bytes])
+        access.writable_store().journal.append(lineage.KIND, body)
+    return summary(Path(path), size, testament, len(news))
+
+
+def _memories(access: Access, chain_id: int | None) -> dict[int, dict[str, bytes]]:
+    learned = access.learned("memories").items()
+    return {chain: state for chain, state in learned if chain_id in (None, chain)}
+
+
+def _episodes(access: Access, chain_id: int | None) -> list[tuple[int, bytes]]:
+    learned = access.learned_by_shard("memories")
+    return [(chain, state["episodes"]) for chain, state in learned if chain_id in (None, chain)]
+
+
+def _periods(access: Access, chain_id: int | None) -> "Periods":
+    from pipeline.query.memories.periods import Periods
+
+    return Periods(access.store, _memories(access, chain_id))
+
+
+def _name_book(access: Access) -> "Names":
+    from pipeline.evm.names import Names
+
+    return Names(access.config)
+
+
+def _tell(access: Access, entry: "lessons.Entry") -> None:
+    """No shard acts on these entries, so there is none to wait for."""
+    from pipeline.query.memories.taught import checked_body
+
+    kind, body = checked_body(entry)
+    access.writable_store().journal.append(kind, body)
 
 
 def _positive(n: int) -> int:

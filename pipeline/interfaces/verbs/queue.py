@@ -5,7 +5,8 @@ from datetime import timedelta
 from pipeline.core.durations import seconds_of
 from pipeline.core.errors import UsageError
 from pipeline.evm.transaction import checked_hex, find_each
-from pipeline.interfaces.verbs.similar import SimilarVerbs
+from pipeline.interfaces.verbs.access import Access
+from pipeline.interfaces.verbs.similar import similar
 from pipeline.learning.labels.teacher import label_name
 from pipeline.query.queue.candidates import Filters
 from pipeline.query.queue.ranking import read_queue
@@ -15,57 +16,58 @@ from pipeline.query.queue.results import Explanation, QueueRow
 _EARLIER_CASES = 3
 
 
-class QueueVerbs(SimilarVerbs):
-    def top(
-        self,
-        n: int = 20,
-        *,
-        since: str | timedelta | None = None,
-        touching: str | None = None,
-        chain_id: int | None = None,
-        label: str | None = None,
-        muted: bool = False,
-        fold: bool = True,
-        after: str | None = None,
-    ) -> list[QueueRow]:
-        """List the transactions most worth a look, or with `muted` those that mutes took out.
+def top(
+    access: Access,
+    n: int = 20,
+    *,
+    since: str | timedelta | None = None,
+    touching: str | None = None,
+    chain_id: int | None = None,
+    label: str | None = None,
+    muted: bool = False,
+    fold: bool = True,
+    after: str | None = None,
+) -> list[QueueRow]:
+    """List the transactions most worth a look, or with `muted` those that mutes took out.
 
-        `since` counts back from the newest stored block. For the next page, pass the last row's
-        `cursor` as `after`, with the same filters: it reads the queue as it stood on the first.
-        """
-        if not 0 <= n < 2**32:
-            raise UsageError(f"n must be between 0 and {2**32 - 1:,}, not {n}")
-        filters = Filters(
-            since_seconds=None if since is None else seconds_of(since),
-            touching=None if touching is None else checked_hex(touching, "address", 40),
-            chain_id=chain_id,
-            label=None if label is None else label_name(label),
-            muted=muted,
-            fold=fold,
-        )
-        return read_queue(self.store, self.config, n, filters, after)
+    `since` counts back from the newest stored block. For the next page, pass the last row's
+    `cursor` as `after`, with the same filters: it reads the queue as it stood on the first.
+    """
+    if not 0 <= n < 2**32:
+        raise UsageError(f"n must be between 0 and {2**32 - 1:,}, not {n}")
+    filters = Filters(
+        since_seconds=None if since is None else seconds_of(since),
+        touching=None if touching is None else checked_hex(touching, "address", 40),
+        chain_id=chain_id,
+        label=None if label is None else label_name(label),
+        muted=muted,
+        fold=fold,
+    )
+    return read_queue(access.store, access.config, n, filters, after)
 
-    def explain(
-        self, tx_hash: str, *, chain_id: int | None = None, recall: bool = True
-    ) -> Explanation:
-        """Say what a transaction did and why it scored as it did.
 
-        Without `recall`, the slower part is left out: earlier cases, and what the memories say.
-        """
-        from pipeline.query.explain.explanation import explain
+def explain(
+    access: Access, tx_hash: str, *, chain_id: int | None = None, recall: bool = True
+) -> Explanation:
+    """Say what a transaction did and why it scored as it did.
 
-        (stored,) = find_each(self.store, [tx_hash], chain_id)
-        reader, row = Reader(self.store, self.config), stored.row
-        if not recall:
-            return explain(stored, reader, [], None)
+    Without `recall`, the slower part is left out: earlier cases, and what the memories say.
+    """
+    from pipeline.query.explain.explanation import explain
 
-        from pipeline.query.memories.familiarity import familiarity
+    (stored,) = find_each(access.store, [tx_hash], chain_id)
+    reader, row = Reader(access.store, access.config), stored.row
+    if not recall:
+        return explain(stored, reader, [], None)
 
-        earlier = self.similar(
-            row["hash"],
-            k=_EARLIER_CASES,
-            before_block=row["block_number"],
-            chain_id=row["chain_id"],
-        )
-        close = [case for case in earlier if case.close]
-        return explain(stored, reader, close, familiarity(self.store, reader.names, row))
+    from pipeline.query.memories.familiarity import familiarity
+
+    earlier = similar(
+        access,
+        row["hash"],
+        k=_EARLIER_CASES,
+        before_block=row["block_number"],
+        chain_id=row["chain_id"],
+    )
+    close = [case for case in earlier if case.close]
+    return explain(stored, reader, close, familiarity(access.store, reader.names, row))

@@ -66,119 +66,128 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     live: CorticalSnapshot | None
 
 
-class StoreVerbs(Access):
-    def sql(self, query: str, params: Sequence[Any] = ()) -> list[dict[str, Any]]:
-        """Run one read-only query over all tiers. 256-bit amounts come as decimal text."""
-        pages = self.sql_pages(query, params)
-        return [dict(zip(page.columns, row, strict=True)) for page in pages for row in page.rows]
+def sql(access: Access, query: str, params: Sequence[Any] = ()) -> list[dict[str, Any]]:
+    """Run one read-only query over all tiers. 256-bit amounts come as decimal text."""
+    pages = sql_pages(access, query, params)
+    return [dict(zip(page.columns, row, strict=True)) for page in pages for row in page.rows]
 
-    def sql_pages(
-        self, query: str, params: Sequence[Any] = (), *, limits: Limits | None = None
-    ) -> Iterator[SqlResult]:
-        """Yield a query's result in pages, at least one. With `limits` there is exactly one."""
-        if limits is None:
-            yield from self.store.sql_pages(query, params)
-        else:
-            yield self.store.sql(query, params, limits=limits)
 
-    def connect(self) -> "DuckDBPyConnection":
-        """Open an in-memory DuckDB connection with every view, as the store is now."""
-        return self.store.connect()
+def sql_pages(
+    access: Access, query: str, params: Sequence[Any] = (), *, limits: Limits | None = None
+) -> Iterator[SqlResult]:
+    """Yield a query's result in pages, at least one. With `limits` there is exactly one."""
+    if limits is None:
+        yield from access.store.sql_pages(query, params)
+    else:
+        yield access.store.sql(query, params, limits=limits)
 
-    def status(self) -> Status:
-        store = self.store
-        stored, gaps = store.status(), store.gaps()
-        indexes = self._index_statuses()
 
-        def total(name: str, parts: Sequence[object] = stored.shards) -> int:
-            return sum(getattr(part, name) for part in parts)
+def connect(access: Access) -> "DuckDBPyConnection":
+    """Open an in-memory DuckDB connection with every view, as the store is now."""
+    return access.store.connect()
 
-        tiers = ("hot_bytes", "warm_rows", "warm_bytes", "cold_rows", "cold_files", "cold_bytes")
-        return Status(
-            data_dir=str(store.path),
-            exists=store.exists,
-            id=store.id,
-            name=self.config.golem.name or (store.id and GolemId.parse(store.id).default_name),
-            format_version=stored.format_version,
-            encoder_version=stored.encoder_version,
-            shards=store.shards,
-            spread=stored.spread,
-            **{name: total(name) for name in ("transactions", "blocks", "rejects")},
-            alerts=sum(not alert.withdrawn for alert in store.alerts()),
-            disk_bytes=stored.disk_bytes,
-            bytes_per_day=stored.bytes_per_day,
-            tiers=Tiers(
-                **{name: total(name) for name in tiers},
-                index_behaviours=total("merged_behaviours", indexes),
-                index_segments=total("segments", indexes),
-                index_bytes=total("disk_bytes", indexes),
-            ),
-            chains=tuple(
-                ChainStatus(
-                    chain_id=chain_id,
-                    transactions=head.transactions,
-                    blocks=head.blocks,
-                    head=head.block_number,
-                    timestamp=head.timestamp,
-                    gaps=sum(gap.chain_id == chain_id for gap in gaps),
-                    missing_blocks=sum(_length(gap) for gap in gaps if gap.chain_id == chain_id),
-                )
-                for chain_id, head in sorted(stored.chains.items())
-            ),
-            gaps=tuple(gaps[-_SHOWN_GAPS:]),
-            lag=tuple(read_lag(store.path)),
-            live=read_cortex(store.path),
-        )
 
-    def verify(self) -> list[Problem]:
-        """Check every checksum, count and index file. An empty list means a sound store."""
-        from storage.index import ShardIndex
+def status(access: Access) -> Status:
+    store = access.store
+    stored, gaps = store.status(), store.gaps()
+    indexes = _index_statuses(access)
 
-        self._require_store()
-        problems = self.store.verify()
-        remedy = "Run `golem reindex` to rebuild it from the rows."
-        for shard in range(self.store.shards):
-            folder = str(self.store.shard_path(shard) / "index")
-            problems += [Problem(folder, p, remedy) for p in ShardIndex(self.store, shard).verify()]
-        return problems
+    def total(name: str, parts: Sequence[object] = stored.shards) -> int:
+        return sum(getattr(part, name) for part in parts)
 
-    def compact(self) -> None:
-        """Move all warm rows to cold and merge the index's staging. Workers may be running."""
-        if self.store.exists:
-            self._controls([("compact", {})], patience=None)
+    tiers = ("hot_bytes", "warm_rows", "warm_bytes", "cold_rows", "cold_files", "cold_bytes")
+    return Status(
+        data_dir=str(store.path),
+        exists=store.exists,
+        id=store.id,
+        name=access.config.golem.name or (store.id and GolemId.parse(store.id).default_name),
+        format_version=stored.format_version,
+        encoder_version=stored.encoder_version,
+        shards=store.shards,
+        spread=stored.spread,
+        **{name: total(name) for name in ("transactions", "blocks", "rejects")},
+        alerts=sum(not alert.withdrawn for alert in store.alerts()),
+        disk_bytes=stored.disk_bytes,
+        bytes_per_day=stored.bytes_per_day,
+        tiers=Tiers(
+            **{name: total(name) for name in tiers},
+            index_behaviours=total("merged_behaviours", indexes),
+            index_segments=total("segments", indexes),
+            index_bytes=total("disk_bytes", indexes),
+        ),
+        chains=tuple(
+            ChainStatus(
+                chain_id=chain_id,
+                transactions=head.transactions,
+                blocks=head.blocks,
+                head=head.block_number,
+                timestamp=head.timestamp,
+                gaps=sum(gap.chain_id == chain_id for gap in gaps),
+                missing_blocks=sum(_length(gap) for gap in gaps if gap.chain_id == chain_id),
+            )
+            for chain_id, head in sorted(stored.chains.items())
+        ),
+        gaps=tuple(gaps[-_SHOWN_GAPS:]),
+        lag=tuple(read_lag(store.path)),
+        live=read_cortex(store.path),
+    )
 
-    def prune(self, *, keep: str | timedelta) -> int:
-        """Drop rows older than `keep`, counted back from the newest; return how many.
 
-        Labelled and alerted rows stay. Workers may be running, and then the count is a floor.
-        """
-        keep_seconds = seconds_of(keep)
-        if not self.store.exists:
-            return 0
-        before = self._transaction_count()
-        self._controls([("prune", {"keep_seconds": keep_seconds})], patience=None)
-        return max(0, before - self._transaction_count())
+def verify(access: Access) -> list[Problem]:
+    """Check every checksum, count and index file. An empty list means a sound store."""
+    from storage.index import ShardIndex
 
-    def reindex(self) -> None:
-        """Rebuild fingerprints, hash keys and the index from the rows. No writer may be running."""
-        from pipeline.runtime.engine.reindex import reindex_shard
+    _require_store(access)
+    problems = access.store.verify()
+    remedy = "Run `golem reindex` to rebuild it from the rows."
+    for shard in range(access.store.shards):
+        folder = str(access.store.shard_path(shard) / "index")
+        problems += [Problem(folder, p, remedy) for p in ShardIndex(access.store, shard).verify()]
+    return problems
 
-        self._require_store()
-        for shard in range(self.store.shards):
-            reindex_shard(self.store, shard, self.config)
 
-    def _require_store(self) -> None:
-        if not self.store.exists:
-            raise NotFoundError(f"there is no store in {self.store.path}; `golem ingest` makes one")
+def compact(access: Access) -> None:
+    """Move all warm rows to cold and merge the index's staging. Workers may be running."""
+    if access.store.exists:
+        access.append([("compact", {})], patience=None)
 
-    def _transaction_count(self) -> int:
-        return sum(head.transactions for head in self.store.heads().values())
 
-    def _index_statuses(self) -> "list[IndexStatus]":
-        from storage.index import ShardIndex
+def prune(access: Access, *, keep: str | timedelta) -> int:
+    """Drop rows older than `keep`, counted back from the newest; return how many.
 
-        shards = range(self.store.shards if self.store.exists else 0)
-        return [ShardIndex(self.store, shard).status() for shard in shards]
+    Labelled and alerted rows stay. Workers may be running, and then the count is a floor.
+    """
+    keep_seconds = seconds_of(keep)
+    if not access.store.exists:
+        return 0
+    before = _transaction_count(access)
+    access.append([("prune", {"keep_seconds": keep_seconds})], patience=None)
+    return max(0, before - _transaction_count(access))
+
+
+def reindex(access: Access) -> None:
+    """Rebuild fingerprints, hash keys and the index from the rows. No writer may be running."""
+    from pipeline.runtime.engine.reindex import reindex_shard
+
+    _require_store(access)
+    for shard in range(access.store.shards):
+        reindex_shard(access.store, shard, access.config)
+
+
+def _require_store(access: Access) -> None:
+    if not access.store.exists:
+        raise NotFoundError(f"there is no store in {access.store.path}; `golem ingest` makes one")
+
+
+def _transaction_count(access: Access) -> int:
+    return sum(head.transactions for head in access.store.heads().values())
+
+
+def _index_statuses(access: Access) -> "list[IndexStatus]":
+    from storage.index import ShardIndex
+
+    shards = range(access.store.shards if access.store.exists else 0)
+    return [ShardIndex(access.store, shard).status() for shard in shards]
 
 
 def _length(gap: Gap) -> int:

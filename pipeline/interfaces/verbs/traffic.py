@@ -23,32 +23,32 @@ class TrafficBucket(msgspec.Struct, frozen=True, kw_only=True):
     alerts: int
 
 
-class TrafficVerbs(Access):
-    def traffic(
-        self, *, chain_id: int | None = None, since: str | timedelta | None = None
-    ) -> list[TrafficBucket]:
-        """Count each chain's transactions over time, in about 200 buckets at most.
+def traffic(
+    access: Access, *, chain_id: int | None = None, since: str | timedelta | None = None
+) -> list[TrafficBucket]:
+    """Count each chain's transactions over time, in about 200 buckets at most.
 
-        Empty buckets are left out. `since` counts back from the chain's newest stored block.
-        """
-        buckets = []
-        for chain, head in sorted(self.store.heads().items()):
-            if chain_id in (None, chain) and head.timestamp is not None:
-                first = 0 if since is None else max(0, head.timestamp - seconds_of(since))
-                buckets += self._buckets(chain, first, head.timestamp)
-        return buckets
+    Empty buckets are left out. `since` counts back from the chain's newest stored block.
+    """
+    buckets = []
+    for chain, head in sorted(access.store.heads().items()):
+        if chain_id in (None, chain) and head.timestamp is not None:
+            first = 0 if since is None else max(0, head.timestamp - seconds_of(since))
+            buckets += _buckets(access, chain, first, head.timestamp)
+    return buckets
 
-    def _buckets(self, chain_id: int, first: int, last: int) -> list[TrafficBucket]:
-        selection = {"chain": chain_id, "since": first * 10**6, "until": last * 10**6}
-        found = self.store.query(f"SELECT epoch(min(block_time)) AS time {_SELECTED}", selection)
-        span = last - (found["time"][0].as_py() or last)
-        fitting = (seconds for seconds in _BUCKET_SECONDS if span / seconds <= _MOST_BUCKETS)
-        seconds = next(fitting, _BUCKET_SECONDS[-1])
-        counted = self.store.query(
-            f"""SELECT epoch(block_time)::BIGINT // {seconds} * {seconds} AS time,
-                count(*) AS transactions, count(*) FILTER (status = 0) AS failed,
-                count(*) FILTER (alert) AS alerts
-            {_SELECTED} GROUP BY 1 ORDER BY 1""",
-            selection,
-        )
-        return [TrafficBucket(chain_id=chain_id, seconds=seconds, **r) for r in counted.to_pylist()]
+
+def _buckets(access: Access, chain_id: int, first: int, last: int) -> list[TrafficBucket]:
+    selection = {"chain": chain_id, "since": first * 10**6, "until": last * 10**6}
+    found = access.store.query(f"SELECT epoch(min(block_time)) AS time {_SELECTED}", selection)
+    span = last - (found["time"][0].as_py() or last)
+    fitting = (seconds for seconds in _BUCKET_SECONDS if span / seconds <= _MOST_BUCKETS)
+    seconds = next(fitting, _BUCKET_SECONDS[-1])
+    counted = access.store.query(
+        f"""SELECT epoch(block_time)::BIGINT // {seconds} * {seconds} AS time,
+            count(*) AS transactions, count(*) FILTER (status = 0) AS failed,
+            count(*) FILTER (alert) AS alerts
+        {_SELECTED} GROUP BY 1 ORDER BY 1""",
+        selection,
+    )
+    return [TrafficBucket(chain_id=chain_id, seconds=seconds, **r) for r in counted.to_pylist()]

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from typing import Self
 
 from pipeline.core.config import GolemConfig
-from pipeline.runtime import Runtime
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.runtime.engine.shard import ShardEngine
+from pipeline.runtime.extensions.host import ToolboxFactory
 from pipeline.runtime.notify.webhook import Webhook
+from pipeline.runtime.runtime import Runtime
 from storage import Batch, Counts, Store
 
 # Long enough for a command that applies a label to finish.
@@ -20,10 +21,10 @@ _log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, store: Store, config: GolemConfig) -> None:
+    def __init__(self, store: Store, config: GolemConfig, toolbox: ToolboxFactory) -> None:
         self._store = store
         self._config = config
-        self._runtime = Runtime(config, store)
+        self._runtime = Runtime(config, store, toolbox)
         self._shards: dict[int, ShardEngine] = {}
         self.counts = Counts()
         self.alerts = 0

@@ -8,7 +8,7 @@ from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
 from pipeline.learning.triage.reasons import reasons
 from pipeline.runtime.engine.controls import settle
-from pipeline.runtime.extensions.host import Host
+from pipeline.runtime.extensions.host import Host, ToolboxFactory
 from pipeline.runtime.routing.inputs import alert_for
 from pipeline.runtime.routing.results import Route
 from pipeline.runtime.routing.turns import Turns
@@ -18,9 +18,14 @@ _PATIENCE_SECONDS = 5
 
 
 def route_cases(
-    config: GolemConfig, store: Store, cases: Sequence[Transaction], *, run: bool
+    config: GolemConfig,
+    store: Store,
+    toolbox: ToolboxFactory,
+    cases: Sequence[Transaction],
+    *,
+    run: bool,
 ) -> list[Route]:
-    host = Host(config, store, strict=True)
+    host = Host(config, store, toolbox, strict=True)
     turns = Turns(host)
     if not run:
         return [turns.route(case.row) for case in cases]

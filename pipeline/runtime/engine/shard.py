@@ -4,15 +4,16 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Self
+from typing import Protocol, Self
 
-from pipeline.core.arena import TickArena
+import numpy as np
+from numpy.typing import NDArray
+
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError
 from pipeline.evm.facts import Facts
 from pipeline.evm.names import Names
 from pipeline.learning.learner import Notice
-from pipeline.runtime import Runtime
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
 from pipeline.runtime.engine.report import ChainNotice, Report
 from pipeline.runtime.engine.shard_model import ShardModel, holds_signals
@@ -26,6 +27,14 @@ _CHECKPOINT_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
+class Observer(Protocol):
+    """All that a shard needs of the runtime."""
+
+    def extra_signals(self, facts: Facts) -> Mapping[str, NDArray[np.float32]]: ...
+
+    def committed(self, report: Report) -> None: ...
+
+
 class ShardEngine:
     """Holds the shard's lock until closed. One thread at a time may call it.
 
@@ -37,7 +46,7 @@ class ShardEngine:
         store: Store,
         shard: int,
         config: GolemConfig,
-        runtime: Runtime | None,
+        runtime: Observer | None,
         *,
         wait: float | None = 0,
         on_wait: Callable[[str], None] | None = None,
@@ -46,7 +55,6 @@ class ShardEngine:
         self._store = store
         self._runtime = runtime
         self._names = Names(config)
-        self._arena = TickArena()
         self._checkpointed_at = time.monotonic()
         self._ahead_of_store = False
         with ExitStack() as opened:
@@ -113,9 +121,8 @@ class ShardEngine:
         self, admission: Admission, offsets: Mapping[str, int] | None, started: float
     ) -> Report:
         admitted = time.perf_counter()
-        self._arena.reset()
         batch, fresh = admission.rows, admission.fresh
-        facts = Facts.of(batch, self._arena)
+        facts = Facts.of(batch)
         fingerprints = facts.fingerprints()
         fingerprinted = time.perf_counter()
         extra_signals = self._runtime.extra_signals if self._runtime else lambda _: {}

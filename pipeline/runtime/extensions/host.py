@@ -1,35 +1,45 @@
 """One process's extensions, and the events and shared state that they see."""
 
+import asyncio
 import logging
 from collections import Counter
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any, Protocol
 
 from pipeline.core.config import GolemConfig
+from pipeline.core.context import Context
 from pipeline.core.cortex import CorticalState
 from pipeline.core.errors import ExtensionError, GolemError
 from pipeline.core.events import ExtensionFailed, ResourceWarning, ShutdownInitiated
 from pipeline.core.extension import Extension
 from pipeline.core.fabric import EventFabric
 from pipeline.core.identity import GolemId
-from pipeline.core.messages import Context
 from pipeline.core.taint import TaintedString
 from pipeline.runtime.extensions.loading import load_extensions
 from pipeline.runtime.extensions.registry import ExtensionRegistry
 from storage import Store
 
-if TYPE_CHECKING:
-    from pipeline.interfaces.tools.toolbox import Toolbox
-
 _log = logging.getLogger(__name__)
+
+
+class Tools(Protocol):
+    def call(self, name: str, arguments: Mapping[str, Any], caller: str) -> dict[str, Any]: ...
+
+
+# The tools are verbs, which live above the runtime, so whoever starts a host brings them.
+ToolboxFactory = Callable[["Host"], Tools]
 
 
 class Host:
     """With `strict`, an extension that fails to load is an error: it may have been the gate."""
 
-    def __init__(self, config: GolemConfig, store: Store, *, strict: bool = False) -> None:
+    def __init__(
+        self, config: GolemConfig, store: Store, toolbox: ToolboxFactory, *, strict: bool = False
+    ) -> None:
         self.config = config
         self.store = store
+        self._toolbox = cache(partial(toolbox, self))
         self.events = EventFabric()
         self.cortex = CorticalState(store.path)
         self.golem_id = GolemId.parse(store.id) if store.id else None
@@ -41,12 +51,6 @@ class Host:
         self.registry = ExtensionRegistry(
             extensions, limits=config.extensions, context_for=self._context, report=self.report
         )
-
-    @cached_property
-    def toolbox(self) -> "Toolbox":
-        from pipeline.interfaces.tools.toolbox import Toolbox
-
-        return Toolbox(self)
 
     def open(self) -> None:
         if self.registry.having("on_session"):
@@ -81,9 +85,7 @@ class Host:
 
     def _context(self, extension: Extension) -> Context:
         async def call_tool(name: str, /, **arguments: Any) -> Any:
-            import asyncio
-
-            return await asyncio.to_thread(self.toolbox.call, name, arguments, extension.name)
+            return await asyncio.to_thread(self._toolbox().call, name, arguments, extension.name)
 
         return Context(
             config=self.config,

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pipeline.core.config.agent import ExtensionsConfig
+from pipeline.core.context import Context
 from pipeline.core.errors import ExtensionError
 from pipeline.core.extension import HOOKS, Extension
-from pipeline.core.messages import Allow, Block, Context, Modify
+from pipeline.core.messages import Allow, Block, Modify
 from pipeline.core.taint import redact_urls, terminal_safe
 from pipeline.runtime.extensions.hook_thread import HungError, Lane, RaisedError
 from pipeline.runtime.extensions.ordering import in_firing_order

@@ -8,7 +8,7 @@ from aiokafka.errors import MessageSizeTooLargeError, RequestTimedOutError
 
 from pipeline.core.config import load_config
 from pipeline.core.errors import UnavailableError
-from pipeline.interfaces.verbs.access import open_store
+from pipeline.runtime.engine.stores import open_store
 from pipeline.sources.records import decode_objects
 from pipeline.stream import events, shard_messages
 from pipeline.stream.cluster import Topic

@@ -12,6 +12,7 @@ import pytest
 import hdc
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
+from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.runtime.drivers.embedded import Engine
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
@@ -86,7 +87,7 @@ def test_each_distinct_behaviour_is_merged_once(copy):
 def test_another_process_finds_rows_that_no_index_file_holds(grimoire):
     hashes = [tx["hash"] for tx in BLOCKS[0]["block"]["transactions"]]
     grimoire.ingest_records([])
-    with Engine(grimoire.store, grimoire.config) as engine:
+    with Engine(grimoire.store, grimoire.config, Toolbox) as engine:
         engine.process(decode_objects(BLOCKS[:1], source="test"))
         assert not index_folder(grimoire.store).exists()
         command = ["--data-dir", grimoire.store.path, "similar", hashes[0], "--json", "-k", "3"]

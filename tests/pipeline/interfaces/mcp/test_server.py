@@ -10,7 +10,8 @@ import pytest
 
 from pipeline.core import Block, Extension, Modify, ToolCall, load_config
 from pipeline.core.errors import ExtensionError
-from pipeline.interfaces.verbs.access import open_store
+from pipeline.interfaces.tools.toolbox import Toolbox
+from pipeline.runtime.engine.stores import open_store
 from pipeline.runtime.extensions.host import Host
 from tests.support import unavailable
 
@@ -42,7 +43,7 @@ def ask(mcp, store):
     def run(*calls, **settings):
         flags = {name.replace("__", "."): value for name, value in settings.items()}
         config = load_config(flags={"store.data_dir": store, "mcp.sql_seconds": 120, **flags})
-        host = Host(config, open_store(config), strict=True)
+        host = Host(config, open_store(config), Toolbox, strict=True)
         try:
             return asyncio.run(session(host, calls))
         finally:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.errors import NotFoundError
 from pipeline.evm.facts.features import FeatureType, feature
+from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.learning.labels import likeness
 from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.triage.weights import WATCH_POINTS, evidence_of
@@ -77,7 +78,7 @@ def test_a_running_engine_stops_alerting_and_still_does_after_a_restart(stocked,
     def run():
         return at(86_400 * (day := next(days)), bot_run(10 + day))
 
-    with Engine(stocked.store, stocked.config) as engine:
+    with Engine(stocked.store, stocked.config, Toolbox) as engine:
         engine.process(batch_of([loud := run()]))
         teaching = threading.Thread(
             target=stocked.label, args=(hash_of(loud), "bot"), kwargs={"mute": True}

@@ -11,9 +11,10 @@ import pytest
 from pipeline import Grimoire
 from pipeline.core.config import load_config
 from pipeline.core.errors import UnavailableError
-from pipeline.interfaces.verbs.access import open_store
+from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.runtime.drivers import embedded
 from pipeline.runtime.drivers.embedded import Engine
+from pipeline.runtime.engine.stores import open_store
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
 from storage import DiskError, ShardWriter
@@ -41,7 +42,7 @@ def configured(folder, **flags):
 def run(config, *lives):
     """Open an engine for each life, and give it that life's batches."""
     for batches in lives:
-        with Engine(open_store(config, create=True), config) as engine:
+        with Engine(open_store(config, create=True), config, Toolbox) as engine:
             for batch in batches:
                 engine.process(decode_objects(batch, source="test"))
 
@@ -126,7 +127,7 @@ def test_real_blocks_replay_exactly(real_data, tmp_path):
 def test_a_running_writer_carries_out_a_request_to_compact(records, tmp_path):
     config = configured(tmp_path)
     reader = Grimoire(config=config)
-    with Engine(open_store(config, create=True), config) as engine:
+    with Engine(open_store(config, create=True), config, Toolbox) as engine:
         counts = engine.process(decode_objects(records[:10], source="test"))
         asking = threading.Thread(target=reader.compact)
         asking.start()
@@ -140,7 +141,7 @@ def test_a_running_writer_carries_out_a_request_to_compact(records, tmp_path):
 def test_a_second_writer_is_told_who_holds_the_shard(records, tmp_path, monkeypatch):
     monkeypatch.setattr(embedded, "_LOCK_WAIT_SECONDS", 0.05)
     config = configured(tmp_path)
-    with Engine(open_store(config, create=True), config) as engine:
+    with Engine(open_store(config, create=True), config, Toolbox) as engine:
         engine.process(decode_objects(records[:1], source="test"))
         with pytest.raises(UnavailableError, match="is being written by process"):
             Grimoire(config=config).ingest_records(records[:2])

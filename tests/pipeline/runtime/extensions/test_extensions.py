@@ -23,12 +23,13 @@ from pipeline.core import (
 )
 from pipeline.core.errors import ConfigError
 from pipeline.core.extension import HOOKS
-from pipeline.interfaces.verbs.access import open_store
+from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.learning.triage.triage import Triage
-from pipeline.runtime import Runtime
 from pipeline.runtime.drivers.embedded import Engine
 from pipeline.runtime.engine.shard import ShardEngine
+from pipeline.runtime.engine.stores import open_store
 from pipeline.runtime.extensions.loading import load_extensions
+from pipeline.runtime.runtime import Runtime
 from pipeline.sources import read_paths
 from pipeline.sources.records import decode_objects
 from tests.support import ROOT
@@ -55,7 +56,7 @@ def alerted(grimoire):
 
 
 def weights(grimoire):
-    ((chain_id, state),) = grimoire._learned("triage").items()
+    ((chain_id, state),) = grimoire._access.learned("triage").items()
     triage = Triage(grimoire.config, chain_id, 1)
     triage.restore(state)
     return triage.weights
@@ -115,7 +116,7 @@ for _hook in HOOKS:
 def test_all_21_hooks_fire_and_each_tick_is_a_turn_over_earlier_alerts(running, chain):
     grimoire = running(Witness, triage__alerts_per_day=500)
     store = open_store(grimoire.config, create=True)
-    with Engine(store, grimoire.config) as engine:
+    with Engine(store, grimoire.config, Toolbox) as engine:
         store.journal.append("watch", {"chain_id": None, "address": "0x" + "1" * 40, "note": "hm"})
         engine.process(decode_objects(chain.records, source="test"))
     by_hook = {hook: [value for name, value in seen if name == hook] for hook, _ in seen}
@@ -153,7 +154,7 @@ class Sink(Extension):
 def test_a_sink_hears_of_a_withdrawal(running, chain):
     grimoire, last = running(Sink), chain.incidents[-1]
     retraction = {"chain_id": chain.records[0]["chain_id"], "retract_above": last.block_number - 1}
-    with Engine(open_store(grimoire.config, create=True), grimoire.config) as engine:
+    with Engine(open_store(grimoire.config, create=True), grimoire.config, Toolbox) as engine:
         for records in (chain.records, [retraction]):
             engine.process(decode_objects(records, source="test"))
     assert [alert.withdrawn for alert in seen if alert.hash == last.hash] == [False, True]
@@ -163,7 +164,7 @@ def test_the_engine_writes_the_cortical_state_with_no_extension_and_no_thread(ru
     grimoire = running()
     grimoire.watch("0x" + "1" * 40)
     threads = set(threading.enumerate())
-    runtime = Runtime(grimoire.config, grimoire.store)
+    runtime = Runtime(grimoire.config, grimoire.store, Toolbox)
     assert set(threading.enumerate()) <= threads
     with ShardEngine(grimoire.store, 0, grimoire.config, runtime) as engine:
         engine.process(decode_objects(chain.records, source="test"))
@@ -178,7 +179,7 @@ def test_the_engine_writes_the_cortical_state_with_no_extension_and_no_thread(ru
 def test_the_memories_and_the_index_reach_the_fabric(running, real_data):
     grimoire = running()
     store = open_store(grimoire.config, create=True)
-    runtime = Runtime(grimoire.config, store)
+    runtime = Runtime(grimoire.config, store, Toolbox)
     with ShardEngine(store, 0, grimoire.config, runtime) as engine:
         for batch in read_paths([real_data / "blocks/mainnet.jsonl.gz"]):
             engine.process(batch)
@@ -214,7 +215,7 @@ def test_logged_signals_are_replayed_after_a_crash_not_asked_for_again(running, 
     seen.clear()
     store = open_store(crashed.config, create=True)
     for half in halves:
-        runtime = Runtime(crashed.config, store)
+        runtime = Runtime(crashed.config, store, Toolbox)
         with ShardEngine(store, 0, crashed.config, runtime) as engine:
             engine.process(half)
             engine._ahead_of_store = True  # so it closes without a checkpoint

@@ -1,0 +1,33 @@
+"""Open the configured store, and speak of its errors as Golem's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipeline.core.config import GolemConfig
+from pipeline.core.errors import StoreError, UnavailableError, UsageError
+from pipeline.evm.facts.features import ENCODER_VERSION
+from storage import QueryError, ShardBusyError, StorageError, Store
+
+
+def open_store(config: GolemConfig, *, create: bool = False) -> Store:
+    return Store(
+        Path(config.store.data_dir),
+        encoder_version=ENCODER_VERSION,
+        shards=config.store.shards,
+        spread=config.store.spread,
+        create=create,
+    )
+
+
+@contextmanager
+def golem_errors() -> Iterator[None]:
+    """Raise the store's errors as members of the one family that callers know."""
+    try:
+        yield
+    except QueryError as error:
+        raise UsageError(str(error)) from error
+    except ShardBusyError as error:
+        raise UnavailableError(str(error)) from error
+    except StorageError as error:
+        raise StoreError(str(error)) from error
