@@ -25,7 +25,7 @@ from pipeline.learning.learner import Tick
 from pipeline.learning.memories.episodes import vector_of
 from pipeline.learning.memories.results import Drift
 from pipeline.learning.memories.traffic import Traffic, TrafficState
-from pipeline.learning.protocols import Protocols
+from pipeline.learning.protocols.protocols import Protocols
 from pipeline.query.memories.familiarity import familiarity, sightings
 from pipeline.query.memories.legacy.imported import ancestors_of
 from pipeline.sources.records import decode_lines

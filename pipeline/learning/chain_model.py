@@ -12,12 +12,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
-from pipeline.evm.facts import Facts
+from pipeline.evm.facts.columns import Facts
 from pipeline.learning.clock import ChainClock
 from pipeline.learning.labels.mutes import Mutes
 from pipeline.learning.learner import Emit, Learner, Notice, Tick
 from pipeline.learning.memories.memories import Memories
-from pipeline.learning.protocols import Assigned, Protocols
+from pipeline.learning.protocols.protocols import Assigned, Protocols
 from pipeline.learning.triage.triage import Scores, Triage
 from storage import JournalEntry
 
@@ -42,7 +42,7 @@ class ChainModel:
         self._protocols = Protocols(config, chain_id)
         self._triage = Triage(config, chain_id, spread)
         self._mutes = Mutes(config, chain_id)
-        self.memories = Memories(config, chain_id, self._triage, emit)
+        self.memories = Memories(config, chain_id, self._triage.weights, emit)
         self._learners: dict[str, Learner] = {
             "protocols": self._protocols,
             "triage": self._triage,
@@ -96,17 +96,17 @@ class ChainModel:
         return ScoredSpan(assigned.names, scores, alert)
 
     def _tick(self, tick: Tick) -> None:
-        for learner in (self._triage, self._mutes, self.memories):
-            learner.tick(tick)
+        self._triage.adjust(self.memories.tick(tick, self._triage.weights))
         self._emit(Notice("tick", dict(vars(tick))))
 
     def apply(self, control: JournalEntry) -> None:
-        for name, learner in self._learners.items():
-            try:
-                learner.apply(control)
-            except (KeyError, TypeError, ValueError) as error:
-                # The journal is never edited, so a malformed entry must not stop the shard.
-                _log.warning("%s skipped journal entry %d: %r", name, control.number, error)
+        try:
+            self._triage.apply(control)
+            self._mutes.apply(control)
+            self.memories.apply(control, self._triage.weights)
+        except (KeyError, TypeError, ValueError) as error:
+            # The journal is never edited, so a malformed entry must not stop the shard.
+            _log.warning("skipped journal entry %d: %r", control.number, error)
 
     def snapshot(self) -> dict[str, bytes]:
         states = {name: learner.snapshot() for name, learner in self._learners.items()}

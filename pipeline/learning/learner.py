@@ -2,10 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
-
-if TYPE_CHECKING:
-    from storage import JournalEntry
+from typing import Any, Protocol
 
 
 @dataclass(frozen=True)
@@ -31,11 +28,6 @@ Emit = Callable[[Notice], None]
 
 class Learner(Protocol):
     """Bounded state whose results do not depend on where batches end or restarts fall."""
-
-    def tick(self, tick: Tick) -> None: ...
-
-    def apply(self, control: "JournalEntry") -> None:
-        """Take a journal entry; ignore kinds and chains that are not yours."""
 
     def snapshot(self) -> dict[str, bytes]: ...
 

@@ -13,7 +13,6 @@ from pipeline.evm.facts.keys import NO_ADDRESS
 from pipeline.learning.labels.lessons import LABEL_KINDS, Lesson
 from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.stakes import MARGINS, stakes_of
-from pipeline.learning.learner import Tick
 from storage import JournalEntry
 
 if TYPE_CHECKING:
@@ -74,9 +73,6 @@ class Mutes:
         columns = {"score": scores.score, "value": facts.value, **scores.columns}
         muted: NDArray[np.bool_] = self._examples.match(rows, stakes_of(columns.get)) != NOT_MUTED
         return muted
-
-    def tick(self, tick: Tick) -> None:
-        """A mute lasts until it is undone."""
 
     def apply(self, control: JournalEntry) -> None:
         body = control.body

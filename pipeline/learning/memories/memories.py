@@ -1,11 +1,12 @@
-"""The learner that feeds one chain's memories, and lets them steer its triage."""
+"""The learner that feeds one chain's memories, and says what they ask of its triage."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hdc import Vector
 from pipeline.core.config import GolemConfig
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.names import Names
@@ -13,14 +14,12 @@ from pipeline.learning.learner import Emit, Notice, Tick
 from pipeline.learning.memories.codec import pack, unpack
 from pipeline.learning.memories.episodes import Episodes, EpisodesState
 from pipeline.learning.memories.market import Market, MarketState
-from pipeline.learning.memories.regimes import Climate, ClimateState
+from pipeline.learning.memories.regimes import Regimes, RegimesState, Weights
 from pipeline.learning.memories.results import Drift
 from pipeline.learning.memories.traffic import Traffic, TrafficState
-
-if TYPE_CHECKING:
-    from pipeline.learning.protocols.protocols import Assigned
-    from pipeline.learning.triage.triage import Scores, Triage
-    from storage import JournalEntry
+from pipeline.learning.protocols.protocols import Assigned
+from pipeline.learning.triage.triage import Adjustments, Scores
+from storage import JournalEntry
 
 T = TypeVar("T")
 
@@ -32,15 +31,15 @@ _CHAIN_DRIFT_STRESS, _LESSER_STRESS, _FAINT_STRESS = 1.0, 0.5, 0.1
 class Memories:
     """With `[memories] enabled = false` it learns nothing, and keeps what it had."""
 
-    def __init__(self, config: GolemConfig, chain_id: int, triage: "Triage", emit: Emit) -> None:
+    def __init__(self, config: GolemConfig, chain_id: int, weights: Weights, emit: Emit) -> None:
         self._settings, self._names = config.memories, Names(config)
-        self._chain_id, self._triage, self._emit = chain_id, triage, emit
+        self._chain_id, self._emit = chain_id, emit
         self._market = Market(self._names, chain_id)
         self._stress = 0.0
-        self.restore({})
+        self.restore({"climate": pack(RegimesState(weights_seen=weights))})
 
     def observe(
-        self, facts: Facts, assigned: "Assigned", scores: "Scores", alert: NDArray[np.bool_]
+        self, facts: Facts, assigned: Assigned, scores: Scores, alert: NDArray[np.bool_]
     ) -> None:
         if not (self._settings.enabled and len(facts)):
             return
@@ -51,19 +50,22 @@ class Memories:
 
     def hear(self, signals: Mapping[str, object], timestamp: int | None) -> None:
         if self._settings.enabled:
-            self._climate.hear(signals, timestamp)
+            self._regimes.hear(signals, timestamp)
 
-    def tick(self, tick: Tick) -> None:
-        if self._settings.enabled:
-            spell = self._market.close(tick.time)
-            if spell and self._climate.close(spell):
+    def tick(self, tick: Tick, weights: Weights) -> Adjustments:
+        if not self._settings.enabled:
+            return Adjustments(weights)
+        remembered = []
+        if spell := self._market.close(tick.time):
+            changed, weights = self._regimes.close(spell, weights)
+            if changed:
                 self._stress = max(self._stress, _LESSER_STRESS)
-            if tick.delta:
-                self._test_for_drift(spell.end if spell else tick.time)
-                self._consolidate()
-        self._triage.exploration = 1 + self._stress * self._settings.enabled
+        if tick.delta:
+            self._test_for_drift(spell.end if spell else tick.time)
+            remembered = self._consolidate()
+        return Adjustments(weights, 1 + self._stress, remembered)
 
-    def apply(self, control: "JournalEntry") -> None:
+    def apply(self, control: JournalEntry, weights: Weights) -> None:
         if not self._settings.enabled or control.body.get("chain_id") != self._chain_id:
             return
         if control.kind == "label":
@@ -71,12 +73,12 @@ class Memories:
         elif control.kind == "unlabel":
             self._episodes.unlabelled(control.body)
         elif control.kind == "feedback":
-            self._climate.keep_weights()
+            self._regimes.keep_weights(weights)
 
     def snapshot(self) -> dict[str, bytes]:
         return {
             "market": pack(self._market.state),
-            "climate": pack(self._climate.state()),
+            "climate": pack(self._regimes.state()),
             "traffic": pack(self._traffic.state()),
             "drift": pack(self._traffic.reports),
             "episodes": pack(self._episodes.state()),
@@ -84,15 +86,12 @@ class Memories:
         }
 
     def restore(self, state: Mapping[str, bytes]) -> None:
-        def read(key: str, kind: type[T]) -> T:
-            return unpack(state[key], kind) if key in state else kind()
+        def read(key: str, shape: type[T]) -> T:
+            return unpack(state[key], shape) if key in state else shape()
 
         self._market.state = read("market", MarketState)
-        self._climate = Climate(
-            read("climate", ClimateState),
-            self._triage,
-            self._emit,
-            self._settings.supplied_signal_seconds,
+        self._regimes = Regimes(
+            read("climate", RegimesState), self._emit, self._settings.supplied_signal_seconds
         )
         self._traffic = Traffic(
             read("traffic", TrafficState),
@@ -112,14 +111,13 @@ class Memories:
                 stress = _LESSER_STRESS if drift.protocol else _CHAIN_DRIFT_STRESS
                 self._stress = max(self._stress, stress)
 
-    def _consolidate(self) -> None:
+    def _consolidate(self) -> list[Vector]:
         memory = self._episodes.memory
         waiting = len(memory.staging)
         done = memory.consolidate(1 - self._stress)
-        # A label may as well say "harmless", so only alerts make their like score higher.
-        if alerts := [trace.vector for trace in done.promoted if trace.episode.label is None]:
-            self._triage.remember(np.array(alerts))
         if waiting:
             counts = {"promoted": len(done.promoted), "reinforced": done.reinforced}
             body = {**counts, "faded": done.faded, "blocked": done.blocked}
             self._emit(Notice("consolidation", body))
+        # A label may as well say "harmless", so only alerts make their like score higher.
+        return [held.vector for held in done.promoted if held.episode.label is None]

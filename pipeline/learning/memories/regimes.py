@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Protocol
 
 import msgspec
 
@@ -15,19 +14,13 @@ from pipeline.learning.memories.scales import SCALES, UNKNOWN, checked_term, des
 
 log = logging.getLogger(__name__)
 
+Weights = dict[str, float]  # what feedback has made of each signal's weight
+
 SPACE = StateSpace(SCALES)
 _REGIMES_KEPT = 2000
 
 
-class Weighted(Protocol):
-    @property
-    def weights(self) -> dict[str, float]: ...
-
-    @weights.setter
-    def weights(self, multipliers: Mapping[str, float]) -> None: ...
-
-
-class ClimateState(msgspec.Struct):
+class RegimesState(msgspec.Struct):
     spells: list[Spell] = []
     regime_starts: list[int] = []  # chain time
     derived: dict[str, str] = {}
@@ -39,17 +32,15 @@ class ClimateState(msgspec.Struct):
     weights_seen: dict[str, float] = {}
 
 
-class Climate:
-    def __init__(self, state: ClimateState, triage: Weighted, emit: Emit, supplied_for: int):
-        self._state, self._triage, self._emit = state, triage, emit
-        self._supplied_for = supplied_for
+class Regimes:
+    def __init__(self, state: RegimesState, emit: Emit, supplied_for: int):
+        self._state, self._emit, self._supplied_for = state, emit, supplied_for
         self._world = WorldModel(state.spells)
         self._transitions = TransitionDetector(SPACE, settled=state.settled, away=state.away)
         self._attention = RegimeAttention(SPACE)
         self._attention.profiles = state.profiles
-        state.weights_seen = state.weights_seen or triage.weights
 
-    def state(self) -> ClimateState:
+    def state(self) -> RegimesState:
         return msgspec.structs.replace(
             self._state,
             spells=list(self._world.spells),
@@ -76,24 +67,23 @@ class Climate:
         if (levels := self._with_supplied(now)) != last.state:
             self._world.record(Spell(now, now, last.last, last.last, levels))
 
-    def close(self, spell: Spell) -> bool:
-        """Record a window's derived levels; True if one regime gave way to another."""
+    def close(self, spell: Spell, weights: Weights) -> tuple[bool, Weights]:
+        """Record a window. Say whether one regime gave way to another, and the weights to use."""
         state, transitions = self._state, self._transitions
         state.derived = spell.state
         levels = self._with_supplied(spell.start)
         self._world.record(spell._replace(state=levels))
-        self.keep_weights()
+        self.keep_weights(weights)
         previous = transitions.settled
         if not transitions.away:
             state.away_since = spell.start
         if not transitions.observe(levels):
-            return False
+            return False, weights
         state.regime_starts = [*state.regime_starts, state.away_since][-_REGIMES_KEPT:]
         # A regime with no profile keeps the weights in use: they are the best guess there is.
         restored = self._attention.recall(levels)
         if restored:
-            self._triage.weights = restored
-            state.weights_seen = self._triage.weights
+            weights = state.weights_seen = weights | restored
         name = describe(levels)
         summary = f"the regime changed from {describe(previous)} to {name}"
         body = {
@@ -105,11 +95,10 @@ class Climate:
             "summary": summary if previous else f"the regime is {name}",
         }
         self._emit(Notice("regime", body))
-        return bool(previous)
+        return bool(previous), weights
 
-    def keep_weights(self) -> None:
+    def keep_weights(self, weights: Weights) -> None:
         """Credit the present regime with whatever feedback has changed."""
-        weights = self._triage.weights
         if self._transitions.settled and weights != self._state.weights_seen:
             self._attention.record(self._transitions.settled, weights)
             self._state.weights_seen = weights

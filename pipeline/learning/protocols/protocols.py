@@ -23,7 +23,6 @@ from pipeline.learning.learner import Tick
 from pipeline.learning.protocols import kernel
 from pipeline.learning.protocols.kernel import NONE
 from pipeline.learning.protocols.summary import STATE_VERSION, Summary, read_summary
-from storage import JournalEntry
 
 # A tenth of a fingerprint tells families apart, at a tenth of the time and the checkpoint.
 BITS = 1024
@@ -112,9 +111,6 @@ class Protocols:
             self._next_regroup = self._calls + min(self._calls // 4, _LONGEST_PAUSE)
             self._retire_idle_prototypes()
             self._regroup()
-
-    def apply(self, control: JournalEntry) -> None:
-        """No control concerns protocols."""
 
     def snapshot(self) -> dict[str, bytes]:
         summary = Summary(

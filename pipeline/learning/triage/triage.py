@@ -1,6 +1,6 @@
 """One chain's triage: runs the signals, fuses them into a score, and chooses alerts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,6 @@ from hdc.memory.hedge import Hedge
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import ConfigError, StoreError
 from pipeline.evm.facts.columns import Facts
-from pipeline.learning.learner import Tick
 from pipeline.learning.triage.budget import Budget
 from pipeline.learning.triage.context import Arrays, History
 from pipeline.learning.triage.ragged import Flags, Floats, Keys, ramp
@@ -56,6 +55,15 @@ class Scores:
     columns: dict[str, Column]  # `signal_*` and `detail_*` columns
 
 
+@dataclass(frozen=True)
+class Adjustments:
+    """How triage should score from a tick on."""
+
+    weights: Mapping[str, float]  # multipliers, as in `Triage.weights`
+    exploration: float = 1.0  # multiplies the weights of novelty and surprise
+    remembered: Sequence[Vector] = ()  # more episodes, whose like is raised a little
+
+
 class _Settings(msgspec.Struct):
     version: int
     multipliers: dict[str, float]
@@ -69,7 +77,7 @@ class Triage:
         self._config, self._chain_id = config.triage, chain_id
         _require_known_signals(self._config.weights)
         self._history, self._rarity = History(), Rarity()
-        self._signals = [kind() for kind in SIGNALS]
+        self._signals = [signal() for signal in SIGNALS]
         (self._episode,) = (signal for signal in self._signals if isinstance(signal, Episode))
         self._budget = Budget(
             per_day=self._config.alerts_per_day / spread,
@@ -77,21 +85,17 @@ class Triage:
             repeat_seconds=self._config.repeat_seconds,
         )
         self._hedge = Hedge(name for name in WEIGHTS if name != "watch")
-        self.exploration = 1.0
-        """Multiplies the weights of novelty and surprise."""
+        self._exploration = 1.0
 
     @property
     def weights(self) -> dict[str, float]:
         """What feedback has made of each signal's weight, as a multiplier with a mean of 1."""
         return self._hedge.weights
 
-    @weights.setter
-    def weights(self, multipliers: Mapping[str, float]) -> None:
-        self._hedge.weights = multipliers
-
-    def remember(self, vectors: Vector) -> None:
-        """Raise, a little, whatever resembles these episodes; shaped (n, 160)."""
-        self._episode.remember(vectors)
+    def adjust(self, adjustments: Adjustments) -> None:
+        self._hedge.weights, self._exploration = adjustments.weights, adjustments.exploration
+        if len(adjustments.remembered):
+            self._episode.remember(adjustments.remembered)
 
     def score(
         self, facts: Facts, protocols: Keys, extra: Mapping[str, Column] | None = None
@@ -134,9 +138,6 @@ class Triage:
         watched = scores.columns[SIGNAL_PREFIX + "watch"] > 0
         return self._budget.choose(facts, evidence_of(scores.score), hidden, watched)
 
-    def tick(self, tick: Tick) -> None:
-        """Nothing waits for a tick: all state moves row by row."""
-
     def apply(self, control: "JournalEntry") -> None:
         if control.body.get("chain_id") not in (None, self._chain_id):
             return
@@ -148,7 +149,7 @@ class Triage:
     def snapshot(self) -> dict[str, bytes]:
         compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         state = {key: compressor.compress(array.data) for key, array in self._arrays().items()}
-        settings = _Settings(_STATE_VERSION, self._hedge.weights, float(self.exploration))
+        settings = _Settings(_STATE_VERSION, self._hedge.weights, float(self._exploration))
         return {**state, "settings": msgspec.json.encode(settings)}
 
     def restore(self, state: Mapping[str, bytes]) -> None:
@@ -165,7 +166,7 @@ class Triage:
             raise StoreError(
                 f"cannot read the triage checkpoint of chain {self._chain_id}: {error}"
             ) from error
-        self._hedge.weights, self.exploration = settings.multipliers, settings.exploration
+        self._hedge.weights, self._exploration = settings.multipliers, settings.exploration
         for signal in self._signals:
             signal.restored()
 
@@ -175,7 +176,7 @@ class Triage:
             if multiplier != 1 and name in weights:
                 weights[name] *= min(max(multiplier, _LEAST_MULTIPLIER), _MOST_MULTIPLIER)
         for name in _EXPLORING:
-            weights[name] *= self.exploration
+            weights[name] *= self._exploration
         return weights
 
     def _take_feedback(self, body: Mapping[str, Any]) -> None:

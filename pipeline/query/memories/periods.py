@@ -9,7 +9,7 @@ from hdc.memory.regimes import RegimeClassifier
 from hdc.memory.world import Spell, WorldModel, prevailing
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.learning.memories.codec import unpack
-from pipeline.learning.memories.regimes import SPACE, ClimateState
+from pipeline.learning.memories.regimes import SPACE, RegimesState
 from pipeline.learning.memories.results import Attention, Period
 from pipeline.learning.memories.scales import SCALES, UNKNOWN, checked_term, describe, in_order
 from pipeline.query.memories.legacy.imported import inherited_namings
@@ -23,7 +23,7 @@ class Periods:
     """Names are looked up on reading, so a new one also covers the past."""
 
     def __init__(self, store: Store, learned: Mapping[int, Mapping[str, bytes]]) -> None:
-        states = {chain: unpack(state["climate"], ClimateState) for chain, state in learned.items()}
+        states = {chain: unpack(state["climate"], RegimesState) for chain, state in learned.items()}
         self._chains = {chain: state for chain, state in sorted(states.items()) if state.spells}
         self._classifier = RegimeClassifier(SPACE)
         for naming in (*inherited_namings(store), *namings(store)):
@@ -106,7 +106,7 @@ class Periods:
         return asked
 
 
-def _regimes(state: ClimateState) -> list[list[Spell]]:
+def _regimes(state: RegimesState) -> list[list[Spell]]:
     runs = groupby(state.spells, lambda spell: bisect.bisect(state.regime_starts, spell.start))
     return [list(run) for _, run in runs]
 

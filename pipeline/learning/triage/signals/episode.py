@@ -1,5 +1,6 @@
 """Likeness to past episodes: those the reader marked important, and those the memories kept."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,7 +78,7 @@ class Episode(Signal):
             return
         self._forget_results()
 
-    def remember(self, vectors: Vector) -> None:
+    def remember(self, vectors: Iterable[Vector]) -> None:
         before = self._remembered.entries.copy()
         for vector in vectors:
             self._remembered.put(vector)

@@ -10,8 +10,7 @@ from pipeline.core.errors import StoreError
 from pipeline.evm.facts import Facts
 from pipeline.evm.facts.keys import address_key
 from pipeline.learning.learner import Tick
-from pipeline.learning.protocols import Protocols
-from pipeline.learning.protocols.protocols import name_key
+from pipeline.learning.protocols.protocols import Protocols, name_key
 from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,

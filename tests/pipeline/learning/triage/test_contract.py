@@ -10,7 +10,7 @@ from pipeline.evm.facts import Facts
 from pipeline.learning.triage.context import History
 from pipeline.learning.triage.reasons import WORDINGS
 from pipeline.learning.triage.signals import SIGNALS
-from pipeline.learning.triage.triage import Triage
+from pipeline.learning.triage.triage import Adjustments, Triage
 from pipeline.learning.triage.weights import WEIGHTS
 from pipeline.sources.simulated import SimulatedChain
 from tests.pipeline.learning.triage.cases import (
@@ -117,8 +117,7 @@ def test_its_arrays_are_all_that_a_signal_remembers(kind, facts, scenes):
 def run(facts, cuts, *, restart):
     triage, parts = Triage(GolemConfig(), 1), []
     teach(triage, facts)
-    triage.remember(facts.vectors[:5])
-    triage.exploration = 1.3
+    triage.adjust(Adjustments({}, 1.3, facts.vectors[:5]))
     for span in spans(facts, cuts):
         if restart:
             state, triage = triage.snapshot(), Triage(GolemConfig(), 1)

@@ -10,6 +10,7 @@ from pipeline.core.errors import ConfigError, StoreError
 from pipeline.evm.facts import Facts
 from pipeline.evm.names import Names
 from pipeline.learning.triage.reasons import points, reasons, shares
+from pipeline.learning.triage.triage import Adjustments
 from pipeline.learning.triage.weights import EXTENSION_POINTS, WEIGHTS, evidence_of
 from tests.pipeline.learning.triage.cases import (
     ALICE,
@@ -48,7 +49,7 @@ def test_rarity_counts_the_rows_so_far(scorer):
 
 def test_a_stored_row_accounts_for_its_score_whatever_the_weights_were(settled_state):
     scorer = Scorer(configured(weights={"gain": 7, "ext_listed": 2}), settled_state)
-    scorer.triage.weights = {"drain": 0.5}
+    scorer.triage.adjust(Adjustments({"drain": 0.5}))
     row = scorer.row(theft(), extra={"ext_listed": np.float32([0.5])})
     added = points(row)
     assert sum(added.values()) == pytest.approx(evidence_of(row["score"]), abs=1e-3)
@@ -88,8 +89,7 @@ def test_no_amount_of_feedback_silences_a_signal(scorer):
 
 def test_memories_steer_novelty_and_episodes(scorer):
     record = call(*(log(BOB, f"Step{number}()") for number in range(10)))
-    scorer.triage.remember(Facts.of(batch_of([record])).vectors)
-    scorer.triage.exploration = 2
+    scorer.triage.adjust(Adjustments({}, 2, Facts.of(batch_of([record])).vectors))
     row = scorer.row(record)
     assert row["signal_episode"] == 0.25
     assert points(row)["novelty"] == 2 * WEIGHTS["novelty"] * row["signal_novelty"] > 0

@@ -17,7 +17,7 @@ from pipeline.evm.names import Names
 from pipeline.learning.chain_model import ChainModel
 from pipeline.learning.journal_progress import by_chain
 from pipeline.learning.memories.codec import unpack
-from pipeline.learning.memories.regimes import ClimateState
+from pipeline.learning.memories.regimes import RegimesState
 from pipeline.learning.memories.scales import level
 from pipeline.learning.prices.native import PricePath, PriceReader
 from pipeline.sources.records import decode_objects
@@ -46,7 +46,7 @@ class Run:
         return [notice for notice in self.notices if notice.kind == kind]
 
     def spells(self):
-        return unpack(self.model.memories.snapshot()["climate"], ClimateState).spells
+        return unpack(self.model.memories.snapshot()["climate"], RegimesState).spells
 
     def novelty_weights(self):
         """By span: the weight that the rows were scored with, if not the shipped one."""
@@ -110,7 +110,7 @@ def test_switched_off_the_memories_learn_nothing_and_leave_triage_alone(facts):
 def test_weights_taught_in_a_regime_come_back_with_it(facts):
     def teach(trusted):
         signals = {"signal_novelty": float(trusted), "signal_size": float(not trusted)}
-        body = {"chain_id": SIMULATED_CHAIN_ID, "hash": "0x", "features": [1], "signals": signals}
+        body = {"chain_id": SIMULATED_CHAIN_ID, "hash": "0x1", "features": [1], "signals": signals}
         for number in range(8):
             run.model.apply(JournalEntry(number, "feedback", 0.0, {**body, "important": True}))
 
