@@ -10,13 +10,13 @@ from faust.exceptions import ProducerSendError
 from faust.types.transports import ProducerT
 
 from pipeline.core.errors import UnavailableError
+from pipeline.core.retry import RetryPolicy
 from pipeline.stream.connection import is_refusal
 from pipeline.stream.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-_FIRST_PAUSE_SECONDS = 0.2
-_LONGEST_PAUSE_SECONDS = 5
+_RETRY = RetryPolicy(first_seconds=0.2, longest_seconds=5)
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Outlet:
 
     async def send(self, messages: Sequence[Outgoing]) -> None:
         """Send all, and after a failure all again. The watchdog bounds how long that goes on."""
-        pause = _FIRST_PAUSE_SECONDS
+        failures = 0
         while error := await self._try(messages):
             if is_refusal(error):
                 raise UnavailableError(f"Kafka refused a message to {messages[0].topic}: {error}")
             log.warning("cannot send to %s (%s); trying again", messages[0].topic, error)
             self._metrics.retries.inc()
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            failures += 1
+            await asyncio.sleep(_RETRY.pause(failures))
 
     async def _try(self, messages: Sequence[Outgoing]) -> BaseException | None:
         try:

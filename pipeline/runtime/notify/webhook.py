@@ -11,13 +11,13 @@ from typing import Protocol
 import msgspec
 
 from pipeline.core.config.alerts import AlertsConfig
+from pipeline.core.retry import RetryPolicy
 from storage.types.values import Alert
 
 log = logging.getLogger(__name__)
 
 PAGE = 100
-_FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS = 60
+_RETRY = RetryPolicy(first_seconds=0.5, longest_seconds=60)
 
 Numbered = Sequence[tuple[int, Alert]]
 
@@ -49,8 +49,7 @@ class Webhook:
         if config.webhook_token:
             self._headers["Authorization"] = f"Bearer {config.webhook_token.reveal()}"
         self._opener = urllib.request.build_opener(_NoRedirects)
-        self._pause_seconds = 0.0
-        self._next_try = 0.0
+        self._failures, self._next_try = 0, 0.0
 
     @classmethod
     def of(cls, config: AlertsConfig) -> "Webhook | None":
@@ -68,7 +67,7 @@ class Webhook:
             if problem := self._post(alert):
                 self._back_off(problem)
                 break
-            taken, self._pause_seconds = number, 0.0
+            taken, self._failures = number, 0
         return taken
 
     def _post(self, alert: Alert) -> str | None:
@@ -86,6 +85,6 @@ class Webhook:
         return None
 
     def _back_off(self, problem: str) -> None:
-        pause = min(max(2 * self._pause_seconds, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
-        self._pause_seconds, self._next_try = pause, time.monotonic() + pause
+        self._failures += 1
+        self._next_try = time.monotonic() + _RETRY.pause(self._failures)
         log.warning("the webhook took no alert (%s); alerts are kept for the next try", problem)

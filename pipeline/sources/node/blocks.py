@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from pipeline.core.config.rpc import RpcConfig
+from pipeline.core.retry import RetryPolicy
 from pipeline.sources.node.client import Call, Client, Failure, Result
 
 T = TypeVar("T")
@@ -118,7 +119,7 @@ def _at_height(header: Any, height: int) -> Any:
 
 class Blocks:
     def __init__(self, client: Client, config: RpcConfig) -> None:
-        self._client, self._config = client, config
+        self._client, self._retry = client, RetryPolicy(config.backoff_seconds, longest_seconds=30)
         self._block_receipt_errors = 0
 
     async def chain_id(self) -> int | Failure:
@@ -149,7 +150,7 @@ class Blocks:
         outcomes: dict[int, Fetched | Failure] = {}
         for attempt in range(retries + 1):
             if attempt:
-                await asyncio.sleep(min(self._config.backoff_seconds * 2 ** (attempt - 1), 30))
+                await asyncio.sleep(self._retry.pause(attempt))
             # Each attempt starts from the block, which a reorg may have replaced.
             outcomes |= await self._attempt(heights, is_last=attempt == retries)
             failures = {h: o for h, o in outcomes.items() if isinstance(o, Failure)}

@@ -13,6 +13,7 @@ import msgspec
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError
+from pipeline.core.retry import RetryPolicy
 from pipeline.sources.node.transport import Reply, Transport
 
 Call = tuple[str, list[object]]
@@ -45,6 +46,7 @@ _decode_answers = msgspec.json.Decoder(_Answer | list[_Answer | None]).decode
 class Client:
     def __init__(self, transport: Transport, config: RpcConfig) -> None:
         self.transport, self._config = transport, config
+        self._retry = RetryPolicy(config.backoff_seconds)
         self._most = min(config.batch_size, math.ceil(config.rps or config.batch_size))
         self.batch_size = self._most
         self._answered = 0
@@ -77,7 +79,7 @@ class Client:
         if failure.is_throttle:
             throttles[place] += 1
             if throttles[place] <= self._config.retries:
-                self.transport.pause(self._config.backoff_seconds * 2 ** (throttles[place] - 1))
+                self.transport.pause(self._retry.pause(throttles[place]))
                 return True
         return failure.is_too_much and count > 1
 

@@ -12,7 +12,6 @@ from pipeline.sources.node.blocks import Fetched, Header
 from pipeline.sources.node.client import Failure
 from pipeline.sources.node.connection import Connection
 from pipeline.sources.node.delivery import END, Ledger
-from pipeline.sources.node.patience import Patience
 from pipeline.sources.node.progress import MAX_REORG_DEPTH, heights_in, without
 from pipeline.sources.node.reorgs import first_orphan
 
@@ -30,10 +29,8 @@ _log = logging.getLogger(__name__)
 
 
 class Follower:
-    def __init__(
-        self, connection: Connection, patience: Patience, ledger: Ledger, config: RpcConfig
-    ) -> None:
-        self._connection, self._patience, self._config = connection, patience, config
+    def __init__(self, connection: Connection, ledger: Ledger, config: RpcConfig) -> None:
+        self._connection, self._config = connection, config
         self._ledger, self._cursor = ledger, ledger.cursor
         self._first, self._last = 0, END
         self._head_height = 0
@@ -59,13 +56,13 @@ class Follower:
                 pass
             elif self._cursor.undone(self._first, self._last):
                 self._reorgs_in_a_row = 0
-                self._patience.sleep(self._config.poll_seconds)
+                self._connection.sleep(self._config.poll_seconds)
             elif self._retry_all_gaps():
                 return
             head = self._head()
 
     def _head(self) -> Header:
-        head = self._patience.insist(self._connection.blocks.head)
+        head = self._connection.insist(self._connection.blocks.head)
         self._head_height = head.height
         self._ledger.tell(head_block=head.height)
         return head
@@ -96,7 +93,7 @@ class Follower:
         """Deliver a window of blocks while the next is fetched. False if it was cut short."""
         ahead, self._ahead = self._ahead, None
         heights, future = ahead or (heights, self._fetch(heights, self._config.retries))
-        outcomes = self._patience.result(future)
+        outcomes = self._connection.result(future)
         self._resize(outcomes)
         later = self._next_heights(after=heights[-1])
         self._ahead = (later, self._fetch(later, self._config.retries)) if later else None
@@ -130,10 +127,10 @@ class Follower:
 
     def _settle(self, outcomes: Outcomes) -> bool:
         """Deliver or set aside each block in turn. False if some were left for another try."""
-        outages = self._patience.outages
+        outages = self._connection.outages
         if any(isinstance(outcome, Failure) for outcome in outcomes.values()):
             self._head()
-        was_down = self._patience.outages > outages
+        was_down = self._connection.outages > outages
         blocks: dict[int, Fetched] = {}
         causes: dict[int, str] = {}
         stranger = None
@@ -197,7 +194,7 @@ class Follower:
         return True
 
     def _hashes_at(self, heights: Sequence[int]) -> dict[int, str]:
-        return self._patience.insist(lambda: self._connection.blocks.hashes(heights))
+        return self._connection.insist(lambda: self._connection.blocks.hashes(heights))
 
     def _retry_gaps_when_due(self) -> None:
         """Try the blocks set aside, in turn, until a window of them fails."""
@@ -223,5 +220,5 @@ class Follower:
 
     def _retry(self, heights: list[int]) -> bool:
         before = self._ledger.report.blocks
-        self._settle(self._patience.result(self._fetch(heights, 0)))
+        self._settle(self._connection.result(self._fetch(heights, 0)))
         return self._ledger.report.blocks > before
