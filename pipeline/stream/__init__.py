@@ -9,7 +9,7 @@ __all__ = ["Producer"]
 
 
 def __getattr__(name: str) -> object:
-    # Loaded on first use: the embedded runner needs the webhook and no Kafka client.
+    # Loaded on first use: `golem status` reads the lag and needs no Kafka client.
     if name == "Producer":
         from pipeline.stream.producer import Producer
 

@@ -1,4 +1,4 @@
-"""Faust's consumer, made to start where the worker says and to keep its cursors.
+"""Faust's consumer, made to start where the worker says and to keep its own offsets.
 
 It reaches into Faust and aiokafka, which is why both are pinned. All seeks happen in the task
 that fetches, so a fetch can never cross one.
@@ -17,7 +17,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from pipeline.stream.connection import is_refusal
-from pipeline.stream.offsets import BUDGET_BYTES, Cursor
+from pipeline.stream.offsets import BUDGET_BYTES, Offsets
 
 log = logging.getLogger(__name__)
 # A subclass of a Faust service would otherwise log its chatter as ours.
@@ -28,7 +28,7 @@ _REQUEST_SECONDS = 5
 _PASSING_ERRORS = (KafkaError, IllegalStateError, TimeoutError)
 
 
-class Reader(Protocol):
+class PartitionOwner(Protocol):
     """The worker, as its consumer sees it."""
 
     def keeps_offset(self, partition: TP) -> bool:
@@ -59,13 +59,13 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 class Consumer(driver.Consumer):
     logger = FAUST_LOG
-    reader: Reader
+    owner: PartitionOwner
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self.cursors: dict[TP, Cursor] = {}
+        self.offsets: dict[TP, Offsets] = {}
         self.owned: set[TP] | None = None  # None during a rebalance
         self._epoch = 0
-        self._next_survey = 0.0
+        self._next_check = 0.0
         super().__init__(*arguments, **options)
 
     def _new_consumer_thread(self) -> _Thread:
@@ -82,8 +82,8 @@ class Consumer(driver.Consumer):
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         self.owned = assigned
-        self.cursors = {key: cursor for key, cursor in self.cursors.items() if key in assigned}
-        self.reader.on_assignment(assigned)
+        self.offsets = {key: kept for key, kept in self.offsets.items() if key in assigned}
+        self.owner.on_assignment(assigned)
         await super().on_partitions_assigned(assigned, generation_id)
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
@@ -94,9 +94,9 @@ class Consumer(driver.Consumer):
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust takes a quiet partition for a fault; the watchdog knows better."""
 
-    async def commit_done(self, offsets: Mapping[TP, int]) -> bool:
+    async def commit_done(self, done: Mapping[TP, int]) -> bool:
         """Tell the group how far partitions are handled. A failure only costs repeats."""
-        told = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
+        told = {TopicPartition(*partition): offset for partition, offset in done.items()}
         try:
             await self._ask(self._client.commit(told))
         except _PASSING_ERRORS as error:
@@ -106,8 +106,8 @@ class Consumer(driver.Consumer):
 
     def _rewind(self) -> None:
         self._epoch += 1
-        for cursor in self.cursors.values():
-            cursor.rewind()
+        for offsets in self.offsets.values():
+            offsets.rewind()
 
     async def _ask(self, request: Any) -> Any:
         # Not through Faust's queue of calls, which a dead broker would block for everyone.
@@ -135,34 +135,34 @@ class Consumer(driver.Consumer):
         return records
 
     async def _place(self, partition: TP, epoch: int) -> None:
-        cursor = self.cursors.get(partition)
-        if cursor is None:
+        offsets = self.offsets.get(partition)
+        if offsets is None:
             offset = await self._first_offset(partition)
             if offset is None or epoch != self._epoch:
                 return
-            cursor = self.cursors[partition] = Cursor(offset)
-        if not cursor.is_placed and epoch == self._epoch:
-            offset = cursor.fetch_from
+            offsets = self.offsets[partition] = Offsets(offset)
+        if not offsets.is_placed and epoch == self._epoch:
+            offset = offsets.fetch_from
             await self._ask(self._seek_client(partition, offset))
             self._read_offset.pop(partition, None)  # below it, Faust drops what it fetches
-            cursor.is_placed = epoch == self._epoch and offset == cursor.fetch_from
+            offsets.is_placed = epoch == self._epoch and offset == offsets.fetch_from
 
     async def _seek_client(self, partition: TP, offset: int) -> None:
         self._client.seek(TopicPartition(*partition), offset)
 
     async def _first_offset(self, partition: TP) -> int | None:
-        if self.reader.keeps_offset(partition):
-            return self.reader.stored_offset(partition)
+        if self.owner.keeps_offset(partition):
+            return self.owner.stored_offset(partition)
         return await self._ask(self._client.committed(TopicPartition(*partition))) or 0
 
     async def _fetch(self, timeout: float) -> Any:
         waiting: dict[str, int] = {}
-        for partition, cursor in self.cursors.items():
-            waiting[partition.topic] = waiting.get(partition.topic, 0) + cursor.waiting_bytes
+        for partition, offsets in self.offsets.items():
+            waiting[partition.topic] = waiting.get(partition.topic, 0) + offsets.waiting_bytes
         ready = {
             partition
-            for partition, cursor in self.cursors.items()
-            if cursor.is_placed and waiting[partition.topic] < BUDGET_BYTES
+            for partition, offsets in self.offsets.items()
+            if offsets.is_placed and waiting[partition.topic] < BUDGET_BYTES
         }
         if not ready:
             await asyncio.sleep(_SHORT_WAIT_SECONDS)
@@ -171,29 +171,29 @@ class Consumer(driver.Consumer):
 
     async def _account(self, records: Any, epoch: int) -> None:
         """List what was fetched, and find out why any offsets were passed over."""
-        survey = not records and time.monotonic() >= self._next_survey
-        if survey:
-            self._next_survey = time.monotonic() + 0.5
-        for partition, cursor in list(self.cursors.items()):
+        is_due = not records and time.monotonic() >= self._next_check
+        if is_due:
+            self._next_check = time.monotonic() + 0.5
+        for partition, offsets in list(self.offsets.items()):
             if partition in records:
                 reached = records[partition][0].offset
-            elif survey and cursor.is_placed:
+            elif is_due and offsets.is_placed:
                 reached = await self._ask(self._client.position(TopicPartition(*partition)))
             else:
                 continue
-            await self._pass_over(partition, cursor, reached, epoch)
-            if epoch == self._epoch and cursor.is_placed:
+            await self._pass_over(partition, offsets, reached, epoch)
+            if epoch == self._epoch and offsets.is_placed:
                 for record in records.get(partition, ()):
-                    if record.offset >= cursor.fetch_from:
-                        cursor.expect(record.offset, size=max(record.serialized_value_size, 0))
+                    if record.offset >= offsets.fetch_from:
+                        offsets.expect(record.offset, size=max(record.serialized_value_size, 0))
 
-    async def _pass_over(self, partition: TP, cursor: Cursor, reached: int, epoch: int) -> None:
-        if reached <= cursor.fetch_from or not cursor.is_placed:
+    async def _pass_over(self, partition: TP, offsets: Offsets, reached: int, epoch: int) -> None:
+        if reached <= offsets.fetch_from or not offsets.is_placed:
             return
         # Transactions and compaction leave harmless holes; retention takes unread messages.
         key = TopicPartition(*partition)
         start = (await self._ask(self._client.beginning_offsets([key])))[key]
-        if epoch == self._epoch and cursor.is_placed:
-            if start > cursor.fetch_from:
-                self.reader.on_expired(partition, cursor.fetch_from, min(start, reached))
-            cursor.fetch_from = reached
+        if epoch == self._epoch and offsets.is_placed:
+            if start > offsets.fetch_from:
+                self.owner.on_expired(partition, offsets.fetch_from, min(start, reached))
+            offsets.fetch_from = reached

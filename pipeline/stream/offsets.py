@@ -1,7 +1,7 @@
 """The worker's own account of a partition, because Faust's offsets cannot be trusted.
 
-Faust drops queued messages in a rebalance and commits over ones that were never handled. A
-cursor lists every message as it is fetched, hands them on only in that order, and asks to be
+Faust drops queued messages in a rebalance and commits over ones that were never handled. So
+every message is listed as it is fetched and handed on only in that order, and the partition is
 rewound when one goes missing.
 """
 
@@ -12,15 +12,15 @@ BUDGET_BYTES = 12 << 20
 _MESSAGE_OVERHEAD_BYTES = 2_000
 
 
-class Cursor:
+class Offsets:
     """
-    >>> cursor = Cursor(5)
+    >>> offsets = Offsets(5)
     >>> for offset in (5, 6, 9):
-    ...     cursor.expect(offset, size=10)
-    >>> cursor.take(5), cursor.take(5), cursor.done
+    ...     offsets.expect(offset, size=10)
+    >>> offsets.take(5), offsets.take(5), offsets.done
     (True, False, 5)
-    >>> cursor.finish()
-    >>> cursor.take(9), cursor.done, cursor.fetch_from
+    >>> offsets.finish()
+    >>> offsets.take(9), offsets.done, offsets.fetch_from
     (False, 6, 6)
     """
 

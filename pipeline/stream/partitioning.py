@@ -1,7 +1,7 @@
 """The first stage: decode events, and deal their records to the shards' partitions.
 
 A shard drops whatever is at or below the highest place it has had from a source partition. That
-loses nothing only if no parcel overtakes an earlier one, so a partition gets one at a time.
+loses nothing only if no message overtakes an earlier one, so a partition gets one at a time.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from pipeline.stream import shard_messages
 from pipeline.stream.events import decode_events
 from pipeline.stream.message import Message
 from pipeline.stream.metrics import Metrics
-from pipeline.stream.outlet import Outgoing, Outlet
+from pipeline.stream.publisher import Outgoing, Publisher
 from pipeline.stream.topics import Topics
 from pipeline.stream.values import Reject
 from storage import Store
@@ -26,15 +26,17 @@ from storage.types.batch import Batch, RecordKind
 Groups = list[list[Outgoing]]
 
 
-class Router:
-    def __init__(self, store: Store, topics: Topics, outlet: Outlet, metrics: Metrics) -> None:
+class Partitioner:
+    def __init__(
+        self, store: Store, topics: Topics, publisher: Publisher, metrics: Metrics
+    ) -> None:
         self._store = store
         self._topics = topics
-        self._outlet = outlet
+        self._publisher = publisher
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, "decode")
 
-    async def route(self, messages: Sequence[Message]) -> None:
+    async def partition_events(self, messages: Sequence[Message]) -> None:
         """Pass on consecutive messages of one partition of the events topic."""
         origin = self._topics.events.place_of(messages[0].partition)
         await self.forward(decode_events(messages), origin)
@@ -46,7 +48,7 @@ class Router:
             preparing = loop.run_in_executor(self._thread, self._prepare_next, batches, origin)
             with self._metrics.seconds.labels("send").time():
                 for group in groups:
-                    await self._outlet.send(group)
+                    await self._publisher.send(group)
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
@@ -59,19 +61,19 @@ class Router:
             rejects = self._rejects_of(batch)
             groups = [rejects] if rejects else []
             for shard, part in split_by_shard(self._store, batch).items():
-                groups += self._parcels_of(part, shard, origin)
+                groups += self._messages_of(part, shard, origin)
             return groups
 
-    def _parcels_of(self, batch: Batch, shard: int, origin: str | None) -> Groups:
+    def _messages_of(self, batch: Batch, shard: int, origin: str | None) -> Groups:
         value, count = shard_messages.encode(batch), batch.records.num_rows
         if len(value) <= shard_messages.MAX_VALUE_BYTES:
             headers = shard_messages.headers(spread=self._topics.spread, origin=origin)
             return [[Outgoing(self._topics.shards.name, value, None, shard, headers)]]
         if count == 1:
             reject = _too_large(batch, len(value))
-            return [self._rejects_of(reject), *self._parcels_of(reject, shard, origin)]
+            return [self._rejects_of(reject), *self._messages_of(reject, shard, origin)]
         halves = batch.slice(0, count // 2), batch.slice(count // 2, count)
-        return [group for half in halves for group in self._parcels_of(half, shard, origin)]
+        return [group for half in halves for group in self._messages_of(half, shard, origin)]
 
     def _rejects_of(self, batch: Batch) -> list[Outgoing]:
         rejected = np.flatnonzero(batch.records["kind"].to_numpy() == RecordKind.REJECT)

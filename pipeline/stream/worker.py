@@ -16,13 +16,13 @@ from pipeline.runtime.notify.webhook import Webhook
 from pipeline.stream.cluster import Cluster
 from pipeline.stream.consumer import Consumer
 from pipeline.stream.etl.bridge import Bridge
+from pipeline.stream.lag_meter import LagMeter
 from pipeline.stream.message import Message
 from pipeline.stream.metrics import Metrics, MetricsServer
-from pipeline.stream.outlet import Outlet
-from pipeline.stream.partitioning import Router
+from pipeline.stream.partitioning import Partitioner
+from pipeline.stream.publisher import Publisher
 from pipeline.stream.relay import Relay
 from pipeline.stream.shards import Shards
-from pipeline.stream.survey import Survey
 from pipeline.stream.topics import prepare_store
 from pipeline.stream.watchdog import Watchdog
 from storage import Gap, StorageError
@@ -30,7 +30,7 @@ from storage import Gap, StorageError
 log = logging.getLogger(__name__)
 
 _TEND_SECONDS = 0.25
-_SURVEY_SECONDS = 0.5
+_MEASURE_SECONDS = 0.5
 _UNHEALTHY_SECONDS = 30
 _FAREWELL_SECONDS = 5
 
@@ -65,15 +65,15 @@ class Worker:
                 server = MetricsServer(config.kafka, metrics, self._trouble)
                 opened.callback(server.close)
                 log.info("metrics are at %s/metrics", server.url)
-            outlet, webhook = Outlet(producer, metrics), Webhook.of(config.alerts)
-            self._router = Router(store, topics, outlet, metrics)
-            opened.callback(self._router.close)
-            self._bridge = Bridge.of(config.kafka, cluster, self._router)
+            publisher, webhook = Publisher(producer, metrics), Webhook.of(config.alerts)
+            self._partitioner = Partitioner(store, topics, publisher, metrics)
+            opened.callback(self._partitioner.close)
+            self._bridge = Bridge.of(config.kafka, cluster, self._partitioner)
             self._shards = Shards(store, config, topics, metrics, toolbox)
-            self._relay = Relay(self._shards, outlet, topics.alerts.name, webhook, metrics)
-            self._survey = Survey(cluster, topics, store.path, metrics, self.watchdog)
+            self._relay = Relay(self._shards, publisher, topics.alerts.name, webhook, metrics)
+            self._lag_meter = LagMeter(cluster, topics, store.path, metrics, self.watchdog)
             self._opened = opened.pop_all()
-        consumer.reader = self
+        consumer.owner = self
 
     def start(self) -> None:
         self.watchdog.start()
@@ -83,7 +83,7 @@ class Worker:
         self._chores = [asyncio.create_task(self._guarded(chore)) for chore in chores]
 
     async def route_events(self, messages: Sequence[Message]) -> None:
-        await self._guarded(self._handle(messages, self._router.route))
+        await self._guarded(self._handle(messages, self._partitioner.partition_events))
 
     async def store_parcels(self, messages: Sequence[Message]) -> None:
         await self._guarded(self._handle(messages, self._shards.store))
@@ -148,13 +148,13 @@ class Worker:
 
     async def _handle(self, messages: Sequence[Message], stage: Stage) -> None:
         for partition in dict.fromkeys(TP(m.topic, m.partition) for m in messages):
-            cursor = self._consumer.cursors.get(partition)
-            if cursor is None or self._is_stopping or self.failure:
+            offsets = self._consumer.offsets.get(partition)
+            if offsets is None or self._is_stopping or self.failure:
                 continue
             own = (m for m in messages if m.partition == partition.partition)
-            if taken := [message for message in own if cursor.take(message.offset)]:
+            if taken := [message for message in own if offsets.take(message.offset)]:
                 await stage(taken)
-                cursor.finish()
+                offsets.finish()
                 self._busy_at = time.monotonic()
                 self._metrics.messages.labels(partition.topic).inc(len(taken))
 
@@ -178,12 +178,12 @@ class Worker:
                 self._busy_at = time.monotonic()
             elif await self._has_been_idle(started):
                 self.over.set()
-            await asyncio.sleep(_SURVEY_SECONDS / (2 if self._until_idle is not None else 1))
+            await asyncio.sleep(_MEASURE_SECONDS / (2 if self._until_idle is not None else 1))
 
     async def _measure(self) -> bool:
         bridged = self._bridge.positions if self._bridge else {}
         is_tidying = self._shards.is_tidying
-        return await self._survey.measure(self._consumer, bridged, is_tidying=is_tidying)
+        return await self._lag_meter.measure(self._consumer, bridged, is_tidying=is_tidying)
 
     async def _has_been_idle(self, now: float) -> bool:
         if self._until_idle is None:
@@ -191,7 +191,7 @@ class Worker:
         busy_at = max(self._busy_at, self._bridge.busy_at if self._bridge else 0)
         if now - busy_at <= self._until_idle:
             return False
-        return await asyncio.to_thread(self._survey.is_group_done, self._config.prefix)
+        return await asyncio.to_thread(self._lag_meter.is_group_done, self._config.prefix)
 
     async def _say_farewell(self) -> None:
         await self._shards.apply_controls()

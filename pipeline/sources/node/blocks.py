@@ -27,7 +27,7 @@ class _Transaction(_Shape):
     hash: str
 
 
-class Header(_Shape):
+class BlockHeader(_Shape):
     number: str
     hash: str
     parent_hash: str | None = None
@@ -45,7 +45,7 @@ class Header(_Shape):
         return int(self.number, 16)
 
 
-class _Block(Header, kw_only=True):
+class _Block(BlockHeader, kw_only=True):
     transactions: list[_Transaction]
 
 
@@ -62,7 +62,7 @@ class _Receipt(_Shape):
 
 @dataclass(frozen=True)
 class Fetched:
-    header: Header
+    header: BlockHeader
     transactions: int
     record: bytes  # with no chain id
 
@@ -95,7 +95,7 @@ class _Draft:
         if self.missing():
             return self.failure or Failure("the node left out some receipts", 0)
         receipts = b",".join(self.receipts[tx.hash.lower()] for tx in self.block.transactions)
-        header = Header(self.block.number, self.block.hash, self.block.parent_hash)
+        header = BlockHeader(self.block.number, self.block.hash, self.block.parent_hash)
         record = b'{"block":%b,"receipts":[%b]}' % (self.text, receipts)
         return Fetched(header, len(self.block.transactions), record)
 
@@ -112,7 +112,7 @@ def _parsed(result: Result, shape: type[T], what: str) -> T | Failure:
 
 
 def _at_height(header: Any, height: int) -> Any:
-    if isinstance(header, Header) and header.height != height:
+    if isinstance(header, BlockHeader) and header.height != height:
         return Failure(f"the node gave block {header.height} for block {height}", 0)
     return header
 
@@ -132,15 +132,15 @@ class Blocks:
         is_wild = isinstance(chain_id, int) and not 0 <= chain_id < 2**63
         return Failure("the node gave a chain id that is no number", 0) if is_wild else chain_id
 
-    async def head(self) -> Header | Failure:
+    async def head(self) -> BlockHeader | Failure:
         (result,) = await self._client.call([("eth_getBlockByNumber", ["latest", False])])
-        return _parsed(result, Header, "its latest block")
+        return _parsed(result, BlockHeader, "its latest block")
 
     async def hashes(self, heights: Sequence[int]) -> dict[int, str] | Failure:
         results = await self._client.call([_block_call(height, False) for height in heights])
         hashes = {}
         for height, result in zip(heights, results, strict=True):
-            header = _at_height(_parsed(result, Header, f"block {height}"), height)
+            header = _at_height(_parsed(result, BlockHeader, f"block {height}"), height)
             if isinstance(header, Failure):
                 return header
             hashes[height] = header.hash

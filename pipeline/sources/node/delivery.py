@@ -1,4 +1,4 @@
-"""Hands blocks, gaps and retractions to a sink, and then moves the cursor."""
+"""Hands blocks, gaps and retractions to a sink, and then saves the progress."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from pipeline.sources.node.blocks import Fetched
-from pipeline.sources.node.progress import MAX_REORG_DEPTH, CursorFile, joined
+from pipeline.sources.node.progress import MAX_REORG_DEPTH, ProgressFile, joined
 from pipeline.sources.node.results import Followed
 from pipeline.sources.node.sinks import Sink
 from pipeline.sources.records import decode_lines, decode_objects
@@ -21,13 +21,13 @@ _SOURCE = "node"  # not its URL, which may hold a key
 _log = logging.getLogger(__name__)
 
 
-class Ledger:
+class Delivery:
     def __init__(
-        self, chain_id: int, sink: Sink, file: CursorFile, on_progress: Callable[[Followed], None]
+        self, chain_id: int, sink: Sink, file: ProgressFile, on_report: Callable[[Followed], None]
     ) -> None:
         self._chain_id, self._sink, self._file = chain_id, sink, file
-        self._on_progress = on_progress
-        self.cursor = file.load()
+        self._on_report = on_report
+        self.progress = file.load()
         self.report = Followed(chain_id=chain_id)
 
     def held_blocks(self) -> dict[int, str]:
@@ -49,7 +49,7 @@ class Ledger:
                 batch.take(np.flatnonzero(is_block)) if refused else batch
             )
         taken = {height: block for height, block in blocks.items() if height not in refused}
-        self.cursor.deliver({height: block.header.hash for height, block in taken.items()})
+        self.progress.deliver({height: block.header.hash for height, block in taken.items()})
         self._save(
             blocks=self.report.blocks + len(taken),
             transactions=self.report.transactions + sum(b.transactions for b in taken.values()),
@@ -57,7 +57,7 @@ class Ledger:
         return refused
 
     def set_aside(self, causes: Mapping[int, str]) -> None:
-        spans = self.cursor.set_aside
+        spans = self.progress.set_aside
         fresh = sorted(h for h in causes if not any(first <= h <= last for first, last in spans))
         for cause, heights in groupby(fresh, key=causes.__getitem__):
             for first, last in joined((height, height) for height in heights):
@@ -67,7 +67,7 @@ class Ledger:
                     "%s set aside, to be tried again: %s", named_blocks(first, last), cause
                 )
         if fresh:
-            self.cursor.set_aside = joined(spans + [(height, height) for height in fresh])
+            self.progress.set_aside = joined(spans + [(height, height) for height in fresh])
             self._save()
 
     def take_back(self, first: int, last: int) -> None:
@@ -76,19 +76,19 @@ class Ledger:
         if last == END:
             record = {"chain_id": self._chain_id, "retract_above": first - 1}
             self._sink.deliver(decode_objects([record], source=_SOURCE))
-        self.cursor.forget(first, last)
+        self.progress.forget(first, last)
         self._save(reorgs=self.report.reorgs + 1)
 
     def _save(self, **changes: int) -> None:
-        self._file.save(self.cursor)
+        self._file.save(self.progress)
         self.tell(**changes)
 
     def tell(self, **changes: int) -> None:
-        last_block = self.cursor.done[-1][1] if self.cursor.done else None
+        last_block = self.progress.done[-1][1] if self.progress.done else None
         self.report = msgspec.structs.replace(
-            self.report, last_block=last_block, gaps=tuple(self.cursor.set_aside), **changes
+            self.report, last_block=last_block, gaps=tuple(self.progress.set_aside), **changes
         )
-        self._on_progress(self.report)
+        self._on_report(self.report)
 
 
 def named_blocks(first: int, last: int) -> str:

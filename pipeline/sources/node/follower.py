@@ -8,10 +8,10 @@ from concurrent.futures import Future
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError, UsageError
 from pipeline.sources.limits import BATCH_TRANSACTIONS
-from pipeline.sources.node.blocks import Fetched, Header
+from pipeline.sources.node.blocks import BlockHeader, Fetched
 from pipeline.sources.node.client import Failure
 from pipeline.sources.node.connection import Connection
-from pipeline.sources.node.delivery import END, Ledger
+from pipeline.sources.node.delivery import END, Delivery
 from pipeline.sources.node.progress import MAX_REORG_DEPTH, heights_in, without
 from pipeline.sources.node.reorgs import first_orphan
 
@@ -29,16 +29,16 @@ _log = logging.getLogger(__name__)
 
 
 class Follower:
-    def __init__(self, connection: Connection, ledger: Ledger, config: RpcConfig) -> None:
+    def __init__(self, connection: Connection, delivery: Delivery, config: RpcConfig) -> None:
         self._connection, self._config = connection, config
-        self._ledger, self._cursor = ledger, ledger.cursor
+        self._delivery, self._progress = delivery, delivery.progress
         self._first, self._last = 0, END
         self._head_height = 0
         self._window = _FEWEST_BLOCKS
         self._ahead: tuple[list[int], Future[dict[int, Fetched | Failure]]] | None = None
         self._gaps_from, self._gaps_tried, self._gaps_due = 0, -1, 0.0
         self._gaps_in_a_row = self._reorgs_in_a_row = 0
-        self._highest, self._doubted, self._is_behind = self._cursor.top, -1, False
+        self._highest, self._doubted, self._is_behind = self._progress.top, -1, False
 
     def run(self, first: int | None, last: int | None) -> None:
         """Return when every block up to `last` is delivered or set aside; with None, never."""
@@ -54,17 +54,17 @@ class Follower:
                     self._retry_gaps_when_due()
             elif self._check_top(head):
                 pass
-            elif self._cursor.undone(self._first, self._last):
+            elif self._progress.undone(self._first, self._last):
                 self._reorgs_in_a_row = 0
                 self._connection.sleep(self._config.poll_seconds)
             elif self._retry_all_gaps():
                 return
             head = self._head()
 
-    def _head(self) -> Header:
+    def _head(self) -> BlockHeader:
         head = self._connection.insist(self._connection.blocks.head)
         self._head_height = head.height
-        self._ledger.tell(head_block=head.height)
+        self._delivery.tell(head_block=head.height)
         return head
 
     @property
@@ -73,18 +73,20 @@ class Follower:
 
     def _start(self) -> int:
         """Choose where to begin, when the user has not said."""
-        if self._cursor.top < 0:
-            held = self._ledger.held_blocks()
+        if self._progress.top < 0:
+            held = self._delivery.held_blocks()
             if self._end - max(held, default=0) > _UNASKED_BACKFILL:
                 if self._end == self._last:
                     raise UsageError("nothing was followed before, so --to needs --from")
                 _log.warning("starting at the head, block %d; --from backfills", self._end)
                 return self._end
-            self._cursor.deliver(held)
-        return self._cursor.top + 1
+            self._progress.deliver(held)
+        return self._progress.top + 1
 
     def _next_heights(self, after: int = -1) -> list[int]:
-        return heights_in(self._cursor.undone(max(self._first, after + 1), self._end), self._window)
+        return heights_in(
+            self._progress.undone(max(self._first, after + 1), self._end), self._window
+        )
 
     def _fetch(self, heights: list[int], retries: int) -> Future[dict[int, Fetched | Failure]]:
         return self._connection.start(self._connection.blocks.fetch(heights, retries))
@@ -145,41 +147,43 @@ class Follower:
             else:
                 stranger = height
                 break
-        self._ledger.set_aside(causes | self._ledger.deliver(blocks))
-        if self._cursor.top > self._highest:
-            self._highest, self._reorgs_in_a_row = self._cursor.top, 0
+        self._delivery.set_aside(causes | self._delivery.deliver(blocks))
+        if self._progress.top > self._highest:
+            self._highest, self._reorgs_in_a_row = self._progress.top, 0
         if stranger is not None:
             self._settle_stranger(stranger)
         return len(blocks) + len(causes) == len(outcomes)
 
-    def _follows_on(self, header: Header, pending: Mapping[int, Fetched]) -> bool:
+    def _follows_on(self, header: BlockHeader, pending: Mapping[int, Fetched]) -> bool:
         below = header.height - 1
-        parent = pending[below].header.hash if below in pending else self._cursor.hashes.get(below)
+        parent = (
+            pending[below].header.hash if below in pending else self._progress.hashes.get(below)
+        )
         return None in (parent, header.parent_hash) or parent == header.parent_hash
 
     def _settle_stranger(self, height: int) -> None:
         """A block is not the child of the one below: either that is an orphan, or this is."""
         # Far below the head no chain is shorter, and blocks are simply replaced.
-        is_top = height > self._cursor.top and self._head_height - height < MAX_REORG_DEPTH
+        is_top = height > self._progress.top and self._head_height - height < MAX_REORG_DEPTH
         if self._walk_back(height - 1, END if is_top else height - 1):
             return
         if self._doubted == height:
-            self._ledger.set_aside({height: "its parent hash is not the hash of the block below"})
+            self._delivery.set_aside({height: "its parent hash is not the hash of the block below"})
         self._doubted = height
 
-    def _check_top(self, head: Header) -> bool:
+    def _check_top(self, head: BlockHeader) -> bool:
         """Look for a reorg that brings no higher block; say whether there was one."""
-        top = max(self._cursor.hashes, default=-1)
+        top = max(self._progress.hashes, default=-1)
         if head.height < top and not self._is_behind:
             _log.warning("the node is at block %d, behind block %d", head.height, top)
         self._is_behind = head.height < top
         # A lower head on the same chain is a node that lags, and no reason to drop anything.
-        return self._cursor.hashes.get(head.height) != head.hash and self._walk_back(
+        return self._progress.hashes.get(head.height) != head.hash and self._walk_back(
             head.height, END if head.height - top < MAX_REORG_DEPTH else top
         )
 
     def _walk_back(self, start: int, last: int) -> bool:
-        first = first_orphan(self._cursor, start, self._hashes_at)
+        first = first_orphan(self._progress, start, self._hashes_at)
         if first is None:
             return False
         self._reorgs_in_a_row += 1
@@ -189,7 +193,7 @@ class Follower:
                 "it may be several nodes that disagree. Use another, or --confirmations"
             )
         self._drop_ahead()
-        self._ledger.take_back(first, last)
+        self._delivery.take_back(first, last)
         self._first = min(self._first, first)
         return True
 
@@ -212,13 +216,13 @@ class Follower:
         while heights:
             self._retry(heights)
             heights = self._gaps_above(heights[-1])
-        return not self._cursor.undone(self._first, self._last)
+        return not self._progress.undone(self._first, self._last)
 
     def _gaps_above(self, height: int) -> list[int]:
         outside = [(-1, max(self._gaps_from - 1, height)), (self._end + 1, END)]
-        return heights_in(without(self._cursor.set_aside, outside), self._window)
+        return heights_in(without(self._progress.set_aside, outside), self._window)
 
     def _retry(self, heights: list[int]) -> bool:
-        before = self._ledger.report.blocks
+        before = self._delivery.report.blocks
         self._settle(self._connection.result(self._fetch(heights, 0)))
-        return self._ledger.report.blocks > before
+        return self._delivery.report.blocks > before

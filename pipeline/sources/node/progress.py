@@ -51,7 +51,7 @@ def heights_in(spans: Spans, most: int) -> list[int]:
     return list(islice((h for first, last in spans for h in range(first, last + 1)), most))
 
 
-class Cursor(msgspec.Struct, kw_only=True):
+class FollowProgress(msgspec.Struct, kw_only=True):
     version: int = _VERSION
     done: Spans = []
     set_aside: Spans = []
@@ -78,7 +78,7 @@ class Cursor(msgspec.Struct, kw_only=True):
         self.hashes = {h: known for h, known in self.hashes.items() if not first <= h <= last}
 
 
-class CursorFile:
+class ProgressFile:
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -97,25 +97,25 @@ class CursorFile:
                 ) from None
             yield
 
-    def load(self) -> Cursor:
+    def load(self) -> FollowProgress:
         with self._errors():
             if not self.path.exists():
-                return Cursor()
+                return FollowProgress()
             text = self.path.read_bytes()
         try:
             if msgspec.json.decode(text, type=_Versioned).version > _VERSION:
                 raise StoreError(f"{self.path} was written by a newer Golem; upgrade")
-            return msgspec.json.decode(text, type=Cursor)
+            return msgspec.json.decode(text, type=FollowProgress)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise StoreError(
                 f"{self.path} is damaged ({error}); delete it, and follow with --from"
             ) from error
 
-    def save(self, cursor: Cursor) -> None:
+    def save(self, progress: FollowProgress) -> None:
         draft = self.path.with_suffix(".tmp")
         with self._errors():
             with draft.open("wb") as file:
-                file.write(msgspec.json.encode(cursor))
+                file.write(msgspec.json.encode(progress))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self.path)

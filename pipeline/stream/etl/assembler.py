@@ -27,7 +27,7 @@ class BadItemError(Exception):
 
 
 @dataclass(frozen=True)
-class Item:
+class EtlItem:
     kind: str
     height: int
     block_hash: str
@@ -35,7 +35,7 @@ class Item:
     fields: dict[str, Any]
 
     @classmethod
-    def parse(cls, value: bytes | None) -> "Item":
+    def parse(cls, value: bytes | None) -> "EtlItem":
         if not value:
             raise BadItemError("the value is empty" if value == b"" else "the value is a tombstone")
         try:
@@ -55,7 +55,7 @@ class Item:
 
 
 @dataclass
-class Block:
+class EtlBlock:
     height: int
     changed_at: float
     header_arrival: float = math.inf  # orders the rivals for one height
@@ -77,17 +77,17 @@ class Assembler:
     def __init__(self, *, settle_seconds: float, window: int) -> None:
         self._settle_seconds = settle_seconds
         self._window = window
-        self._pending: dict[tuple[int, str], Block] = {}
-        self._released: dict[tuple[int, str], Block] = {}  # oldest first
+        self._pending: dict[tuple[int, str], EtlBlock] = {}
+        self._released: dict[tuple[int, str], EtlBlock] = {}  # oldest first
         self._headers = 0
 
     @property
     def is_empty(self) -> bool:
         return not self._pending
 
-    def add(self, item: Item, partition: Partition, offset: int, now: float) -> None:
+    def add(self, item: EtlItem, partition: Partition, offset: int, now: float) -> None:
         key = item.height, item.block_hash
-        block = self._pending.get(key) or self._released.get(key) or Block(item.height, now)
+        block = self._pending.get(key) or self._released.get(key) or EtlBlock(item.height, now)
         # A header counts again: it may bring its block back after a reorg.
         if item.identity in block.items and item.kind != "block":
             return
@@ -102,7 +102,7 @@ class Assembler:
             block.expected = item.fields.get("transaction_count")
         block.transactions += item.kind == "transaction"
 
-    def release(self, unread: Mapping[Partition, int], now: float) -> list[Block]:
+    def release(self, unread: Mapping[Partition, int], now: float) -> list[EtlBlock]:
         """`unread` has the height that each partition with more to read has reached, or -1."""
         waiting = sorted(self._pending.items(), key=lambda p: (p[1].height, p[1].header_arrival))
         frontier = min(unread.values(), default=math.inf)
@@ -139,6 +139,6 @@ class Assembler:
                 offsets[partition] = min(offset, offsets.get(partition, offset))
         return offsets, min((block.height for block in blocks), default=None)
 
-    def _is_settled(self, block: Block, now: float) -> bool:
+    def _is_settled(self, block: EtlBlock, now: float) -> bool:
         patience = 1 if block.is_whole else _PATIENCE_FOR_PARTS
         return now - block.changed_at >= patience * self._settle_seconds

@@ -12,29 +12,29 @@ from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
 from pipeline.stream.cluster import Cluster, Partition
 from pipeline.stream.connection import connection_errors, is_refusal
-from pipeline.stream.etl.reader import TOPICS, Reader
-from pipeline.stream.partitioning import Router
+from pipeline.stream.etl.reader import TOPICS, EtlReader
+from pipeline.stream.partitioning import Partitioner
 
 log = logging.getLogger(__name__)
 
 
 class Bridge:
-    def __init__(self, reader: Reader, router: Router) -> None:
+    def __init__(self, reader: EtlReader, partitioner: Partitioner) -> None:
         self.is_idle = False
         self.busy_at = time.monotonic()
         self._reader = reader
-        self._router = router
+        self._partitioner = partitioner
         self._thread = ThreadPoolExecutor(1, "etl")
 
     @classmethod
-    def of(cls, config: KafkaConfig, cluster: Cluster, router: Router) -> "Bridge | None":
+    def of(cls, config: KafkaConfig, cluster: Cluster, partitioner: Partitioner) -> "Bridge | None":
         if config.etl_chain_id is None:
             return None
         for name in TOPICS:
             if cluster.find(config.etl_prefix + name) is None:
                 log.warning("ethereum-etl's topic %s does not exist yet", config.etl_prefix + name)
         with connection_errors(config):
-            return cls(Reader(config, config.etl_chain_id), router)
+            return cls(EtlReader(config, config.etl_chain_id), partitioner)
 
     @property
     def positions(self) -> Mapping[Partition, int]:
@@ -54,7 +54,7 @@ class Bridge:
         loop = asyncio.get_running_loop()
         if (batch := await loop.run_in_executor(self._thread, self._reader.poll)) is not None:
             self.is_idle = False
-            await self._router.forward(iter([batch]), origin=None)
+            await self._partitioner.forward(iter([batch]), origin=None)
             self.busy_at = time.monotonic()
         await loop.run_in_executor(self._thread, self._reader.commit)
         self.is_idle = self._reader.is_idle

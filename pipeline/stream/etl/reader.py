@@ -9,9 +9,10 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from pipeline.core.config.kafka import KafkaConfig
+from pipeline.sources.exports import join_items
 from pipeline.stream.cluster import Partition
 from pipeline.stream.connection import client_options
-from pipeline.stream.etl.assembler import Assembler, BadItemError, Block, Item
+from pipeline.stream.etl.assembler import Assembler, BadItemError, EtlBlock, EtlItem
 from pipeline.stream.message import Message
 from storage import Batch
 
@@ -65,7 +66,7 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
         self.has_joined = True
 
 
-class Reader:
+class EtlReader:
     """Call `poll`, deliver what it gives, then call `commit`; all from one thread."""
 
     def __init__(self, config: KafkaConfig, chain_id: int) -> None:
@@ -171,7 +172,7 @@ class Reader:
         for record in records:
             is_replay = record.offset < note.read
             try:
-                item = Item.parse(record.value)
+                item = EtlItem.parse(record.value)
             except BadItemError as error:
                 message = Message(record.topic, record.partition, record.offset, record.value)
                 rejects += [] if is_replay else [message.reject(str(error))]
@@ -185,9 +186,7 @@ class Reader:
         self._read[partition] = records[-1].offset + 1
         return rejects
 
-    def _joined(self, block: Block) -> Batch:
-        from pipeline.sources.exports import join_items  # slow to import; most workers never do
-
+    def _joined(self, block: EtlBlock) -> Batch:
         if block.transactions or block.is_whole:
             return join_items(block.items.values(), chain_id=self._chain_id, source=_SOURCE)
         cause = (

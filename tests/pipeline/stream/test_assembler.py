@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pipeline.stream.etl.assembler import Assembler, BadItemError, Item
+from pipeline.stream.etl.assembler import Assembler, BadItemError, EtlItem
 
 BLOCKS, LOGS = ("blocks", 0), ("logs", 0)
 
@@ -14,7 +14,7 @@ def item(kind, height, number=0, *, fork="a"):
         fields = {"number": height, "hash": f"{fork}{height}", "transaction_count": 1}
     else:
         fields = {"block_number": height, "block_hash": f"{fork}{height}", "log_index": number}
-    return Item.parse(json.dumps({"type": kind, **fields}).encode())
+    return EtlItem.parse(json.dumps({"type": kind, **fields}).encode())
 
 
 def filled(*heights, now=0):
@@ -83,4 +83,4 @@ def test_rivals_for_a_height_leave_in_the_order_of_their_headers():
 )
 def test_junk_is_named(value, cause):
     with pytest.raises(BadItemError, match=cause):
-        Item.parse(value)
+        EtlItem.parse(value)

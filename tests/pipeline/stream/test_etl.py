@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from pipeline.stream.etl.reader import TOPICS, Reader
+from pipeline.stream.etl.reader import TOPICS, EtlReader
 from pipeline.stream.lag import read_lag
 from storage.types.batch import RecordKind
 from tests.pipeline.stream.support import blocks, needs_broker, query, wait_for, worker_after
@@ -100,7 +100,7 @@ def test_a_backlog_comes_out_whole_and_in_order_across_a_change_of_reader(site):
                     assert batch.slice(at, at + 1).logs.num_rows == log_counts[heights[-1] - 1]
             return heights and heights[-1] >= until
 
-        with closing(Reader(config, chain_id=1)) as reader:
+        with closing(EtlReader(config, chain_id=1)) as reader:
             wait_for(step, f"block {until}")
             reader.commit()
         return heights
@@ -114,10 +114,10 @@ def test_a_backlog_comes_out_whole_and_in_order_across_a_change_of_reader(site):
 # Once it knows its partitions, the reader hangs, and the watchdog loses its patience.
 HANGING_READER = """
     import threading
-    from pipeline.stream.etl.reader import Reader
+    from pipeline.stream.etl.reader import EtlReader
     from pipeline.stream.watchdog import Watchdog
 
-    poll, start = Reader.poll, Watchdog.start
+    poll, start = EtlReader.poll, Watchdog.start
 
     def poll_or_hang(reader):
         if len(reader.positions) == 9:
@@ -131,7 +131,7 @@ HANGING_READER = """
         watchdog._patience_seconds = 3
         start(watchdog)
 
-    Reader.poll = poll_or_hang
+    EtlReader.poll = poll_or_hang
     Watchdog.start = lambda dog: threading.Thread(target=watch, args=[dog], daemon=True).start()
 """
 

@@ -14,8 +14,8 @@ from pipeline.stream import events, shard_messages
 from pipeline.stream.cluster import Topic
 from pipeline.stream.message import Message
 from pipeline.stream.metrics import Metrics
-from pipeline.stream.outlet import Outlet
-from pipeline.stream.partitioning import Router
+from pipeline.stream.partitioning import Partitioner
+from pipeline.stream.publisher import Publisher
 from pipeline.stream.topics import Topics
 from tests.pipeline.stream.support import blocks
 
@@ -43,39 +43,43 @@ class FailingProducer:
 
 
 @pytest.fixture
-def route(tmp_path):
+def partition(tmp_path):
     store = open_store(load_config(flags={"store.data_dir": str(tmp_path)}))
     names = ("events", "shards", "alerts", "rejects")
     topics, metrics = Topics(*(Topic(name, 1, "") for name in names), spread=1), Metrics(store)
 
     def run(records, faults):
         producer = FailingProducer(faults)
-        router = Router(store, topics, Outlet(producer, metrics), metrics)
+        partitioner = Partitioner(store, topics, Publisher(producer, metrics), metrics)
         values = (json.dumps(record).encode() for record in records)
         try:
-            asyncio.run(router.route([Message("events", 0, *pair) for pair in enumerate(values)]))
+            asyncio.run(
+                partitioner.partition_events(
+                    [Message("events", 0, *pair) for pair in enumerate(values)]
+                )
+            )
         finally:
-            router.close()
+            partitioner.close()
         return producer.confirmed
 
     return run
 
 
-def test_no_parcel_overtakes_one_that_has_to_be_sent_again(route, monkeypatch):
+def test_no_message_overtakes_one_that_has_to_be_sent_again(partition, monkeypatch):
     monkeypatch.setattr(events, "_BATCH_LINES", 1)
-    confirmed = route(blocks(4), {2: RequestTimedOutError(), 3: RequestTimedOutError()})
+    confirmed = partition(blocks(4), {2: RequestTimedOutError(), 3: RequestTimedOutError()})
     assert [record["block_number"] for record in confirmed] == [1, 2, 3, 4]
 
 
-def test_a_refusal_is_not_tried_again(route):
+def test_a_refusal_is_not_tried_again(partition):
     with pytest.raises(UnavailableError, match="refused a message to shards"):
-        route(blocks(1), {1: MessageSizeTooLargeError()})
+        partition(blocks(1), {1: MessageSizeTooLargeError()})
 
 
-def test_a_parcel_too_large_is_split_and_a_record_too_large_is_rejected(route, monkeypatch):
+def test_a_message_too_large_is_split_and_a_record_too_large_is_rejected(partition, monkeypatch):
     monkeypatch.setattr(shard_messages, "MAX_VALUE_BYTES", 40_000)
     records = [*blocks(8), *blocks(1, first_block=9, transactions_per_block=500)]
     assert len(shard_messages.encode(decode_objects(records[:8], source=""))) > 40_000
-    *small, large = route(records, {})
+    *small, large = partition(records, {})
     assert [record["block_number"] for record in small] == list(range(1, 9))
     assert (large["line"], "the limit is 40,000" in large["cause"]) == (8, True)

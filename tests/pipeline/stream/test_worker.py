@@ -199,11 +199,11 @@ def test_events_that_are_read_again_never_reach_the_engine(site):
     with site.admin() as admin:
         starts = {TopicPartition(site.topic("events"), n): OffsetAndMetadata(0) for n in range(3)}
         admin.alter_group_offsets(site.prefix, starts)
-    parcels = len(site.messages("shards"))
+    sent = len(site.messages("shards"))
 
     assert "0 new, 0 repeated" in site.drain()
 
-    assert len(site.messages("shards")) > parcels
+    assert len(site.messages("shards")) > sent
     assert stored_hashes(site.data_dir) == hashes_of([*records[:2], rival])
 
 

@@ -71,7 +71,7 @@ def test_confirmations_keep_it_below_a_reorg(tmp_path, anvil):
 
 
 def test_it_resumes_after_a_kill_and_stops_cleanly_on_sigterm(tmp_path, anvil):
-    grimoire, cursor = follower(tmp_path), tmp_path / "store/follow/31337-store.json"
+    grimoire, progress = follower(tmp_path), tmp_path / "store/follow/31337-store.json"
     command = [
         sys.executable,
         "-m",
@@ -87,7 +87,7 @@ def test_it_resumes_after_a_kill_and_stops_cleanly_on_sigterm(tmp_path, anvil):
         with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as process:
             deadline = time.monotonic() + 300
             while process.poll() is None and time.monotonic() < deadline:
-                if cursor.exists() and json.loads(cursor.read_text())["done"] == [[0, height]]:
+                if progress.exists() and json.loads(progress.read_text())["done"] == [[0, height]]:
                     break
                 time.sleep(0.05)
             process.send_signal(ending)

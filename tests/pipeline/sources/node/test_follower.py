@@ -113,22 +113,22 @@ def test_a_second_follower_is_refused(tmp_path, provider):
 @pytest.mark.parametrize(
     ("text", "cause"), [("{", "is damaged"), ('{"version": 2}', "newer Golem")]
 )
-def test_a_cursor_that_cannot_be_read_is_named(tmp_path, provider, text, cause):
+def test_a_progress_file_that_cannot_be_read_is_named(tmp_path, provider, text, cause):
     (tmp_path / "store/follow").mkdir(parents=True)
     (tmp_path / "store/follow/1-store.json").write_text(text)
     with pytest.raises(StoreError, match=cause):
         follower(tmp_path).follow(provider.url, to_block=111)
 
 
-def test_a_crash_before_the_cursor_is_saved_repeats_nothing(tmp_path, provider):
-    grimoire, cursor = follower(tmp_path), tmp_path / "store/follow/1-store.json"
+def test_a_crash_before_progress_is_saved_repeats_nothing(tmp_path, provider):
+    grimoire, progress = follower(tmp_path), tmp_path / "store/follow/1-store.json"
     grimoire.follow(provider.url, from_block=100, to_block=103)
-    earlier = cursor.read_text()
+    earlier = progress.read_text()
     grimoire.follow(provider.url, to_block=108)
-    cursor.write_text(earlier)
+    progress.write_text(earlier)
     grimoire.follow(provider.url, to_block=111)
     assert stored(grimoire) == served(RECORDS)
-    assert json.loads(cursor.read_text())["done"] == [[100, 111]]
+    assert json.loads(progress.read_text())["done"] == [[100, 111]]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ class Outgoing:
     headers: list[tuple[str, bytes]] | None = None
 
 
-class Outlet:
+class Publisher:
     def __init__(self, producer: ProducerT, metrics: Metrics) -> None:
         self._producer = producer
         self._metrics = metrics

@@ -1,4 +1,4 @@
-"""Compares the worker's cursors with the broker: lag, progress, idleness and lost topics."""
+"""Compares the worker's offsets with the broker: lag, progress, idleness and lost topics."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _REWRITE_SECONDS = 10
 
 
-class Survey:
+class LagMeter:
     def __init__(
         self, cluster: Cluster, topics: Topics, data_dir: Path, metrics: Metrics, watchdog: Watchdog
     ) -> None:
@@ -75,7 +75,7 @@ class Survey:
         """Say whether the other workers have nothing left either."""
         partitions = self._topics.events.all_partitions + self._topics.shards.all_partitions
         try:
-            # In this order, a parcel is counted before its event is seen to be done.
+            # In this order, a shard message is counted before its event is seen to be done.
             committed = self._cluster.committed(group)
             ends = self._cluster.ends(partitions)
         except UnavailableError:
@@ -143,4 +143,4 @@ class Survey:
 
 
 def _done(consumer: Consumer) -> dict[TP, int]:
-    return {partition: cursor.done for partition, cursor in consumer.cursors.items()}
+    return {partition: offsets.done for partition, offsets in consumer.offsets.items()}

@@ -5,7 +5,14 @@ from pipeline.core.config import load_config
 from pipeline.core.errors import ConfigError
 from pipeline.runtime.notify.webhook import PAGE, Webhook
 from storage import Alert
-from tests.pipeline.stream.support import wait_for
+from tests.pipeline.stream.support import Receiver, wait_for
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
+        server.shutdown()
 
 
 class ListOutbox:
