@@ -1,10 +1,10 @@
-"""Following a node."""
+"""Following a node, into the store or into Kafka."""
 
+import hashlib
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,9 +12,7 @@ from pipeline.core.errors import UsageError
 from pipeline.core.taint import Secret
 from pipeline.interfaces.verbs.access import Access
 from pipeline.sources.node.results import Followed
-
-if TYPE_CHECKING:
-    from pipeline.sources.node.sinks import Sink
+from storage import Batch, Gap
 
 
 def follow(
@@ -41,7 +39,7 @@ def follow(
     config = access.config.rpc
     return follow_node(
         config if url is None else msgspec.structs.replace(config, url=Secret(url)),
-        partial(_kafka_sink if kafka else _store_sink, access),
+        partial(KafkaSink if kafka else StoreSink, access),
         access.store.path,
         (from_block, to_block),
         stop or threading.Event(),
@@ -49,20 +47,54 @@ def follow(
     )
 
 
-@contextmanager
-def _store_sink(access: Access) -> Iterator["Sink"]:
-    from pipeline.runtime.drivers.embedded import Engine
-    from pipeline.sources.node.sinks import StoreSink
+class StoreSink:
+    name = "store"
 
-    store = access.writable_store()
-    with Engine(store, access.config, access.toolbox) as engine:
-        yield StoreSink(store, engine)
+    def __init__(self, access: Access, opened: ExitStack) -> None:
+        from pipeline.runtime.drivers.embedded import Engine
+
+        self._store = access.writable_store()
+        self._engine = opened.enter_context(Engine(self._store, access.config, access.toolbox))
+
+    def deliver(self, batch: Batch) -> dict[int, str]:
+        self._engine.process(batch)
+        return {}
+
+    def record_gap(self, gap: Gap) -> None:
+        self._store.record_gap(gap)
+
+    def highest_blocks(self, chain_id: int, count: int) -> dict[int, str]:
+        head = self._store.heads().get(chain_id)
+        if head is None or head.block_number is None:
+            return {}
+        first = max(head.block_number - count + 1, 0)
+        return self._store.block_hashes(chain_id, first, head.block_number)
+
+    def idle(self) -> None:
+        self._engine.apply_controls()
 
 
-@contextmanager
-def _kafka_sink(access: Access) -> Iterator["Sink"]:
-    from pipeline.sources.node.sinks import KafkaSink
-    from pipeline.stream.sender import Sender
+class KafkaSink:
+    def __init__(self, access: Access, opened: ExitStack) -> None:
+        from pipeline.stream.sender import Sender
 
-    with Sender(access.config.kafka) as sender:
-        yield KafkaSink(access.store, sender, access.config.kafka)
+        config = access.config.kafka
+        self._sender, self._store = opened.enter_context(Sender(config)), access.store
+        destination = f"{config.brokers} {config.prefix}".encode()
+        self.name = f"kafka-{hashlib.sha256(destination).hexdigest()[:8]}"
+
+    def deliver(self, batch: Batch) -> dict[int, str]:
+        rejects = self._sender.send_batch(batch)
+        self._sender.flush()
+        return {reject.line: reject.cause for reject in rejects if reject.line is not None}
+
+    def record_gap(self, gap: Gap) -> None:
+        # The workers' store may be elsewhere; it then shows the hole without its cause.
+        if self._store.exists:
+            self._store.record_gap(gap)
+
+    def highest_blocks(self, chain_id: int, count: int) -> dict[int, str]:
+        return {}
+
+    def idle(self) -> None:
+        """Journal entries are the workers' to apply."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from pipeline.core.config.rpc import RpcConfig
@@ -16,20 +16,20 @@ from pipeline.sources.node.sinks import Sink
 
 def follow_node(
     config: RpcConfig,
-    open_sink: Callable[[], AbstractContextManager[Sink]],
+    open_sink: Callable[[ExitStack], Sink],
     data_dir: Path,
     span: tuple[int | None, int | None],
     stop: threading.Event,
     on_report: Callable[[Followed], None],
 ) -> Followed:
     delivery = None
-    with suppress(StoppedError), Connection(config, stop) as connection:
+    with suppress(StoppedError), Connection(config, stop) as connection, ExitStack() as opened:
         # First, so that a wrong URL leaves nothing behind.
         chain_id = connection.insist(connection.blocks.chain_id)
-        with open_sink() as sink:
-            file = ProgressFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
-            with file.locked():
-                connection.on_idle = sink.idle
-                delivery = Delivery(chain_id, sink, file, on_report)
-                Follower(connection, delivery, config).run(*span)
+        sink = open_sink(opened)
+        file = ProgressFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
+        with file.locked():
+            connection.on_idle = sink.idle
+            delivery = Delivery(chain_id, sink, file, on_report)
+            Follower(connection, delivery, config).run(*span)
     return delivery.report if delivery else Followed()
