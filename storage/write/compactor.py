@@ -1,22 +1,43 @@
-"""Keeping a shard in shape: what to age, merge and prune, and in which order."""
+"""Keeping a shard in shape: moving warm rows to Parquet, merging files and pruning.
+
+Every step that replaces files is the same: 1. write and sync new files, 2. swap them in the
+manifest, 3. rewrite `views.sql`, 4. delete the old files. `policy` says when a step is due.
+"""
 
 import threading
 import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from storage.files import policy
+from storage.files.checked import write_checked
+from storage.files.cold import part_name, write_part
 from storage.files.faults import crash_point
+from storage.files.keys import NO_ROW, Pairs, Run, hash_keys, merge_runs, pairs_of, sort_pairs
+from storage.files.manifest import Blob, Part, Segment
 from storage.read.reader import StoreReader
-from storage.types.errors import StorageError
+from storage.read.shard import Snapshot
+from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, RecordKind
+from storage.types.errors import DiskError, StorageError
 from storage.types.ranges import Ranges
+from storage.types.schema import FINGERPRINTS, ROW_TABLES, TABLES, conform, numbers
+from storage.types.selection import Selection
 from storage.write import prune
-from storage.write.manifest_writer import Ledger
-from storage.write.replacing import Fingerprinter, Upkeep
+from storage.write.commit import checked_columns
+from storage.write.manifest_writer import Edit, Ledger
+
+Fingerprinter = Callable[[Batch], pa.Table]
 
 # A stock DuckDB that read `views.sql` just before a background merge still finds its files.
 _GRACE_SECONDS = 30.0
 
 
-class Keeper:
+class Compactor:
     """Runs one job at a time, from any thread. Commits go on beside `maintain`."""
 
     def __init__(self, store: StoreReader, ledger: Ledger, warm_seconds: float) -> None:
@@ -24,32 +45,40 @@ class Keeper:
         self._ledger = ledger
         self._shard = ledger.shard
         self._warm_seconds = warm_seconds
-        self._upkeep = Upkeep(ledger)
         self._working = threading.RLock()
+        self._written: list[Path] = []
+        self._retired: list[tuple[float, Path]] = []
 
     def close(self) -> None:
         """Wait for the step in progress, then release the shard."""
         with self._working:
             try:
-                self._upkeep.delete_retired(0)
+                self._delete_retired(0)
             finally:
                 self._ledger.close()
 
-    def step(self) -> bool:
+    def maintain(self) -> bool:
+        """Move aged rows to the cold tier and merge small files. True if anything was due."""
+        worked = False
+        while self._step():
+            worked = True
+        return worked
+
+    def _step(self) -> bool:
         """Do one thing that is due, if there is any."""
         with self._working:
             if self._ledger.closed:
                 return False
             self._shard.hot.clear_dead_readers()
-            self._upkeep.delete_retired(_GRACE_SECONDS)
+            self._delete_retired(_GRACE_SECONDS)
             self._seal(self._warm_seconds)
             snapshot = self._shard.snapshot()
             if runs := policy.runs_to_merge(snapshot.catalog.runs):
-                self._upkeep.merge_keys(snapshot, runs, Ranges())
+                self._merge_keys(snapshot, runs, Ranges())
             elif segment := policy.next_to_archive(snapshot.head, self._warm_seconds, time.time()):
-                self._upkeep.archive(snapshot, segment)
+                self._archive(snapshot, segment)
             elif groups := policy.parts_to_merge(snapshot.catalog.parts, thorough=False):
-                self._upkeep.merge(snapshot, groups[0])
+                self._merge(snapshot, groups[0])
             else:
                 return False
             return True
@@ -67,16 +96,20 @@ class Keeper:
             raise StorageError("Commit a checkpoint first: the model still needs the warm log.")
 
     def compact(self) -> None:
+        """Move all warm rows to the cold tier, merge small files and drop dead rows.
+
+        Like `prune` and `rewrite`, it needs a checkpoint that covers every commit.
+        """
         with self._working:
             self._require_checkpoint()
             self._seal(warm_seconds=0)
             for _ in self._shard.head().segments:
                 snapshot = self._shard.snapshot()
-                self._upkeep.archive(snapshot, snapshot.head.segments[0])
+                self._archive(snapshot, snapshot.head.segments[0])
             self._merge_all()
             snapshot = self._shard.snapshot()
             if runs := policy.runs_to_merge(snapshot.catalog.runs):
-                self._upkeep.merge_keys(snapshot, runs, Ranges())
+                self._merge_keys(snapshot, runs, Ranges())
             self._ledger.publish()
             self._shard.release()
 
@@ -84,11 +117,15 @@ class Keeper:
         groups = policy.parts_to_merge(self._shard.snapshot().catalog.parts, thorough=True)
         # Files that are wholly dead go first, which makes room on a full disk.
         for group in sorted(groups, key=lambda parts: sum(len(p.span - p.dead) for p in parts)):
-            self._upkeep.merge(self._shard.snapshot(), group)
-            self._upkeep.delete_retired(0)
-        self._upkeep.delete_retired(0)
+            self._merge(self._shard.snapshot(), group)
+            self._delete_retired(0)
+        self._delete_retired(0)
 
     def prune(self, keep_seconds: float) -> int:
+        """Remove transactions older than that before their chain's newest; give their number.
+
+        Labelled and alerted transactions stay, with their logs and their block's header.
+        """
         if not keep_seconds >= 0:
             raise ValueError(f"cannot keep {keep_seconds} seconds")
         with self._working:
@@ -110,20 +147,159 @@ class Keeper:
             return len(gone)
 
     def rewrite(self, fingerprint: Fingerprinter) -> None:
+        """Recompute every row's fingerprint columns, and record this process's encoder."""
         with self._working:
             self.compact()
             for part in self._shard.snapshot().parts("transactions"):
-                self._upkeep.merge(self._shard.snapshot(), [part], fingerprint)
-                self._upkeep.delete_retired(0)
+                self._merge(self._shard.snapshot(), [part], fingerprint)
+                self._delete_retired(0)
             with self._ledger.edit() as edit:
                 edit.head.encoder_version = self._store.encoder_version
 
     def rebuild_keys(self) -> None:
+        """Make the files that find rows by hash anew, without reading the old ones."""
         with self._working:
-            self._upkeep.rebuild_keys(self._shard.snapshot())
+            snapshot = self._shard.snapshot()
+            runs: list[Blob] = []
+            with self._undone_on_failure():
+                for part in snapshot.catalog.parts:
+                    pairs = sort_pairs(list(_keys_in(snapshot.only(parts=[part]))))
+                    runs += self._write_run([Run(pairs)], Ranges())
+            self._swap_runs(snapshot.catalog.runs, runs)
             self._merge_all_keys(Ranges())
 
     def _merge_all_keys(self, without: Ranges) -> None:
         snapshot = self._shard.snapshot()
         if snapshot.catalog.runs:
-            self._upkeep.merge_keys(snapshot, snapshot.catalog.runs, without)
+            self._merge_keys(snapshot, snapshot.catalog.runs, without)
+
+    def _archive(self, snapshot: Snapshot, segment: Segment) -> None:
+        source, frames = snapshot.only(segments=[segment]), snapshot.frames(segment)
+        wanted = {
+            (table, chain_id)
+            for frame in frames
+            for table in frame.header.tables
+            for chain_id in ([None] if table == "rejects" else frame.header.chains)
+        }
+        with self._undone_on_failure():
+            written = [self._write_part(source, *each, segment.rows) for each in sorted(wanted)]
+            runs = self._write_run(snapshot.warm[segment.number].runs(segment), segment.dead)
+        with self._swap("archive") as edit:
+            now = edit.head.segments.pop(0)
+            for part in filter(None, written):
+                by_row = part.table in ROW_TABLES
+                died = (
+                    now.dead - segment.dead if by_row else now.dead_records - segment.dead_records
+                )
+                part.dead = died & part.span
+                edit.catalog.parts.append(part)
+            edit.catalog.runs += runs
+        self._ledger.disk.remove(self._shard.segment_path(segment.number))
+
+    def _merge(
+        self, snapshot: Snapshot, parts: Sequence[Part], fingerprint: Fingerprinter | None = None
+    ) -> None:
+        """Rewrite neighbouring files as one, without their dead rows."""
+        table, chain_id, rows = parts[0].table, parts[0].chain_id, sum(part.rows for part in parts)
+        change = (lambda old: _refingerprint(snapshot, old, fingerprint)) if fingerprint else None
+        with self._undone_on_failure():
+            merged = self._write_part(snapshot.only(parts=parts), table, chain_id, rows, change)
+        before = {part.number: part.dead for part in parts}
+        with self._swap("merge") as edit:
+            for part in edit.catalog.parts:
+                if merged and part.number in before:
+                    merged.dead |= (part.dead - before[part.number]) & merged.span
+            kept = [part for part in edit.catalog.parts if part.number not in before]
+            edit.catalog.parts = [*kept, merged] if merged else kept
+        self._retired += [(time.monotonic(), self._shard.part_path(part)) for part in parts]
+
+    def _delete_retired(self, grace_seconds: float) -> None:
+        while self._retired and time.monotonic() - self._retired[0][0] >= grace_seconds:
+            self._ledger.disk.remove(self._retired.pop(0)[1])
+
+    def _merge_keys(self, snapshot: Snapshot, runs: Sequence[Blob], without: Ranges) -> None:
+        with self._undone_on_failure():
+            merged = self._write_run([snapshot.runs[run.number] for run in runs], without)
+        self._swap_runs(runs, merged)
+
+    def _swap_runs(self, old: Sequence[Blob], new: Sequence[Blob]) -> None:
+        with self._swap("keys") as edit:
+            edit.catalog.runs = [*(run for run in edit.catalog.runs if run not in old), *new]
+        for run in old:
+            self._ledger.disk.remove(self._shard.run_path(run.number))
+
+    @contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        """Give a full disk its room back."""
+        self._written = []
+        try:
+            yield
+        except Exception:
+            for path in self._written:
+                with suppress(DiskError):
+                    self._ledger.disk.remove(path)
+            raise
+
+    @contextmanager
+    def _swap(self, step: str) -> Iterator[Edit]:
+        crash_point(f"{step}.files_written")
+        with self._ledger.edit() as edit:
+            yield edit
+            edit.catalog.parts.sort(key=policy.part_order)
+        crash_point(f"{step}.committed")
+        self._ledger.publish()
+        crash_point(f"{step}.published")
+
+    def _write_part(
+        self,
+        source: Snapshot,
+        table: str,
+        chain_id: int | None,
+        most_rows: int,
+        change: Callable[[pa.Table], pa.Table] | None = None,
+    ) -> Part | None:
+        number = self._ledger.new_number()
+        path = self._shard.cold / part_name(self._shard.number, table, chain_id, number)
+        self._written.append(path)
+        rows: Iterable[pa.Table]
+        rows = source.read(table, source.columns(table), Selection(chain_id=chain_id))
+        return write_part(
+            self._ledger.disk,
+            path,
+            map(change, rows) if change else rows,
+            number=number,
+            table=table,
+            chain_id=chain_id,
+            most_rows=most_rows,
+        )
+
+    def _write_run(self, runs: Sequence[Run], without: Ranges) -> list[Blob]:
+        if not any(len(run.pairs) for run in runs):
+            return []
+        number = self._ledger.new_number()
+        self._written.append(path := self._shard.run_path(number))
+        return [Blob(number, write_checked(self._ledger.disk, path, merge_runs(runs, without)))]
+
+
+def _keys_in(snapshot: Snapshot) -> Iterator[Pairs]:
+    """Work out from the rows themselves the keys that should find them."""
+    for rows in snapshot.read("transactions", ["hash", "seq"]):
+        yield pairs_of(hash_keys(rows["hash"]), numbers(rows["seq"]))
+    for table in TABLES:
+        if "key" in TABLES[table].names:
+            for rows in snapshot.read(table, ["key"]):
+                yield pairs_of(numbers(rows["key"]), np.full(rows.num_rows, NO_ROW))
+
+
+def _refingerprint(snapshot: Snapshot, rows: pa.Table, fingerprint: Fingerprinter) -> pa.Table:
+    """Show the rows to `fingerprint` as loose transactions, one a record."""
+    records = rows.select(["chain_id", "block_number", "block_hash"])
+    records = records.append_column("timestamp", pc.divide(rows["block_time"].cast("int64"), 1000))
+    records = records.append_column("kind", [np.full(rows.num_rows, RecordKind.LOOSE, np.uint8)])
+    records = records.append_column("tx_count", [np.ones(rows.num_rows, np.int32)])
+    transactions = rows.select(TRANSACTION_SCHEMA.names)
+    batch = Batch(conform(records, RECORD_SCHEMA), transactions, snapshot.logs_of(rows))
+    made = checked_columns(fingerprint(batch), FINGERPRINTS, rows.num_rows)
+    for name in FINGERPRINTS.names:
+        rows = rows.set_column(rows.schema.get_field_index(name), name, made[name])
+    return rows

@@ -22,11 +22,10 @@ from storage.types.schema import numbers
 from storage.types.values import Alert, Committed
 from storage.write import commit
 from storage.write.admission import Admission, admit, basis_of
-from storage.write.compactor import Keeper
+from storage.write.compactor import Compactor
 from storage.write.manifest_writer import Edit, Ledger
 from storage.write.orphans import Orphans
 from storage.write.peer_shards import SiblingSearch, finish_last_search
-from storage.write.replacing import Fingerprinter
 
 _SMALLEST_WINDOW = 64
 # From this size, calldata and logs are compressed on a thread while the caller scores the rows.
@@ -34,7 +33,7 @@ _PACK_AHEAD_ROWS = 1024
 
 
 class ShardWriter:
-    """Get one from `Store.writer`. `maintain` and the outbox may be used from other threads."""
+    """Get one from `Store.writer`. Other threads may use its `compactor` and the outbox."""
 
     def __init__(
         self,
@@ -56,7 +55,7 @@ class ShardWriter:
         self._files = self._ledger.shard
         others = self._ledger.everyone if store.spread > 1 else ()
         self._siblings = [other.hot for other in others if other.number != shard]
-        self._keeper = Keeper(store, self._ledger, warm_seconds)
+        self.compactor = Compactor(store, self._ledger, warm_seconds)
         try:
             self._ledger.recover()
             finish_last_search(store, self._ledger)
@@ -73,7 +72,7 @@ class ShardWriter:
     def close(self) -> None:
         """Wait for the step of upkeep in progress, then release the shard."""
         self._packer.shutdown()
-        self._keeper.close()
+        self.compactor.close()
 
     @property
     def next_seq(self) -> int:
@@ -239,30 +238,10 @@ class ShardWriter:
             AlertBook(edit.entries, edit.head).acknowledge(number)
 
     def maintain(self) -> bool:
-        """Move aged rows to the cold tier and merge small files. True if anything was due."""
-        worked = False
-        while self._keeper.step():
-            worked = True
-        return worked
+        return self.compactor.maintain()
 
     def compact(self) -> None:
-        """Move all warm rows to the cold tier, merge small files and drop dead rows.
-
-        Like `prune` and `rewrite`, it needs a checkpoint that covers every commit.
-        """
-        self._keeper.compact()
+        self.compactor.compact()
 
     def prune(self, keep_seconds: float) -> int:
-        """Remove transactions older than that before their chain's newest; give their number.
-
-        Labelled and alerted transactions stay, with their logs and their block's header.
-        """
-        return self._keeper.prune(keep_seconds)
-
-    def rewrite(self, fingerprint: Fingerprinter) -> None:
-        """Recompute every row's fingerprint columns, and record this process's encoder."""
-        self._keeper.rewrite(fingerprint)
-
-    def rebuild_keys(self) -> None:
-        """Replace the files that find rows by hash, damaged or not."""
-        self._keeper.rebuild_keys()
+        return self.compactor.prune(keep_seconds)

@@ -193,7 +193,7 @@ def test_damaged_keys_are_rebuilt_from_the_rows(sound, tmp_path):
     flip(victim, 5)
     store = rig.open_store(tmp_path / "store")
     with rig.Driver(store) as driver:
-        driver.writer.rebuild_keys()
+        driver.writer.compactor.rebuild_keys()
         assert store.verify() == []
         assert driver.feed(rig.block(1)).repeated == 2
         driver.feed(*rig.history())

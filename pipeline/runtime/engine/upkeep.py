@@ -12,7 +12,7 @@ class Upkeep:
     """Runs after each `wake`. A failure is raised on the writer's thread, by `merges`."""
 
     def __init__(self, writer: ShardWriter, index: ShardIndex) -> None:
-        self._writer = writer
+        self._compactor = writer.compactor
         self._index = index
         self._working = threading.Lock()
         self._wanted = threading.Event()
@@ -48,7 +48,7 @@ class Upkeep:
             self._wanted.clear()
             try:
                 with self._working:
-                    self._writer.maintain()
+                    self._compactor.maintain()
                     self._merged += self._index.maintain()
             except Exception as error:
                 self._failure = error

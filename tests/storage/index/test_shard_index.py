@@ -184,7 +184,7 @@ def test_a_merge_may_stop_at_any_step(half_merged, tmp_path):
 KILLED_MERGE = """
 import os, signal, sys
 from pipeline import Grimoire
-from storage import faults
+from storage.files import faults
 from storage.index import ShardIndex
 faults.arm(lambda point: point == "index.file_written" and os.kill(os.getpid(), signal.SIGKILL))
 ShardIndex(Grimoire(sys.argv[1]).store, 0).merge()
