@@ -69,8 +69,8 @@ def _check_entries(shard: Shard) -> None:
     check_pages(shard.hot.path)
     with shard.hot.read() as entries:
         head = load_head(entries)
-        kinds = Counter(key[:1] for key, _ in entries.items(b""))
-    if (kinds[ALERT], kinds[OUTBOX]) != (head.alerts, head.outbox_end - head.outbox_start):
+        prefixes = Counter(key[:1] for key, _ in entries.items(b""))
+    if (prefixes[ALERT], prefixes[OUTBOX]) != (head.alerts, head.outbox_end - head.outbox_start):
         raise DamageError(shard.hot.path, "it has lost alerts")
 
 

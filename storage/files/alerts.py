@@ -30,16 +30,16 @@ def _get(entries: Entries, name: str) -> Alert | None:
     return _decode(found) if found else None
 
 
-class AlertBook:
+class AlertChanges:
     """Changes to the alerts within one commit. `queued` is what they put in the outbox.
 
-    `siblings` are the other shards' hot tiers, if a transaction may be mined again in one.
+    `peers` are the other shards' hot tiers, if a transaction may be mined again in one.
     """
 
-    def __init__(self, entries: Entries, head: Head, siblings: Sequence[Hot] = ()) -> None:
+    def __init__(self, entries: Entries, head: Head, peers: Sequence[Hot] = ()) -> None:
         self._entries = entries
         self._head = head
-        self._siblings = siblings
+        self._peers = peers
         self.queued: list[Alert] = []
 
     def raise_alert(self, alert: Alert) -> None:
@@ -95,7 +95,7 @@ class AlertBook:
 
     def _elsewhere(self, name: str) -> list[Alert]:
         found = []
-        for hot in self._siblings:
+        for hot in self._peers:
             with hot.read() as entries:
                 found.append(_get(entries, name))
         return [alert for alert in found if alert]

@@ -1,7 +1,7 @@
 """Immutable files in which every byte read is checked first.
 
-Layout:  body | one crc32 for each 16 KiB of the body | tail
-The manifest holds the `Seal`, whose checksum covers all that follows the body. A Parquet
+StoreLayout:  body | one crc32 for each 16 KiB of the body | tail
+The manifest holds the `Checksum`, whose checksum covers all that follows the body. A Parquet
 file keeps its footer in the tail, so that other readers step over the checksums.
 """
 
@@ -23,15 +23,15 @@ from storage.types.errors import DamageError, DiskError, MissingFileError
 BLOCK_BYTES = 16 * 1024
 
 
-class Seal(msgspec.Struct, frozen=True, array_like=True):
+class Checksum(msgspec.Struct, frozen=True, array_like=True):
     size: int
     body_bytes: int
-    checksum: int
+    crc32: int
 
 
 def write_checked(
     disk: Disk, path: Path, body: Iterable[Chunk], tail: Callable[[], Chunk] = bytes
-) -> Seal:
+) -> Checksum:
     """`tail` is called once the body has been written."""
     sums: list[int] = []
     written = 0
@@ -51,7 +51,7 @@ def write_checked(
 
     disk.put(path, chunks())
     table = np.array(sums, "<u4").tobytes()
-    return Seal(written + len(table) + len(tail()), written, crc32(tail(), crc32(table)))
+    return Checksum(written + len(table) + len(tail()), written, crc32(tail(), crc32(table)))
 
 
 def map_file(path: Path, at_least: int) -> pa.Buffer:
@@ -71,12 +71,12 @@ def map_file(path: Path, at_least: int) -> pa.Buffer:
 class CheckedFile:
     """A mapped file. A failure to open it is kept, and raised only by a read."""
 
-    def __init__(self, path: Path, seal: Seal) -> None:
+    def __init__(self, path: Path, checksum: Checksum) -> None:
         self.path = path
-        self.seal = seal
+        self.checksum = checksum
         self.failure: DamageError | None = None
         try:
-            self._mapped = map_file(path, seal.size)
+            self._mapped = map_file(path, checksum.size)
         except DamageError as error:
             self.failure = error
 
@@ -86,17 +86,17 @@ class CheckedFile:
         if self.failure:
             raise self.failure
         view = memoryview(self._mapped).cast("B")
-        if crc32(view[self.seal.body_bytes :]) != self.seal.checksum:
+        if crc32(view[self.checksum.body_bytes :]) != self.checksum.crc32:
             raise DamageError(self.path, "its last bytes do not match their checksum")
         return view
 
     @cached_property
     def _sums(self) -> list[int]:
-        blocks = -(-self.seal.body_bytes // BLOCK_BYTES)
-        return list(np.frombuffer(self.unchecked, "<u4", blocks, self.seal.body_bytes).tolist())
+        blocks = -(-self.checksum.body_bytes // BLOCK_BYTES)
+        return list(np.frombuffer(self.unchecked, "<u4", blocks, self.checksum.body_bytes).tolist())
 
     def check_blocks(self, blocks: Iterable[int] | Indices) -> None:
-        body, sums = self.unchecked[: self.seal.body_bytes], self._sums
+        body, sums = self.unchecked[: self.checksum.body_bytes], self._sums
         for block in blocks:
             start = int(block) * BLOCK_BYTES
             if crc32(body[start : start + BLOCK_BYTES]) != sums[block]:
@@ -104,8 +104,8 @@ class CheckedFile:
 
     def read(self, start: int = 0, stop: int | None = None) -> memoryview:
         """Give checked bytes; by default the whole body."""
-        stop = self.seal.body_bytes if stop is None else stop
-        if start < (end := min(stop, self.seal.body_bytes)):
+        stop = self.checksum.body_bytes if stop is None else stop
+        if start < (end := min(stop, self.checksum.body_bytes)):
             self.check_blocks(range(start // BLOCK_BYTES, -(-end // BLOCK_BYTES)))
         return self.unchecked[start:stop]
 
@@ -131,13 +131,13 @@ class CheckedReader(io.RawIOBase):
         return self._positions.get(get_ident(), 0)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self.tell(), self._file.seal.size)[whence]
+        position = offset + (0, self.tell(), self._file.checksum.size)[whence]
         self._positions[get_ident()] = position
         return position
 
     def read_buffer(self, size: int = -1) -> memoryview:
         start = self.tell()
-        data = self._file.read(start, self._file.seal.size if size < 0 else start + size)
+        data = self._file.read(start, self._file.checksum.size if size < 0 else start + size)
         self._positions[get_ident()] = start + len(data)
         return data
 

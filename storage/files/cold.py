@@ -160,20 +160,20 @@ def write_part(
     schema, groups = first.schema, chain([first], groups)
     encoder = _Encoder(group_rows, most_rows // _BEST_ONE_IN if table == "transactions" else 0)
     body = encoder.body(schema, groups)
-    seal = write_checked(disk, path, body, lambda: encoder.footer)
+    checksum = write_checked(disk, path, body, lambda: encoder.footer)
     best_bytes = encoder.best_bytes
     seqs, blocks, times = np.concatenate(encoder.places, axis=1)
     return Part(
         number=number,
         table=table,
         chain_id=chain_id,
-        seal=seal,
+        checksum=checksum,
         rows=len(seqs),
         seqs=(int(seqs[0]), int(seqs[-1])),
         blocks=(int(blocks.min()), int(blocks.max())),
         newest=int(times.max()) // 1000,
         signals=signal_columns(schema.names),
-        best=(seal.body_bytes - best_bytes, seal.body_bytes) if best_bytes else None,
+        best=(checksum.body_bytes - best_bytes, checksum.body_bytes) if best_bytes else None,
     )
 
 

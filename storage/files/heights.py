@@ -32,8 +32,8 @@ class Height(msgspec.Struct, frozen=True, array_like=True):
 _decode = msgspec.msgpack.Decoder(Height).decode
 
 
-def _key(kind: bytes, place: Place) -> bytes:
-    return kind + _NUMBER.pack(place[0]) + _NUMBER.pack(place[1])
+def _key(prefix: bytes, place: Place) -> bytes:
+    return prefix + _NUMBER.pack(place[0]) + _NUMBER.pack(place[1])
 
 
 def get_height(entries: Entries, place: Place) -> Height | None:
@@ -42,20 +42,20 @@ def get_height(entries: Entries, place: Place) -> Height | None:
 
 
 def put_height(entries: Entries, place: Place, height: Height | None) -> None:
-    for kind in (_WHOLE, _LOOSE):
-        if height and (height.seq is None) == (kind == _LOOSE):
-            entries.put(_key(kind, place), msgspec.msgpack.encode(height))
+    for prefix in (_WHOLE, _LOOSE):
+        if height and (height.seq is None) == (prefix == _LOOSE):
+            entries.put(_key(prefix, place), msgspec.msgpack.encode(height))
         else:
-            entries.delete(_key(kind, place))
+            entries.delete(_key(prefix, place))
 
 
 def heights_between(
     entries: Entries, chain_id: int, first: int, last: int, *, loose: bool = False
 ) -> Iterator[tuple[int, Height]]:
     """Yield the whole blocks in a range and then, if asked, the others."""
-    for kind in (_WHOLE, _LOOSE) if loose else (_WHOLE,):
+    for prefix in (_WHOLE, _LOOSE) if loose else (_WHOLE,):
         start = _NUMBER.pack(min(max(first, 0), LARGEST))
-        for key, value in entries.items(kind + _NUMBER.pack(chain_id), start):
+        for key, value in entries.items(prefix + _NUMBER.pack(chain_id), start):
             if (number := int.from_bytes(key)) > last:
                 break
             yield number, _decode(value)
@@ -83,12 +83,12 @@ class HeightPlan:
     changes: dict[Place, Height | None] = field(default_factory=dict)
     headers: dict[int, Place] = field(default_factory=dict)  # records to be stored in `blocks`
     enriched: dict[int, int] = field(default_factory=dict)  # record -> the header it supersedes
-    speakers: set[int] = field(default_factory=set)  # the records that make the changes
+    changers: set[int] = field(default_factory=set)  # the records that make the changes
     reorg: Reorg | None = None
     stale: str | None = None  # the whole block that these loose transactions contradict
 
 
-def _claims(records: pa.Table) -> tuple[Indices, Indices]:
+def _height_spans(records: pa.Table) -> tuple[Indices, Indices]:
     """Find the spans of records that say something about a height; alike loose ones are one."""
     kinds, hashes = numbers(records["kind"]), records["block_hash"]
     loose = (kinds == RecordKind.LOOSE) & numbers(hashes.is_valid()).astype(np.bool_)
@@ -99,17 +99,17 @@ def _claims(records: pa.Table) -> tuple[Indices, Indices]:
             continues[1:] &= numbers(pc.equal(records[name][1:], records[name][:-1]), False)
     starts = np.flatnonzero(~continues)
     stops = np.append(starts[1:], len(kinds))
-    speaks = (loose | (kinds == RecordKind.BLOCK) | (kinds == RecordKind.RETRACT))[starts]
-    return starts[speaks], stops[speaks]
+    relevant = (loose | (kinds == RecordKind.BLOCK) | (kinds == RecordKind.RETRACT))[starts]
+    return starts[relevant], stops[relevant]
 
 
 def plan_heights(entries: Entries, records: pa.Table) -> HeightPlan:
     plan = HeightPlan(records.num_rows)
-    starts, stops = _claims(records)
-    speaking = records if len(starts) == records.num_rows else records.take(starts)
+    starts, stops = _height_spans(records)
+    firsts = records if len(starts) == records.num_rows else records.take(starts)
     names = ("kind", "chain_id", "block_number", "block_hash", "timestamp")
-    columns = [speaking[name].to_pylist() for name in names]
-    facts = facts_of(speaking, HEADER_FACTS).tolist()
+    columns = [firsts[name].to_pylist() for name in names]
+    facts = facts_of(firsts, HEADER_FACTS).tolist()
     for start, stop, known, kind, chain_id, number, block_hash, timestamp in zip(
         starts.tolist(), stops.tolist(), facts, *columns, strict=True
     ):
@@ -139,7 +139,7 @@ def _plan_conflict(
         plan.reorg = Reorg(chain_id, (min(number + 1, LARGEST), LARGEST))
         above = heights_between(entries, chain_id, number + 1, LARGEST, loose=True)
         plan.changes = {(chain_id, height): None for height, _ in above}
-        plan.speakers = {0} if plan.changes else set()
+        plan.changers = {0} if plan.changes else set()
     elif held.seq is not None and arriving.seq is None:
         plan.stale = held.block_hash
     else:
@@ -168,5 +168,5 @@ def _plan_agreement(
         plan.changes[place] = msgspec.structs.replace(held, block_hash=arriving.block_hash)
     else:
         return True
-    plan.speakers.add(record)
+    plan.changers.add(record)
     return True

@@ -39,16 +39,16 @@ class Entries:
         self.path = path
         self._transaction = transaction
 
-    def _unseal(self, key: bytes | memoryview, sealed: bytes | memoryview) -> bytes:
-        value = bytes(sealed[4:])
-        if sealed[:4] != crc32(value, crc32(key)).to_bytes(4, "little"):
+    def _checked(self, key: bytes | memoryview, stored: bytes | memoryview) -> bytes:
+        value = bytes(stored[4:])
+        if stored[:4] != crc32(value, crc32(key)).to_bytes(4, "little"):
             raise DamageError(self.path, f"the entry {key[:40]!r} fails its checksum")
         return value
 
     def get(self, key: bytes) -> bytes | None:
         cursor = self._transaction.cursor()
         if cursor.set_range(key):
-            value = self._unseal(*cursor.item())
+            value = self._checked(*cursor.item())
             if cursor.key() == key:
                 return value
             more = cursor.prev()
@@ -56,7 +56,7 @@ class Entries:
             more = cursor.last()
         # A search misled by a damaged key ends beside it, so sound neighbours prove absence.
         if more:
-            self._unseal(*cursor.item())
+            self._checked(*cursor.item())
         return None
 
     def require(self, key: bytes) -> bytes:
@@ -70,8 +70,8 @@ class Entries:
         self.get(prefix + start or b"\0")
         cursor = self._transaction.cursor()
         if cursor.set_range(prefix + start):
-            for key, sealed in cursor:
-                value = self._unseal(key, sealed)
+            for key, stored in cursor:
+                value = self._checked(key, stored)
                 if key[: len(prefix)] != prefix:
                     return
                 yield bytes(key[len(prefix) :]), value
@@ -80,8 +80,8 @@ class Entries:
         cursor = self._transaction.cursor()
         if not (cursor.prev() if cursor.set_range(prefix + b"\xff" * 9) else cursor.last()):
             return None
-        key, sealed = map(bytes, cursor.item())
-        value = self._unseal(key, sealed)
+        key, stored = map(bytes, cursor.item())
+        value = self._checked(key, stored)
         return (key[len(prefix) :], value) if key.startswith(prefix) else None
 
     def put(self, key: bytes, value: bytes) -> None:

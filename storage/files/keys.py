@@ -59,7 +59,7 @@ def sort_pairs(pairs: Sequence[Pairs], *, presorted: bool = False) -> Pairs:
     return joined.take(np.argsort(joined[:, 0], kind="stable" if presorted else None), axis=0)
 
 
-class Run:
+class KeyRun:
     """Pairs in key order, in memory."""
 
     def __init__(self, pairs: Pairs) -> None:
@@ -69,7 +69,7 @@ class Run:
     def pairs(self) -> Pairs:
         return self._pairs
 
-    def vouch_for(self, positions: Indices) -> None:
+    def check_around(self, positions: Indices) -> None:
         """Make sure of the pairs at and before these positions."""
 
     def between(self, start: int, stop: int) -> Pairs:
@@ -78,7 +78,7 @@ class Run:
     def locate(self, keys: Keys) -> Indices:
         positions = np.searchsorted(self.pairs[:, 0], keys)
         # Damage elsewhere cannot matter: the search ends between two keys that enclose its own.
-        self.vouch_for(positions)
+        self.check_around(positions)
         return positions
 
     def lookup(self, keys: Keys) -> tuple[Indices, Indices]:
@@ -93,22 +93,24 @@ class Run:
         stops = np.searchsorted(known, keys[asked], side="right")
         bounds = np.column_stack([starts[asked], stops]).ravel()
         positions = children_of(bounds, np.arange(0, len(bounds), 2))
-        self.vouch_for(np.concatenate([positions, stops]))
+        self.check_around(np.concatenate([positions, stops]))
         return np.repeat(asked, stops - starts[asked]), self.pairs[positions, 1].view(np.int64)
 
 
-class FileRun(Run):
+class KeyFile(KeyRun):
     """A run in a file. Each block is checked when a search first depends on it."""
 
     def __init__(self, file: CheckedFile) -> None:
         self.file = file
-        self._unsure = np.ones(-(-file.seal.body_bytes // BLOCK_BYTES), np.bool_)
+        self._unsure = np.ones(-(-file.checksum.body_bytes // BLOCK_BYTES), np.bool_)
 
     @property
     def pairs(self) -> Pairs:
-        return np.frombuffer(self.file.unchecked[: self.file.seal.body_bytes], "<u8").reshape(-1, 2)
+        return np.frombuffer(self.file.unchecked[: self.file.checksum.body_bytes], "<u8").reshape(
+            -1, 2
+        )
 
-    def vouch_for(self, positions: Indices) -> None:
+    def check_around(self, positions: Indices) -> None:
         if self._unsure.any():
             near = np.concatenate([positions - 1, positions]).clip(0, len(self.pairs) - 1)
             blocks = near // (BLOCK_BYTES // _PAIR_BYTES)
@@ -121,14 +123,14 @@ class FileRun(Run):
         return np.frombuffer(data, "<u8").reshape(-1, 2)
 
 
-def lookup(runs: Sequence[Run], keys: Keys) -> tuple[Indices, Indices]:
+def lookup(runs: Sequence[KeyRun], keys: Keys) -> tuple[Indices, Indices]:
     order = np.argsort(keys)
     ordered, nothing = keys[order], np.empty(0, np.int64)
     asked, seqs = zip((nothing, nothing), *(run.lookup(ordered) for run in runs), strict=True)
     return order[np.concatenate(asked)], np.concatenate(seqs)
 
 
-def merge_runs(runs: Sequence[Run], without: Ranges) -> Iterator[memoryview]:
+def merge_runs(runs: Sequence[KeyRun], without: Ranges) -> Iterator[memoryview]:
     """Yield the bytes of one run, a slice of the key space at a time to bound memory."""
     slices = sum(len(run.pairs) for run in runs) // _MERGE_PAIRS + 1
     fences = np.array([2**64 * step // slices for step in range(slices)], np.uint64)

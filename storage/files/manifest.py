@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import field
 
-from storage.files.checked import Seal
+from storage.files.checked import Checksum
 from storage.files.hot import Entries
 from storage.types.ranges import Ranges
 
@@ -38,7 +38,7 @@ class Part(msgspec.Struct, kw_only=True):
     number: int
     table: str
     chain_id: int | None
-    seal: Seal
+    checksum: Checksum = field(name="seal")
     rows: int
     seqs: tuple[int, int]  # first and last
     blocks: tuple[int, int]
@@ -56,10 +56,10 @@ class Blob(msgspec.Struct, frozen=True):
     """A key run, a checkpoint, or the orphans' scores."""
 
     number: int
-    seal: Seal
+    checksum: Checksum = field(name="seal")
 
 
-class Chain(msgspec.Struct, kw_only=True):
+class ChainTotals(msgspec.Struct, kw_only=True):
     transactions: int = 0
     blocks: int = 0
     timestamp: int | None = None
@@ -75,7 +75,7 @@ class Head(msgspec.Struct, kw_only=True):
     next_frame: int = 0
     next_file: int = 0
     offsets: dict[str, int] = field(default_factory=dict)
-    chains: dict[int, Chain] = field(default_factory=dict)
+    chains: dict[int, ChainTotals] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
     checkpoint: Blob | None = None
     checkpoint_frame: int = 0  # the checkpoint has learned every earlier frame
@@ -90,7 +90,7 @@ class Head(msgspec.Struct, kw_only=True):
 class Catalog(msgspec.Struct, kw_only=True):
     parts: list[Part] = field(default_factory=list)
     runs: list[Blob] = field(default_factory=list)
-    claims: bytes = b""  # see storage.read.duplicates
+    supersessions: bytes = field(default=b"", name="claims")  # see storage.read.duplicates
 
 
 def _encode_ranges(ranges: Ranges) -> bytes:

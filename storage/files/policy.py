@@ -108,6 +108,6 @@ def _worth_merging(stretch: list[Part]) -> list[list[Part]]:
 def runs_to_merge(runs: Sequence[Blob]) -> list[Blob]:
     """Keep each key run over twice the size of all later ones, so that there are few."""
     for start in range(len(runs) - 1):
-        if runs[start].seal.size <= 2 * sum(run.seal.size for run in runs[start + 1 :]):
+        if runs[start].checksum.size <= 2 * sum(run.checksum.size for run in runs[start + 1 :]):
             return list(runs[start:])
     return []

@@ -1,4 +1,4 @@
-"""The warm tier: an append log with one frame a commit, rows and scoring traces together.
+"""The warm tier: an append log with one frame a commit, rows and their scores together.
 
 Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
 The checksum covers the length and the header, which holds each section's length and checksum.
@@ -22,7 +22,7 @@ from zlib_ng.zlib_ng import crc32
 
 from storage.files.checked import map_file
 from storage.files.disk import Chunk
-from storage.files.keys import Pairs, Run, sort_pairs
+from storage.files.keys import KeyRun, Pairs, sort_pairs
 from storage.files.manifest import Segment
 from storage.types.batch import LOG_SCHEMA, Batch, RecordKind
 from storage.types.errors import DamageError
@@ -48,7 +48,7 @@ Sections = dict[str, memoryview]
 
 class FrameHeader(msgspec.Struct, frozen=True, kw_only=True):
     number: int
-    stamp: int  # wall-clock nanoseconds, which order twins in different shards
+    stamp: int  # wall-clock nanoseconds, which order duplicates in different shards
     seqs: tuple[int, int]  # first and last
     records: tuple[int, int]
     blocks: tuple[int, int]
@@ -174,7 +174,7 @@ class WarmFile:
         self._data = memoryview(b"")
         self._headers: list[tuple[FrameHeader, int]] = []
         self._parsed = 0
-        self._runs: list[Run] = []
+        self._runs: list[KeyRun] = []
         self._keyed = 0
 
     def reach(self, end: int) -> None:
@@ -208,19 +208,19 @@ class WarmFile:
         self._headers.append((header, start))
         self._parsed = start + sum(size + -size % 8 for size, _ in header.sections.values())
 
-    def runs(self, segment: Segment) -> list[Run]:
+    def runs(self, segment: Segment) -> list[KeyRun]:
         """Give the segment's keys in a few sorted runs, perhaps with those of later frames."""
         with self._lock:
             if self._keyed < segment.frames:
                 added = sort_pairs([frame.keys() for frame in self.frames(segment, self._keyed)])
-                self._runs.append(Run(added))
+                self._runs.append(KeyRun(added))
                 self._keyed = segment.frames
             while len(self._runs) > 1 and (
                 segment.sealed_at is not None
                 or len(self._runs[-2].pairs) <= 2 * len(self._runs[-1].pairs)
             ):
                 last = [run.pairs for run in self._runs[-2:]]
-                self._runs[-2:] = [Run(sort_pairs(last, presorted=True))]
+                self._runs[-2:] = [KeyRun(sort_pairs(last, presorted=True))]
             return list(self._runs)
 
 

@@ -25,7 +25,7 @@ ALWAYS_HASHED_BYTES = 16 << 20
 Content = TypeVar("Content")
 
 
-class Entry(msgspec.Struct, frozen=True):
+class ListedFile(msgspec.Struct, frozen=True):
     """A listed file. What `first` and `stop` count is its owner's business."""
 
     name: str
@@ -36,22 +36,22 @@ class Entry(msgspec.Struct, frozen=True):
     touched: tuple[int, int]  # modification and change time, in nanoseconds
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class _Listing(msgspec.Struct, frozen=True):
     format: int
     tag: str
     mark: int
-    entries: list[Entry]
+    entries: list[ListedFile]
 
 
-class Survey(msgspec.Struct, Generic[Content]):
+class OpenedFiles(msgspec.Struct, Generic[Content]):
     """The opened files of one manifest. The content of a missing or corrupt file is None."""
 
     mark: int
-    files: list[tuple[Entry, Content | None]]
+    files: list[tuple[ListedFile, Content | None]]
     problems: list[str]
 
 
-class Shelf:
+class FileSet:
     """One writer and any number of readers. Files listed under another `tag` count as absent."""
 
     def __init__(self, folder: Path, tag: str) -> None:
@@ -60,16 +60,20 @@ class Shelf:
         self._disk = Disk()
         self._manifest = folder / "manifest"
 
-    def survey(self, load: Callable[[Path], Content], *, thorough: bool = False) -> Survey[Content]:
+    def open(
+        self, load: Callable[[Path], Content], *, thorough: bool = False
+    ) -> OpenedFiles[Content]:
         """Check and open every listed file. `thorough` hashes even the large, untouched ones."""
         while True:
             listed = self._read()
-            survey = self._open(listed, load, thorough)
+            opened = self._open(listed, load, thorough)
             # A writer may have replaced the files meanwhile, which is no damage.
-            if not survey.problems or self._read() == listed:
-                return survey
+            if not opened.problems or self._read() == listed:
+                return opened
 
-    def write(self, suffix: str, save: Callable[[Path], object], first: int, stop: int) -> Entry:
+    def write(
+        self, suffix: str, save: Callable[[Path], object], first: int, stop: int
+    ) -> ListedFile:
         """Have `save` write a new file. Readers see it once it is published."""
         path = self.folder / f"{uuid.uuid4().hex}{suffix}"
         self._disk.make_folder(self.folder)
@@ -81,13 +85,15 @@ class Shelf:
             except (OSError, RuntimeError) as error:  # usearch raises the latter on a full disk
                 path.unlink(missing_ok=True)
                 raise OSError(getattr(error, "strerror", None) or str(error)) from error
-            entry = Entry(path.name, first, stop, path.stat().st_size, _crc32(path), _touched(path))
+            entry = ListedFile(
+                path.name, first, stop, path.stat().st_size, _crc32(path), _touched(path)
+            )
         crash_point("index.file_written")
         return entry
 
-    def publish(self, entries: list[Entry], mark: int = 0) -> None:
+    def publish(self, entries: list[ListedFile], mark: int = 0) -> None:
         """Make `entries` the live files, and delete all others."""
-        body = msgspec.json.encode(Manifest(FORMAT, self._tag, mark, entries))
+        body = msgspec.json.encode(_Listing(FORMAT, self._tag, mark, entries))
         self._disk.put(self._manifest, [b"%08x\n" % crc32(body), body])
         crash_point("index.published")
         live = {self._manifest.name, *(entry.name for entry in entries)}
@@ -105,29 +111,29 @@ class Shelf:
 
     def _open(
         self, listed: bytes | None, load: Callable[[Path], Content], thorough: bool
-    ) -> Survey[Content]:
+    ) -> OpenedFiles[Content]:
         if listed is None:
-            return Survey(0, [], [])
+            return OpenedFiles(0, [], [])
         checksum, _, body = listed.partition(b"\n")
         if checksum != b"%08x" % crc32(body):
-            return Survey(0, [], [f"{self._manifest} does not match its checksum"])
+            return OpenedFiles(0, [], [f"{self._manifest} does not match its checksum"])
         fields = msgspec.json.decode(body)
         if (fields.get("format"), fields.get("tag")) != (FORMAT, self._tag):
-            return Survey(0, [], [])
-        manifest = msgspec.convert(fields, Manifest)
-        survey: Survey[Content] = Survey(manifest.mark, [], [])
+            return OpenedFiles(0, [], [])
+        manifest = msgspec.convert(fields, _Listing)
+        opened: OpenedFiles[Content] = OpenedFiles(manifest.mark, [], [])
         for entry in manifest.entries:
             path = self.folder / entry.name
             try:
-                survey.files.append((_checked(entry, path, thorough), load(path)))
+                opened.files.append((_checked(entry, path, thorough), load(path)))
             except (OSError, RuntimeError, ValueError) as error:
-                survey.files.append((entry, None))
+                opened.files.append((entry, None))
                 cause = error if path.exists() else "the file is missing"
-                survey.problems.append(f"{path}: {cause}")
-        return survey
+                opened.problems.append(f"{path}: {cause}")
+        return opened
 
 
-def _checked(entry: Entry, path: Path, thorough: bool) -> Entry:
+def _checked(entry: ListedFile, path: Path, thorough: bool) -> ListedFile:
     """Return the entry with the file's present times, so that a copied store is hashed once."""
     size, touched = path.stat().st_size, _touched(path)
     if size != entry.size:

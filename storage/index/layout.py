@@ -19,7 +19,7 @@ _HEADER = struct.Struct("<7sH55x5Q")
 _KEY_HALVES = 4
 
 
-class Layout:
+class GraphLayout:
     """Views of a saved graph. Raises ValueError if the bytes are laid out in any other way."""
 
     def __init__(self, saved: NDArray[np.uint8]) -> None:

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from storage.index.file_set import Shelf
+from storage.index.file_set import FileSet
 from storage.index.postings import Keys
 from storage.index.runs import ROW_COLUMNS, Run, profiles_of
 from storage.index.spaces import Hamming
@@ -22,8 +22,8 @@ _SCAN_ROWS = 262_144
 _STAGED_BLOCK = 4096  # vectors encoded at a time: 5 MB
 
 
-def run_shelf(store: StoreReader, shard: int) -> Shelf:
-    return Shelf(store.shard_path(shard) / "index" / "postings", _tag(store))
+def posting_files(store: StoreReader, shard: int) -> FileSet:
+    return FileSet(store.shard_path(shard) / "index" / "postings", _tag(store))
 
 
 def open_vectors(store: StoreReader, shard: int, *, thorough: bool = False) -> VectorIndex:
@@ -53,9 +53,9 @@ def unmerged(runs: list[Run], mark: int) -> list[tuple[Run, Indices]]:
     seen: Keys = np.empty(0, np.uint64)
     for run in runs:
         if len(run) and int(run.seqs[-1]) >= mark:
-            debuts, keys = run.debuts(), run.behaviours.keys
-            slots = np.flatnonzero((debuts >= mark) & ~np.isin(keys, seen, assume_unique=True))
-            found.append((run, slots[np.argsort(debuts[slots])]))
+            first_seqs, keys = run.first_seqs(), run.behaviours.keys
+            slots = np.flatnonzero((first_seqs >= mark) & ~np.isin(keys, seen, assume_unique=True))
+            found.append((run, slots[np.argsort(first_seqs[slots])]))
             seen = np.concatenate([seen, keys[slots]])
     return found
 
@@ -74,7 +74,7 @@ class IndexReader:
         self.shard = shard
         self.runs: list[Run] = []
         covered = 0
-        files = run_shelf(store, shard).survey(Run.load).files
+        files = posting_files(store, shard).open(Run.load).files
         stop = store.next_seq(shard)
         for entry, run in files:
             if run is not None and entry.stop <= stop:

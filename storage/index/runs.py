@@ -108,7 +108,7 @@ class Run:
             }
         )
 
-    def debuts(self) -> Indices:
+    def first_seqs(self) -> Indices:
         """For each behaviour slot, the arrival number of its first row here."""
         return self.seqs[self.behaviours.owners[self.behaviours.starts[:-1]]].astype(np.int64)
 

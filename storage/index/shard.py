@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from storage.index.file_set import Entry
-from storage.index.reader import open_vectors, read_runs, run_shelf, stage, unmerged
+from storage.index.file_set import ListedFile
+from storage.index.reader import open_vectors, posting_files, read_runs, stage, unmerged
 from storage.index.runs import Run
 from storage.read.reader import StoreReader
 from storage.types.batch import Indices
@@ -40,9 +40,9 @@ class ShardIndex:
 
     def __init__(self, store: StoreReader, shard: int) -> None:
         self._store, self._shard = store, shard
-        self._shelf = run_shelf(store, shard)
+        self._file_set = posting_files(store, shard)
         self._rows_at_start = store.next_seq(shard)
-        self._files: list[tuple[Entry, Run]] | None = None
+        self._files: list[tuple[ListedFile, Run]] | None = None
         self._lock = threading.Lock()
         self._stop = threading.Event()
         self._rest_until = 0.0
@@ -88,10 +88,10 @@ class ShardIndex:
     def verify(self) -> list[str]:
         """Hash every file, and describe each that is missing or corrupt."""
         vectors = open_vectors(self._store, self._shard, thorough=True)
-        return self._shelf.survey(Run.load, thorough=True).problems + vectors.problems
+        return self._file_set.open(Run.load, thorough=True).problems + vectors.problems
 
     def status(self) -> IndexStatus:
-        files = [(e, run) for e, run in self._shelf.survey(Run.load).files if run is not None]
+        files = [(e, run) for e, run in self._file_set.open(Run.load).files if run is not None]
         vectors = open_vectors(self._store, self._shard)
         covered = files[-1][0].stop if files else 0
         return IndexStatus(
@@ -103,18 +103,18 @@ class ShardIndex:
         )
 
     @property
-    def _runs(self) -> list[tuple[Entry, Run]]:
+    def _runs(self) -> list[tuple[ListedFile, Run]]:
         return self._recover(thorough=False) if self._files is None else self._files
 
     @property
     def _covered(self) -> int:
         return self._runs[-1][0].stop if self._runs else 0
 
-    def _recover(self, *, thorough: bool) -> list[tuple[Entry, Run]]:
+    def _recover(self, *, thorough: bool) -> list[tuple[ListedFile, Run]]:
         """Open the posting files, and write again those that are damaged."""
-        survey = self._shelf.survey(Run.load, thorough=thorough)
+        opened = self._file_set.open(Run.load, thorough=thorough)
         vectors = open_vectors(self._store, self._shard)
-        reach = max([vectors.mark, *(entry.stop for entry, _ in survey.files)])
+        reach = max([vectors.mark, *(entry.stop for entry, _ in opened.files)])
         if self._files is None and reach > self._rows_at_start:
             # A backup holds an index newer than its rows: those numbers will go to other rows.
             vectors.clear()
@@ -123,9 +123,9 @@ class ShardIndex:
         if vectors.entries and not vectors.problems:
             vectors.merge()  # of nothing, but it records the files' times for the readers
         files = []
-        for entry, run in survey.files:
+        for entry, run in opened.files:
             files += self._index(entry.first, entry.stop) if run is None else [(entry, run)]
-        if survey.files or survey.problems:
+        if opened.files or opened.problems:
             self._publish(files)
         self._files = files
         return files
@@ -144,15 +144,15 @@ class ShardIndex:
             self._publish([*files[:kept], self._write(start, end, run)])
             self._backlog = True
 
-    def _index(self, first: int, stop: int) -> list[tuple[Entry, Run]]:
+    def _index(self, first: int, stop: int) -> list[tuple[ListedFile, Run]]:
         return [self._write(*part) for part in read_runs(self._store, self._shard, first, stop)]
 
-    def _write(self, first: int, stop: int, run: Run) -> tuple[Entry, Run]:
-        entry = self._shelf.write(".postings", run.save, first, stop)
-        return entry, Run.load(self._shelf.folder / entry.name)
+    def _write(self, first: int, stop: int, run: Run) -> tuple[ListedFile, Run]:
+        entry = self._file_set.write(".postings", run.save, first, stop)
+        return entry, Run.load(self._file_set.folder / entry.name)
 
-    def _publish(self, files: list[tuple[Entry, Run]]) -> None:
-        self._shelf.publish([entry for entry, _ in files])
+    def _publish(self, files: list[tuple[ListedFile, Run]]) -> None:
+        self._file_set.publish([entry for entry, _ in files])
         self._files = files
 
     def _merge_staging(self, *, whole: bool) -> bool:
@@ -167,7 +167,7 @@ class ShardIndex:
         for run, slots in staged:
             new: Indices = slots[~vectors.is_merged(run.behaviours.keys[slots])]
             if not whole and len(new) > room:
-                mark = int(run.debuts()[new[room]])
+                mark = int(run.first_seqs()[new[room]])
                 stage(vectors, run, new[:room])
                 break
             stage(vectors, run, new)

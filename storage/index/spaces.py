@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from storage.index.layout import Layout
+from storage.index.layout import GraphLayout
 
 if TYPE_CHECKING:
     from usearch.index import Index
@@ -40,7 +40,7 @@ class Hamming:
 
         return hdc.top_k(queries, vectors, k)
 
-    def graph(self, saved: Layout | None) -> "Index":
+    def graph(self, saved: GraphLayout | None) -> "Index":
         """A graph to add to: an empty one, or a copy of `saved`."""
         from usearch.compiled import MetricKind, MetricSignature
         from usearch.index import CompiledMetric
@@ -53,7 +53,7 @@ class Hamming:
         graph.metric = CompiledMetric(address, MetricKind.Hamming, MetricSignature.ArrayArray)
         return graph
 
-    def searcher(self, saved: Layout) -> GraphSearch:
+    def searcher(self, saved: GraphLayout) -> GraphSearch:
         from storage.index.walk import nearest
 
         return partial(nearest, saved)
@@ -63,7 +63,7 @@ class Hamming:
         from storage.index.walk import link_back
 
         # A private mapping and a plain write, since a full disk would kill a shared mapping's user.
-        saved = Layout(np.asarray(np.memmap(path, np.uint8, "c")))
+        saved = GraphLayout(np.asarray(np.memmap(path, np.uint8, "c")))
         link_back(saved)
         with path.open("r+b") as file:
             file.seek(len(saved.bytes) - saved.halves.nbytes)
@@ -98,10 +98,10 @@ class Cosine:
         rows = np.argpartition(distances, k - 1, axis=1)[:, :k]
         return rows, np.take_along_axis(distances, rows, axis=1)
 
-    def graph(self, saved: Layout | None) -> "Index":
+    def graph(self, saved: GraphLayout | None) -> "Index":
         return _graph(self.dimensions, "cos", "f32", saved)
 
-    def searcher(self, saved: Layout) -> GraphSearch:
+    def searcher(self, saved: GraphLayout) -> GraphSearch:
         from usearch.index import Index
 
         # A search asks for as many results as it wants explored, so threads share no setting.
@@ -138,7 +138,7 @@ def _stack(vectors: Vectors, dtype: type[np.generic], width: int) -> Vectors:
     return np.ascontiguousarray(vectors)
 
 
-def _graph(dimensions: int, metric: str, dtype: str, saved: Layout | None) -> "Index":
+def _graph(dimensions: int, metric: str, dtype: str, saved: GraphLayout | None) -> "Index":
     from usearch.index import Index
 
     graph = Index(

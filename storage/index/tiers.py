@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from storage.index.file_set import Entry, Shelf
-from storage.index.layout import Layout
+from storage.index.file_set import FileSet, ListedFile
+from storage.index.layout import GraphLayout
 from storage.index.spaces import Cosine, GraphSearch, Hamming, Vectors
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class _Segment:
     def __init__(self, path: Path, space: Hamming | Cosine) -> None:
         self._space = space
         # Mapped at once, so that it outlives a writer's deleting the file.
-        self.layout = Layout(np.asarray(np.memmap(path, np.uint8, "r")))
+        self.layout = GraphLayout(np.asarray(np.memmap(path, np.uint8, "r")))
 
     @cached_property
     def search(self) -> GraphSearch:
@@ -72,17 +72,17 @@ class VectorIndex:
     ) -> None:
         self._space = space
         self._segment_vectors = segment_vectors
-        self._shelf = Shelf(folder, f"{space} {tag}")
-        survey = self._shelf.survey(partial(_Segment, space=space), thorough=thorough)
-        self.problems = survey.problems
-        self.mark = 0 if survey.problems else survey.mark
-        self._main = [(entry, segment) for entry, segment in survey.files if segment is not None]
+        self._file_set = FileSet(folder, f"{space} {tag}")
+        opened = self._file_set.open(partial(_Segment, space=space), thorough=thorough)
+        self.problems = opened.problems
+        self.mark = 0 if opened.problems else opened.mark
+        self._main = [(entry, segment) for entry, segment in opened.files if segment is not None]
         self._staging: list[_Block] = []
         self._swap = threading.Lock()
         self._merging = threading.Lock()
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ListedFile]:
         return [entry for entry, _ in self._main]
 
     @property
@@ -154,7 +154,7 @@ class VectorIndex:
     def clear(self) -> None:
         """Forget both tiers."""
         with self._merging, self._swap:
-            self._shelf.publish([])
+            self._file_set.publish([])
             self._main, self._staging, self.mark, self.problems = [], [], 0, []
 
     def _scan(self, block: _Block, queries: Vectors, k: int) -> list[tuple[Keys, Vectors]]:
@@ -208,10 +208,10 @@ class VectorIndex:
                 if polish:
                     self._space.polish(path)
 
-            entry = self._shelf.write(".usearch", save, 0, len(graph))
-            segment = _Segment(self._shelf.folder / entry.name, self._space)
+            entry = self._file_set.write(".usearch", save, 0, len(graph))
+            segment = _Segment(self._file_set.folder / entry.name, self._space)
             main = [*(main[:-1] if self._unfilled() else main), (entry, segment)]
-        self._shelf.publish([entry for entry, _ in main], mark)
+        self._file_set.publish([entry for entry, _ in main], mark)
         with self._swap:
             self._main, self._staging = main, self._staging[merged_blocks:]
             self.mark, self.problems = mark, []

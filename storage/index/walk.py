@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from hdc.kernels import ONE, distance
 from hdc.lanes import LANES, count_ones, load, prefetch
 from hdc.vectors import WORDS, Vector, frozen
-from storage.index.layout import Layout
+from storage.index.layout import GraphLayout
 
 HEAD_BITS: Final = 2 * LANES * 64
 _ABREAST: Final = 8  # nodes whose links are followed together
@@ -29,7 +29,7 @@ Slots = NDArray[np.int64]
 Shape = tuple[int, int, int, int]  # entry slot, top level, most base links, most upper links
 
 
-def nearest(layout: Layout, queries: Vector, k: int, effort: int) -> list[tuple[Any, Any]]:
+def nearest(layout: GraphLayout, queries: Vector, k: int, effort: int) -> list[tuple[Any, Any]]:
     """The keys of up to `k` vectors near each query, and their distances."""
     vectors, size = layout.vectors.view(np.uint64), len(layout.starts)
     shape = (layout.entry, layout.top_level, layout.base_links, layout.upper_links)
@@ -42,7 +42,7 @@ def nearest(layout: Layout, queries: Vector, k: int, effort: int) -> list[tuple[
     return found
 
 
-def link_back(layout: Layout) -> None:
+def link_back(layout: GraphLayout) -> None:
     """Give each node a way in from its nearest ones, where their lists have room.
 
     usearch drops a link when a detour exists, which leaves outliers behind detours that a search

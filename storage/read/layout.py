@@ -19,14 +19,14 @@ MOST_SHARDS = 256
 JOURNAL_FILE = "journal.mdb"
 
 
-class Layout(msgspec.Struct, frozen=True, kw_only=True):
+class StoreLayout(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     id: str
     shards: int
     spread: int
     checksum: int = 0
 
-    def sealed(self) -> "Layout":
+    def with_checksum(self) -> "StoreLayout":
         checksum = crc32(f"{self.id} {self.shards} {self.spread}".encode())
         return msgspec.structs.replace(self, checksum=checksum)
 
@@ -35,7 +35,7 @@ class _Versioned(msgspec.Struct):
     format_version: int
 
 
-def requested_layout(shards: int | None, spread: int | None) -> Layout:
+def requested_layout(shards: int | None, spread: int | None) -> StoreLayout:
     spread = 1 if spread is None else spread
     shards = spread if shards is None else shards
     if not 1 <= spread <= shards <= MOST_SHARDS:
@@ -43,7 +43,7 @@ def requested_layout(shards: int | None, spread: int | None) -> Layout:
             f"shards = {shards} and spread = {spread} cannot be: "
             f"spread must be from 1 to shards, and shards at most {MOST_SHARDS}."
         )
-    return Layout(id=str(uuid.uuid4()), shards=shards, spread=spread).sealed()
+    return StoreLayout(id=str(uuid.uuid4()), shards=shards, spread=spread).with_checksum()
 
 
 def layout_stamp(root: Path) -> tuple[int, int] | None:
@@ -55,7 +55,7 @@ def layout_stamp(root: Path) -> tuple[int, int] | None:
     return found.st_ino, found.st_mtime_ns
 
 
-def read_layout(root: Path) -> Layout | None:
+def read_layout(root: Path) -> StoreLayout | None:
     path = root / "store.json"
     # The views come after the layout, so they must be looked for before it.
     used = os.path.exists(root / "cold" / "views.sql")  # noqa: PTH110 (never raises)
@@ -74,15 +74,15 @@ def read_layout(root: Path) -> Layout | None:
                 f"{path} has format {version}, and this Golem knows formats up to "
                 f"{FORMAT_VERSION}. Nothing was changed. Upgrade Golem to open it."
             )
-        layout = msgspec.json.decode(text, type=Layout)
+        layout = msgspec.json.decode(text, type=StoreLayout)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamageError(path, str(error)) from error
-    if layout != layout.sealed() or version < 1:
+    if layout != layout.with_checksum() or version < 1:
         raise DamageError(path, "it fails its checksum")
     return layout
 
 
-def create_store(root: Path, disk: Disk, layout: Layout, encoder_version: int) -> None:
+def create_store(root: Path, disk: Disk, layout: StoreLayout, encoder_version: int) -> None:
     """Make an empty store, unless another process gets there first."""
     disk.make_folder(root)
     with writing(root):

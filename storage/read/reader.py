@@ -15,10 +15,10 @@ from storage.files.heights import heights_between
 from storage.files.hot import Hot
 from storage.files.journal import Journal
 from storage.read import finding
-from storage.read.duplicates import hide_twins
+from storage.read.duplicates import hide_duplicates
 from storage.read.layout import (
     JOURNAL_FILE,
-    Layout,
+    StoreLayout,
     create_store,
     layout_stamp,
     read_layout,
@@ -52,14 +52,14 @@ class StoreReader:
         self.encoder_version = encoder_version
         self.disk = disk or Disk()
         self._wanted = shards, spread
-        self._layout: Layout | None = None
+        self._layout: StoreLayout | None = None
         self._stamp: object = None
         self._shards: list[Shard] = []
         self._journal_file: Hot | None = None
         if self._open(create) is None:
             requested_layout(shards, spread)
 
-    def _open(self, create: bool = False) -> Layout | None:
+    def _open(self, create: bool = False) -> StoreLayout | None:
         """Open the store anew if it has appeared or been replaced, or after a fork."""
         stamp = os.getpid(), layout_stamp(self.path)
         if self._layout and stamp == self._stamp:
@@ -82,7 +82,7 @@ class StoreReader:
         self._journal_file, self._layout, self._stamp = None, layout, stamp
         return layout
 
-    def _require_layout(self, layout: Layout) -> None:
+    def _require_layout(self, layout: StoreLayout) -> None:
         for name, wanted in zip(("shards", "spread"), self._wanted, strict=True):
             if wanted is not None and wanted != (recorded := getattr(layout, name)):
                 raise IncompatibleStoreError(
@@ -142,7 +142,7 @@ class StoreReader:
 
     def snapshots(self) -> list[Snapshot]:
         """For use within the package: every shard as it stands, each transaction once."""
-        return hide_twins([shard.snapshot() for shard in self.open_shards()])
+        return hide_duplicates([shard.snapshot() for shard in self.open_shards()])
 
     def _snapshot(self, shard: int, *, hidden: bool = False) -> Snapshot | None:
         if not self.exists:
@@ -151,7 +151,7 @@ class StoreReader:
             return self._shards[shard].snapshot()
         if self.spread == 1:
             snapshot = self._shards[shard].snapshot()
-            if not snapshot.catalog.claims:
+            if not snapshot.catalog.supersessions:
                 return snapshot
         return self.snapshots()[shard]
 
@@ -262,7 +262,7 @@ class StoreReader:
 def shard_of(chain_ids: ArrayLike, heights: ArrayLike, *, shards: int, spread: int) -> Indices:
     """Deal blocks to shards. The rule is part of the stored format.
 
-    Chain ids are hashed, because the well-known ones agree modulo small numbers.
+    ChainTotals ids are hashed, because the well-known ones agree modulo small numbers.
     """
     chains = np.atleast_1d(np.asarray(chain_ids, np.int64)).astype(np.uint64)
     mixed = (chains * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)

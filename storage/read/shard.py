@@ -87,17 +87,17 @@ class Shard:
         cold, runs = old.cold, old.runs
         if catalog is not old.catalog:
             cold = {
-                part.number: cold.get(part.number) or ColdFile(self.part_path(part), part.seal)
+                part.number: cold.get(part.number) or ColdFile(self.part_path(part), part.checksum)
                 for part in catalog.parts
             }
             runs = {
                 run.number: runs.get(run.number)
-                or keys.FileRun(CheckedFile(self.run_path(run.number), run.seal))
+                or keys.KeyFile(CheckedFile(self.run_path(run.number), run.checksum))
                 for run in catalog.runs
             }
         blobs = {
             blob.number: old.blobs.get(blob.number)
-            or CheckedFile(self.blob_path(blob.number), blob.seal)
+            or CheckedFile(self.blob_path(blob.number), blob.checksum)
             for blob in (head.checkpoint, head.orphans)
             if blob
         }
@@ -122,7 +122,7 @@ class Snapshot:
     catalog: Catalog
     warm: dict[int, WarmFile]
     cold: dict[int, ColdFile]
-    runs: dict[int, keys.FileRun]
+    runs: dict[int, keys.KeyFile]
     blobs: dict[int, CheckedFile]
     hidden: Ranges = Ranges()  # noqa: RUF009 (immutable)
 

@@ -63,7 +63,7 @@ def _shard_status(snapshot: Snapshot) -> ShardStatus:
     head, parts = snapshot.head, snapshot.catalog.parts
     stored = sum(chain.transactions for chain in head.chains.values())
     warm_rows = sum(segment.rows - len(segment.dead) for segment in head.segments)
-    state = sum(blob.seal.size for blob in snapshot.blobs.values())
+    state = sum(blob.checksum.size for blob in snapshot.blobs.values())
     return ShardStatus(
         shard=snapshot.shard.number,
         next_seq=head.next_seq,
@@ -78,8 +78,8 @@ def _shard_status(snapshot: Snapshot) -> ShardStatus:
         cold_files=len(parts),
         hot_bytes=snapshot.shard.hot.path.stat().st_size + state,
         warm_bytes=sum(segment.end for segment in head.segments),
-        cold_bytes=sum(part.seal.size for part in parts)
-        + sum(run.seal.size for run in snapshot.catalog.runs),
+        cold_bytes=sum(part.checksum.size for part in parts)
+        + sum(run.checksum.size for run in snapshot.catalog.runs),
         offsets=dict(head.offsets),
     )
 

@@ -59,10 +59,10 @@ def run_isolated(store: StoreReader, query: str, params: Parameters, limits: Lim
         reply = msgspec.json.decode(answered.read(), type=_Reply)
     if reply.result is not None:
         return reply.result
-    kind: type[errors.StorageError] = getattr(errors, reply.error)
-    if issubclass(kind, errors.DamageError):
-        raise kind(Path(reply.arguments[0]), reply.arguments[1])
-    raise kind(*reply.arguments)
+    failure: type[errors.StorageError] = getattr(errors, reply.error)
+    if issubclass(failure, errors.DamageError):
+        raise failure(Path(reply.arguments[0]), reply.arguments[1])
+    raise failure(*reply.arguments)
 
 
 def _watch(child: "subprocess.Popen[bytes]", limits: Limits) -> None:

@@ -45,7 +45,9 @@ def plain_rows(rows: list[tuple[Any, ...]], types: Sequence[str]) -> list[tuple[
     if not rows or _PLAIN.issuperset(types):
         return rows
     columns = zip(types, zip(*rows, strict=True), strict=True)
-    rendered = [values if kind in _PLAIN else map(plain, values) for kind, values in columns]
+    rendered = [
+        values if type_name in _PLAIN else map(plain, values) for type_name, values in columns
+    ]
     return list(zip(*rendered, strict=True))
 
 

@@ -1,6 +1,6 @@
 """Running a user's SQL: one reading statement, with no way to a file or a setting.
 
-Checking the statement's kind only gives a clear message, since a write can hide in a WITH
+Checking the statement's type only gives a clear message, since a write can hide in a WITH
 clause. The fence is the connection: it lives in memory for one statement, its settings are
 locked, and the only paths it knows are those of a read-only file system.
 """
@@ -57,11 +57,11 @@ def pages(
 def _require_one_query(connection: duckdb.DuckDBPyConnection, query: str) -> None:
     if "\0" in query:
         raise QueryError("The query holds a NUL character.")
-    kinds = [statement.type.name for statement in connection.extract_statements(query)]
-    if len(kinds) != 1:
-        raise QueryError(f"Give exactly one SQL statement, not {len(kinds)}.")
-    if kinds[0] not in _READING:
-        raise QueryError(f"SQL here is read-only: {kinds[0]} is not allowed. Use SELECT.")
+    types = [statement.type.name for statement in connection.extract_statements(query)]
+    if len(types) != 1:
+        raise QueryError(f"Give exactly one SQL statement, not {len(types)}.")
+    if types[0] not in _READING:
+        raise QueryError(f"SQL here is read-only: {types[0]} is not allowed. Use SELECT.")
 
 
 def run(

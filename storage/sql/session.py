@@ -5,7 +5,6 @@ import tempfile
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 import duckdb
@@ -81,9 +80,7 @@ class Session:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self.connection.close()
         if isinstance(error, duckdb.Error | OSError | pa.ArrowException):
             raise self._failures[0] if self._failures else _query_error(error) from error

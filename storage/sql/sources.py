@@ -63,7 +63,7 @@ class ColdFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return _NotingReader(self._file(path), self._failures)
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
-        return {"name": path, "size": self._file(path).seal.size, "type": "file"}
+        return {"name": path, "size": self._file(path).checksum.size, "type": "file"}
 
     def modified(self, path: str) -> datetime:
         return datetime.fromtimestamp(0, UTC)

@@ -11,7 +11,7 @@ from zlib_ng.zlib_ng import crc32
 from storage.files.cold import part_name
 from storage.files.disk import Disk
 from storage.files.manifest import Head, Part
-from storage.read.duplicates import hide_twins
+from storage.read.duplicates import hide_duplicates
 from storage.read.shard import Shard, Snapshot
 from storage.sql import views
 from storage.types.errors import DamageError, MissingFileError
@@ -79,7 +79,7 @@ def publish_views(shards: Sequence[Shard], disk: Disk, writer: int) -> None:
     path = shards[writer].cold / "views.sql"
     with shards[writer].publishing:
         while True:
-            text = views_text(hide_twins([shard.snapshot() for shard in shards]))
+            text = views_text(hide_duplicates([shard.snapshot() for shard in shards]))
             with suppress(OSError):
                 if path.read_bytes() == text:
                     return

@@ -31,7 +31,7 @@ class Plan:
     returning: Mask  # the rows whose transactions were stored before
     inherited: pa.Table | None  # score columns of the rows that are not fresh
     superseded: pa.Table  # chain_id and seq
-    twins: Indices  # pairs: a row, and the seq of the same transaction at another height
+    duplicates: Indices  # pairs: a row, and the seq of the same transaction at another height
     orphaned: pa.Table | None
     orphans: Orphans
     # For each record of `rows`:
@@ -78,7 +78,7 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     shown = note_keys != 0
     shown[list(heights.headers)] = True
     useful = shown | (np.diff(rows.tx_offsets) > 0)
-    useful[list(heights.speakers)] = True
+    useful[list(heights.changers)] = True
     useful[:1] |= bool(leaving.size)
     if not useful.all():
         rows = Batch(rows.records.filter(useful), rows.transactions, rows.logs)
@@ -93,6 +93,7 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
         rejected=int((numbers(arrivals.batch.records["kind"]) == RecordKind.REJECT).sum()),
     )
     chains = numbers(rows.transactions["chain_id"])
+    places, earlier = matches.duplicates.T
     plan = Plan(
         basis=basis_of(snapshot),
         heights=heights,
@@ -100,7 +101,7 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
         returning=((matches.earlier >= 0) | (matches.orphan >= 0))[keep],
         inherited=inherited_scores(snapshot, orphans, matches),
         superseded=pa.table({"chain_id": chains[same >= 0], "seq": same[same >= 0]}),
-        twins=np.column_stack([np.cumsum(keep)[matches.twins[:, 0]] - 1, matches.twins[:, 1]]),
+        duplicates=np.column_stack([np.cumsum(keep)[places] - 1, earlier]),
         orphaned=orphaned if leaving.size else None,
         orphans=orphans,
         origins=np.flatnonzero(useful),

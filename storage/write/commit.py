@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.files.alerts import AlertBook
+from storage.files.alerts import AlertChanges
 from storage.files.heights import get_height, highest_block, put_height
 from storage.files.keys import NO_ROW, Pairs, pairs_of
-from storage.files.manifest import Blob, Chain, Head, Segment
+from storage.files.manifest import Blob, ChainTotals, Head, Segment
 from storage.files.policy import newest_time
-from storage.read.duplicates import claims_of, make_claims, update_claims
+from storage.read.duplicates import make_supersessions, supersessions_of, update_supersessions
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices, RecordKind
 from storage.types.ranges import Ranges
@@ -98,16 +98,16 @@ def open_segment(head: Head, number: int) -> Segment:
     return head.segments[-1]
 
 
-def apply_removals(edit: Edit, plan: Plan, snapshot: Snapshot, book: AlertBook) -> None:
-    """Bury what the admission orphans or supersedes."""
+def apply_removals(edit: Edit, plan: Plan, snapshot: Snapshot, alerting: AlertChanges) -> None:
+    """Mark as dead what the admission orphans or supersedes."""
     if plan.superseded.num_rows:
-        edit.bury_rows(plan.superseded)
+        edit.mark_rows_dead(plan.superseded)
     if plan.orphaned is not None:
-        edit.bury_rows(plan.orphaned)
-        book.withdraw(plan.orphaned)
-        before = claims_of(snapshot.catalog)
-        freed = np.setdiff1d(before[before[:, 2] == edit.shard, 3], claims_of(edit.catalog)[:, 3])
-        book.follow(snapshot.fetch(np.setdiff1d(freed, numbers(plan.orphaned["seq"])), _PLACE))
+        edit.mark_rows_dead(plan.orphaned)
+        alerting.withdraw(plan.orphaned)
+        before, after = supersessions_of(snapshot.catalog), supersessions_of(edit.catalog)
+        freed = np.setdiff1d(before[before[:, 2] == edit.shard, 3], after[:, 3])
+        alerting.follow(snapshot.fetch(np.setdiff1d(freed, numbers(plan.orphaned["seq"])), _PLACE))
     if plan.heights.reorg or plan.heights.enriched:
         dead: dict[int, list[int]] = {}
         for place, height in plan.heights.changes.items():
@@ -115,7 +115,7 @@ def apply_removals(edit: Edit, plan: Plan, snapshot: Snapshot, book: AlertBook) 
             if held and held.seq is not None and (height is None or height.seq != held.seq):
                 dead.setdefault(place[0], []).append(held.seq)
         for chain_id, seqs in dead.items():
-            edit.bury(chain_id, Ranges.of(np.array(seqs)), ("blocks",))
+            edit.mark_dead(chain_id, Ranges.of(np.array(seqs)), ("blocks",))
 
 
 def apply_heights(edit: Edit, plan: Plan, rows: Batch) -> None:
@@ -128,18 +128,19 @@ def apply_heights(edit: Edit, plan: Plan, rows: Batch) -> None:
         put_height(edit.entries, place, height)
     reorg = plan.heights.reorg
     if reorg and changes and (top := highest_block(edit.entries, reorg.chain_id)):
-        edit.head.chains.setdefault(reorg.chain_id, Chain()).timestamp = top[1].timestamp
+        edit.head.chains.setdefault(reorg.chain_id, ChainTotals()).timestamp = top[1].timestamp
 
 
 def apply_returns(
-    edit: Edit, plan: Plan, rows: Batch, book: AlertBook, claims: Indices, stamp: int
+    edit: Edit, plan: Plan, rows: Batch, alerting: AlertChanges, in_peers: Indices, stamp: int
 ) -> None:
-    """Let transactions that were stored before hide their twins and take their alerts along."""
-    own = make_claims(edit.head.next_seq + plan.twins[:, 0], stamp, edit.shard, plan.twins[:, 1])
-    if len(own) or len(claims):
-        update_claims(edit.catalog, edit.shard, np.concatenate([own, claims]), Ranges())
+    """Let transactions that were stored before hide their duplicates and keep their alerts."""
+    places, earlier = plan.duplicates.T
+    own = make_supersessions(edit.head.next_seq + places, stamp, edit.shard, earlier)
+    if len(own) or len(in_peers):
+        update_supersessions(edit.catalog, edit.shard, np.concatenate([own, in_peers]), Ranges())
     if plan.returning.any():
-        book.follow(rows.transactions.select(_PLACE).filter(plan.returning))
+        alerting.follow(rows.transactions.select(_PLACE).filter(plan.returning))
 
 
 def apply_frame(head: Head, segment_number: int, rows: Batch, size: int) -> None:
@@ -149,7 +150,7 @@ def apply_frame(head: Head, segment_number: int, rows: Batch, size: int) -> None
     shown, times = numbers(rows.records["seq"]) >= 0, numbers(rows.records["timestamp"])
     mined = (kinds == RecordKind.BLOCK) | (kinds == RecordKind.LOOSE)
     for chain_id in sorted(set(chains[mined].tolist())):
-        own, chain = mined & (chains == chain_id), head.chains.setdefault(chain_id, Chain())
+        own, chain = mined & (chains == chain_id), head.chains.setdefault(chain_id, ChainTotals())
         chain.transactions += int(np.diff(rows.tx_offsets)[own].sum())
         chain.blocks += int((own & shown).sum())
         if known := times[own & (times >= 0)].tolist():
@@ -167,13 +168,13 @@ def apply_frame(head: Head, segment_number: int, rows: Batch, size: int) -> None
 
 def apply_state(
     edit: Edit,
-    book: AlertBook,
+    alerting: AlertChanges,
     alerts: Iterable[Alert],
     offsets: Mapping[str, int] | None,
     checkpoint: Blob | None,
 ) -> None:
     for alert in alerts:
-        book.raise_alert(alert)
+        alerting.raise_alert(alert)
     edit.head.offsets.update({name: int(offset) for name, offset in (offsets or {}).items()})
     if checkpoint:
         edit.head.checkpoint, edit.head.checkpoint_frame = checkpoint, edit.head.next_frame

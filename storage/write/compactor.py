@@ -18,7 +18,7 @@ from storage.files import policy
 from storage.files.checked import write_checked
 from storage.files.cold import part_name, write_part
 from storage.files.faults import crash_point
-from storage.files.keys import NO_ROW, Pairs, Run, hash_keys, merge_runs, pairs_of, sort_pairs
+from storage.files.keys import NO_ROW, KeyRun, Pairs, hash_keys, merge_runs, pairs_of, sort_pairs
 from storage.files.manifest import Blob, Part, Segment
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
@@ -29,7 +29,7 @@ from storage.types.schema import FINGERPRINTS, ROW_TABLES, TABLES, conform, numb
 from storage.types.selection import Selection
 from storage.write import prune
 from storage.write.commit import checked_columns
-from storage.write.manifest_writer import Edit, Ledger
+from storage.write.manifest_writer import Edit, ManifestWriter
 
 Fingerprinter = Callable[[Batch], pa.Table]
 
@@ -40,10 +40,10 @@ _GRACE_SECONDS = 30.0
 class Compactor:
     """Runs one job at a time, from any thread. Commits go on beside `maintain`."""
 
-    def __init__(self, store: StoreReader, ledger: Ledger, warm_seconds: float) -> None:
+    def __init__(self, store: StoreReader, manifest: ManifestWriter, warm_seconds: float) -> None:
         self._store = store
-        self._ledger = ledger
-        self._shard = ledger.shard
+        self._manifest = manifest
+        self._shard = manifest.shard
         self._warm_seconds = warm_seconds
         self._working = threading.RLock()
         self._written: list[Path] = []
@@ -55,7 +55,7 @@ class Compactor:
             try:
                 self._delete_retired(0)
             finally:
-                self._ledger.close()
+                self._manifest.close()
 
     def maintain(self) -> bool:
         """Move aged rows to the cold tier and merge small files. True if anything was due."""
@@ -67,7 +67,7 @@ class Compactor:
     def _step(self) -> bool:
         """Do one thing that is due, if there is any."""
         with self._working:
-            if self._ledger.closed:
+            if self._manifest.closed:
                 return False
             self._shard.hot.clear_dead_readers()
             self._delete_retired(_GRACE_SECONDS)
@@ -86,11 +86,11 @@ class Compactor:
     def _seal(self, warm_seconds: float) -> None:
         # Try it on a copy first, to spare an idle shard the write.
         if policy.seal_if_full(self._shard.head(), warm_seconds, time.time()):
-            with self._ledger.edit() as edit:
+            with self._manifest.edit() as edit:
                 policy.seal_if_full(edit.head, warm_seconds, time.time())
 
     def _require_checkpoint(self) -> None:
-        self._ledger.require_open()
+        self._manifest.require_open()
         head = self._shard.head()
         if head.checkpoint_frame < head.next_frame:
             raise StorageError("Commit a checkpoint first: the model still needs the warm log.")
@@ -110,7 +110,7 @@ class Compactor:
             snapshot = self._shard.snapshot()
             if runs := policy.runs_to_merge(snapshot.catalog.runs):
                 self._merge_keys(snapshot, runs, Ranges())
-            self._ledger.publish()
+            self._manifest.publish()
             self._shard.release()
 
     def _merge_all(self) -> None:
@@ -135,9 +135,9 @@ class Compactor:
             self._shard.release()
             crash_point("prune.chosen")
             gone = Ranges()
-            with self._ledger.edit() as edit:
+            with self._manifest.edit() as edit:
                 for pruning in chosen:
-                    prune.bury(edit, pruning)
+                    prune.mark_dead(edit, pruning)
                     gone |= pruning.rows
             crash_point("prune.committed")
             self._merge_all()
@@ -153,7 +153,7 @@ class Compactor:
             for part in self._shard.snapshot().parts("transactions"):
                 self._merge(self._shard.snapshot(), [part], fingerprint)
                 self._delete_retired(0)
-            with self._ledger.edit() as edit:
+            with self._manifest.edit() as edit:
                 edit.head.encoder_version = self._store.encoder_version
 
     def rebuild_keys(self) -> None:
@@ -164,7 +164,7 @@ class Compactor:
             with self._undone_on_failure():
                 for part in snapshot.catalog.parts:
                     pairs = sort_pairs(list(_keys_in(snapshot.only(parts=[part]))))
-                    runs += self._write_run([Run(pairs)], Ranges())
+                    runs += self._write_run([KeyRun(pairs)], Ranges())
             self._swap_runs(snapshot.catalog.runs, runs)
             self._merge_all_keys(Ranges())
 
@@ -194,7 +194,7 @@ class Compactor:
                 part.dead = died & part.span
                 edit.catalog.parts.append(part)
             edit.catalog.runs += runs
-        self._ledger.disk.remove(self._shard.segment_path(segment.number))
+        self._manifest.disk.remove(self._shard.segment_path(segment.number))
 
     def _merge(
         self, snapshot: Snapshot, parts: Sequence[Part], fingerprint: Fingerprinter | None = None
@@ -215,7 +215,7 @@ class Compactor:
 
     def _delete_retired(self, grace_seconds: float) -> None:
         while self._retired and time.monotonic() - self._retired[0][0] >= grace_seconds:
-            self._ledger.disk.remove(self._retired.pop(0)[1])
+            self._manifest.disk.remove(self._retired.pop(0)[1])
 
     def _merge_keys(self, snapshot: Snapshot, runs: Sequence[Blob], without: Ranges) -> None:
         with self._undone_on_failure():
@@ -226,7 +226,7 @@ class Compactor:
         with self._swap("keys") as edit:
             edit.catalog.runs = [*(run for run in edit.catalog.runs if run not in old), *new]
         for run in old:
-            self._ledger.disk.remove(self._shard.run_path(run.number))
+            self._manifest.disk.remove(self._shard.run_path(run.number))
 
     @contextmanager
     def _undone_on_failure(self) -> Iterator[None]:
@@ -237,17 +237,17 @@ class Compactor:
         except Exception:
             for path in self._written:
                 with suppress(DiskError):
-                    self._ledger.disk.remove(path)
+                    self._manifest.disk.remove(path)
             raise
 
     @contextmanager
     def _swap(self, step: str) -> Iterator[Edit]:
         crash_point(f"{step}.files_written")
-        with self._ledger.edit() as edit:
+        with self._manifest.edit() as edit:
             yield edit
             edit.catalog.parts.sort(key=policy.part_order)
         crash_point(f"{step}.committed")
-        self._ledger.publish()
+        self._manifest.publish()
         crash_point(f"{step}.published")
 
     def _write_part(
@@ -258,13 +258,13 @@ class Compactor:
         most_rows: int,
         change: Callable[[pa.Table], pa.Table] | None = None,
     ) -> Part | None:
-        number = self._ledger.new_number()
+        number = self._manifest.new_number()
         path = self._shard.cold / part_name(self._shard.number, table, chain_id, number)
         self._written.append(path)
         rows: Iterable[pa.Table]
         rows = source.read(table, source.columns(table), Selection(chain_id=chain_id))
         return write_part(
-            self._ledger.disk,
+            self._manifest.disk,
             path,
             map(change, rows) if change else rows,
             number=number,
@@ -273,12 +273,12 @@ class Compactor:
             most_rows=most_rows,
         )
 
-    def _write_run(self, runs: Sequence[Run], without: Ranges) -> list[Blob]:
+    def _write_run(self, runs: Sequence[KeyRun], without: Ranges) -> list[Blob]:
         if not any(len(run.pairs) for run in runs):
             return []
-        number = self._ledger.new_number()
+        number = self._manifest.new_number()
         self._written.append(path := self._shard.run_path(number))
-        return [Blob(number, write_checked(self._ledger.disk, path, merge_runs(runs, without)))]
+        return [Blob(number, write_checked(self._manifest.disk, path, merge_runs(runs, without)))]
 
 
 def _keys_in(snapshot: Snapshot) -> Iterator[Pairs]:

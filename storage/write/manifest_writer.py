@@ -17,7 +17,7 @@ from storage.files.disk import UNFINISHED, Disk, writing
 from storage.files.hot import Entries
 from storage.files.manifest import Catalog, load_catalog, load_head, save
 from storage.files.warm import check_frames
-from storage.read.duplicates import NO_CLAIMS, update_claims
+from storage.read.duplicates import NO_SUPERSESSIONS, update_supersessions
 from storage.read.shard import Shard, Snapshot
 from storage.sql.stock import publish_views
 from storage.types.errors import DiskError, ShardBusyError, StorageError
@@ -43,13 +43,13 @@ class Edit:
     def touches_catalog(self) -> bool:
         return "catalog" in vars(self)
 
-    def bury_rows(self, rows: pa.Table) -> None:
+    def mark_rows_dead(self, rows: pa.Table) -> None:
         """Mark transactions dead with their logs, given their `chain_id` and `seq`."""
         chains, seqs = numbers(rows["chain_id"]), numbers(rows["seq"])
         for chain_id in set(chains.tolist()):
-            self.bury(chain_id, Ranges.of(seqs[chains == chain_id]), ROW_TABLES)
+            self.mark_dead(chain_id, Ranges.of(seqs[chains == chain_id]), ROW_TABLES)
 
-    def bury(self, chain_id: int, dead: Ranges, tables: tuple[str, ...]) -> None:
+    def mark_dead(self, chain_id: int, dead: Ranges, tables: tuple[str, ...]) -> None:
         if not dead:
             return
         for part in self.catalog.parts:
@@ -57,7 +57,7 @@ class Edit:
                 part.dead |= dead & part.span
         if tables == ROW_TABLES:
             self.head.chains[chain_id].transactions -= len(dead)
-            update_claims(self.catalog, self.shard, NO_CLAIMS, dead)
+            update_supersessions(self.catalog, self.shard, NO_SUPERSESSIONS, dead)
             for segment in self.head.segments:
                 segment.dead |= dead & Ranges.span(
                     segment.first_seq, segment.first_seq + segment.rows
@@ -68,7 +68,7 @@ class Edit:
                 segment.dead_records |= dead
 
 
-class Ledger:
+class ManifestWriter:
     """Holds a shard's file lock from creation until `close`."""
 
     def __init__(

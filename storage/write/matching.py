@@ -28,7 +28,7 @@ from storage.types.schema import (
 )
 from storage.write.orphans import Orphans
 
-Facts = NDArray[np.uint16]
+FactBits = NDArray[np.uint16]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Arrivals:
 
     batch: Batch
     keys: Keys
-    facts: Facts
+    facts: FactBits
     loose: Mask
     first: Mask  # False for one that merely repeats an earlier one of the batch
 
@@ -85,7 +85,7 @@ class Matches:
     same: Indices  # the seq of its row at the same height
     earlier: Indices  # the seq whose scores it inherits
     orphan: Indices  # or else its place among the orphans
-    twins: Indices  # pairs: a kept transaction, and the seq of its row at another height
+    duplicates: Indices  # pairs: a kept transaction, and the seq of its row at another height
 
 
 def match(snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, leaving: Indices) -> Matches:
@@ -114,16 +114,16 @@ def match(snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, leaving: Ind
     poorer = arrivals.loose & (held & ~facts & KNOWS_OUTCOME != 0)
     keep = arrivals.first & np.where(same >= 0, (facts & ~held != 0) | brings_logs, ~poorer)
     fresh = keep & (((earlier < 0) & (orphan < 0)) | brings_logs)
-    twins = np.column_stack([asked, seqs])[valid & ~level & keep[asked]]
-    return Matches(keep, fresh, same, earlier, orphan, twins)
+    duplicates = np.column_stack([asked, seqs])[valid & ~level & keep[asked]]
+    return Matches(keep, fresh, same, earlier, orphan, duplicates)
 
 
 def inherited_scores(snapshot: Snapshot, orphans: Orphans, matches: Matches) -> pa.Table | None:
     """Give the earlier score columns of the kept transactions that are not fresh, in order."""
-    heirs = matches.keep & ~matches.fresh
-    if not heirs.any():
+    inherits = matches.keep & ~matches.fresh
+    if not inherits.any():
         return None
-    earlier, orphan = matches.earlier[heirs], matches.orphan[heirs]
+    earlier, orphan = matches.earlier[inherits], matches.orphan[inherits]
     stored = snapshot.fetch(earlier[earlier >= 0], [*SCORES.names, *snapshot.signals])
     places = np.where(
         earlier >= 0, numbers(stored["seq"]).searchsorted(earlier), stored.num_rows + orphan

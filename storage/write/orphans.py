@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.files.keys import Keys, Run, hash_keys, lookup, pairs_of, sort_pairs
+from storage.files.keys import KeyRun, Keys, hash_keys, lookup, pairs_of, sort_pairs
 from storage.read.shard import Snapshot
 from storage.types.batch import Indices
 from storage.types.schema import SCORES, from_ipc, numbers, schema_of, to_ipc
@@ -33,9 +33,9 @@ class Orphans:
         return Orphans(pa.concat_tables([self.rows, rows], promote_options="default"))
 
     @cached_property
-    def _run(self) -> Run:
+    def _run(self) -> KeyRun:
         positions = np.arange(self.rows.num_rows)
-        return Run(sort_pairs([pairs_of(hash_keys(self.rows["hash"]), positions)]))
+        return KeyRun(sort_pairs([pairs_of(hash_keys(self.rows["hash"]), positions)]))
 
     def find(self, transactions: pa.Table, keys: Keys) -> Indices:
         """Give each transaction's latest place in `rows`, or -1."""

@@ -4,49 +4,49 @@ import numpy as np
 import pyarrow as pa
 
 from storage.files.keys import Keys, hash_keys
-from storage.read.duplicates import NO_CLAIMS, make_claims, update_claims
+from storage.read.duplicates import NO_SUPERSESSIONS, make_supersessions, update_supersessions
 from storage.read.reader import StoreReader
 from storage.types.batch import Indices
 from storage.types.ranges import Ranges
 from storage.types.schema import numbers
-from storage.write.manifest_writer import Ledger
+from storage.write.manifest_writer import ManifestWriter
 
 
-class SiblingSearch:
+class PeerSearch:
     """Look before the commit and again after it: of two racing shards, one then sees the other."""
 
     def __init__(
-        self, store: StoreReader, ledger: Ledger, rows: pa.Table, keys: Keys, stamp: int
+        self, store: StoreReader, manifest: ManifestWriter, rows: pa.Table, keys: Keys, stamp: int
     ) -> None:
-        self._ledger, self._rows, self._keys, self._stamp = ledger, rows, keys, stamp
+        self._manifest, self._rows, self._keys, self._stamp = manifest, rows, keys, stamp
         chains = np.unique(numbers(rows["chain_id"])).tolist() if store.spread > 1 else []
         others = {shard for chain in chains for shard in store.shards_of(chain)}
-        self._searched = dict.fromkeys(others - {ledger.shard.number}, 0)  # up to which seq
+        self._searched = dict.fromkeys(others - {manifest.shard.number}, 0)  # up to which seq
 
-    def claims(self) -> Indices:
-        """Claim the twins in each shard that has taken rows since the last look."""
-        claims, rows = [NO_CLAIMS], self._rows
+    def look(self) -> Indices:
+        """Supersede the duplicates in each shard that has taken rows since the last look."""
+        made, rows = [NO_SUPERSESSIONS], self._rows
         for number, searched in self._searched.items():
-            sibling = self._ledger.everyone[number].snapshot()
-            if sibling.head.next_seq > searched:
-                self._searched[number] = sibling.head.next_seq
-                asked, found = sibling.locate(rows["hash"], ["chain_id"], self._keys)
-                own, twins = numbers(rows["seq"])[asked], numbers(found["seq"])
+            peer = self._manifest.everyone[number].snapshot()
+            if peer.head.next_seq > searched:
+                self._searched[number] = peer.head.next_seq
+                asked, found = peer.locate(rows["hash"], ["chain_id"], self._keys)
+                own, theirs = numbers(rows["seq"])[asked], numbers(found["seq"])
                 same = numbers(found["chain_id"]) == numbers(rows["chain_id"])[asked]
-                claims.append(make_claims(own[same], self._stamp, number, twins[same]))
-        return np.concatenate(claims)
+                made.append(make_supersessions(own[same], self._stamp, number, theirs[same]))
+        return np.concatenate(made)
 
-    def claim_latecomers(self) -> None:
-        if len(claims := self.claims()):
-            with self._ledger.edit() as edit:
-                update_claims(edit.catalog, edit.shard, claims, Ranges())
-            self._ledger.publish()
+    def look_again(self) -> None:
+        if len(supersessions := self.look()):
+            with self._manifest.edit() as edit:
+                update_supersessions(edit.catalog, edit.shard, supersessions, Ranges())
+            self._manifest.publish()
 
 
-def finish_last_search(store: StoreReader, ledger: Ledger) -> None:
+def finish_last_search(store: StoreReader, manifest: ManifestWriter) -> None:
     """Take the second look that a crash just after the last commit may have prevented."""
-    snapshot = ledger.shard.snapshot()
+    snapshot = manifest.shard.snapshot()
     if store.spread > 1 and snapshot.head.segments:
         header = snapshot.frames(snapshot.head.segments[-1])[-1].header
         rows = snapshot.fetch(np.arange(header.seqs[0], header.seqs[1] + 1), ["chain_id", "hash"])
-        SiblingSearch(store, ledger, rows, hash_keys(rows["hash"]), header.stamp).claim_latecomers()
+        PeerSearch(store, manifest, rows, hash_keys(rows["hash"]), header.stamp).look_again()

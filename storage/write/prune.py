@@ -1,4 +1,4 @@
-"""Choosing and burying the rows that are older than a user wants to keep."""
+"""Choosing the rows that are older than a user wants to keep, and marking them dead."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -35,14 +35,14 @@ def _older(rows: pa.Table, cutoff: float) -> Mask:
 
 def choose(store: StoreReader, snapshot: Snapshot, keep_seconds: float) -> list[Pruning]:
     """Pick, for each chain of a shard, what is too old and neither labelled nor alerted."""
-    precious = [(label["chain_id"], label["hash"]) for label in store.labels()]
-    precious += [(alert.chain_id, alert.hash) for alert in store.alerts() if alert.hash]
+    spared = [(label["chain_id"], label["hash"]) for label in store.labels()]
+    spared += [(alert.chain_id, alert.hash) for alert in store.alerts() if alert.hash]
     return [
         _choose(
             snapshot,
             chain_id,
             _newest(store, chain_id) - keep_seconds,
-            [name for chain, name in precious if chain in (None, chain_id)],
+            [name for chain, name in spared if chain in (None, chain_id)],
         )
         for chain_id in snapshot.head.chains
     ]
@@ -59,8 +59,8 @@ def _newest(store: StoreReader, chain_id: int) -> int:
     return newest_time(times) or 0
 
 
-def _choose(snapshot: Snapshot, chain_id: int, cutoff: float, precious: Collection[str]) -> Pruning:
-    selection, hashes = Selection(chain_id=chain_id), pa.array(list(precious), pa.string())
+def _choose(snapshot: Snapshot, chain_id: int, cutoff: float, spared: Collection[str]) -> Pruning:
+    selection, hashes = Selection(chain_id=chain_id), pa.array(list(spared), pa.string())
     dead, headers, occupied, below = Ranges(), Ranges(), Ranges(), 0
     columns = ["seq", "block_number", "block_time"]
     for rows in snapshot.read("transactions", [*columns, "hash", "alert"], selection):
@@ -76,10 +76,10 @@ def _choose(snapshot: Snapshot, chain_id: int, cutoff: float, precious: Collecti
     return Pruning(chain_id, dead, headers, below, occupied)
 
 
-def bury(edit: Edit, pruning: Pruning) -> None:
+def mark_dead(edit: Edit, pruning: Pruning) -> None:
     chain_id = pruning.chain_id
-    edit.bury(chain_id, pruning.rows, ROW_TABLES)
-    edit.bury(chain_id, pruning.headers, ("blocks",))
+    edit.mark_dead(chain_id, pruning.rows, ROW_TABLES)
+    edit.mark_dead(chain_id, pruning.headers, ("blocks",))
     held = list(heights_between(edit.entries, chain_id, 0, pruning.below - 1, loose=True))
     seqs = np.array([-1 if height.seq is None else height.seq for _, height in held], np.int64)
     heights = np.array([number for number, _ in held], np.int64)

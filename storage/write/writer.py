@@ -8,7 +8,7 @@ from typing import Self
 import pyarrow as pa
 
 from storage.files import policy
-from storage.files.alerts import AlertBook, read_outbox
+from storage.files.alerts import AlertChanges, read_outbox
 from storage.files.checked import write_checked
 from storage.files.checkpoints import encode_checkpoint
 from storage.files.disk import Chunk, writing
@@ -23,9 +23,9 @@ from storage.types.values import Alert, Committed
 from storage.write import commit
 from storage.write.admission import Admission, admit, basis_of
 from storage.write.compactor import Compactor
-from storage.write.manifest_writer import Edit, Ledger
+from storage.write.manifest_writer import Edit, ManifestWriter
 from storage.write.orphans import Orphans
-from storage.write.peer_shards import SiblingSearch, finish_last_search
+from storage.write.peer_shards import PeerSearch, finish_last_search
 
 _SMALLEST_WINDOW = 64
 # From this size, calldata and logs are compressed on a thread while the caller scores the rows.
@@ -51,16 +51,16 @@ class ShardWriter:
         self._orphans: tuple[Blob | None, Orphans] | None = None
         self._packer = ThreadPoolExecutor(1, "golem-pack")
         self._packing: tuple[Batch, Future[Sections]] | None = None
-        self._ledger = Ledger(store.open_shards(), shard, store.disk, wait, on_wait)
-        self._files = self._ledger.shard
-        others = self._ledger.everyone if store.spread > 1 else ()
-        self._siblings = [other.hot for other in others if other.number != shard]
-        self.compactor = Compactor(store, self._ledger, warm_seconds)
+        self._manifest = ManifestWriter(store.open_shards(), shard, store.disk, wait, on_wait)
+        self._files = self._manifest.shard
+        others = self._manifest.everyone if store.spread > 1 else ()
+        self._peers = [other.hot for other in others if other.number != shard]
+        self.compactor = Compactor(store, self._manifest, warm_seconds)
         try:
-            self._ledger.recover()
-            finish_last_search(store, self._ledger)
+            self._manifest.recover()
+            finish_last_search(store, self._manifest)
         except BaseException:
-            self._ledger.close()
+            self._manifest.close()
             raise
 
     def __enter__(self) -> Self:
@@ -108,7 +108,7 @@ class ShardWriter:
 
     def admit(self, batch: Batch) -> Admission:
         """Work out what the first records of a batch add. Nothing changes until `commit`."""
-        self._ledger.require_open()
+        self._manifest.require_open()
         snapshot = self._files.snapshot()
         if self._orphans is None or self._orphans[0] != snapshot.head.orphans:
             self._orphans = snapshot.head.orphans, Orphans.load(snapshot)
@@ -143,29 +143,29 @@ class ShardWriter:
         """
         if not admission.rows.records.num_rows:
             return self.commit_state(offsets=offsets, checkpoint=checkpoint, alerts=alerts)
-        with self._ledger.mutex:
-            self._ledger.require_open()
+        with self._manifest.mutex:
+            self._manifest.require_open()
             snapshot, plan, stamp = self._files.snapshot(), admission.plan, time.time_ns()
             if plan.basis != basis_of(snapshot):
                 raise ValueError("the shard changed after this admission; admit the batch again")
             rows, keys = commit.stored_rows(snapshot.head, admission, fingerprints, scores)
-            siblings = SiblingSearch(self._store, self._ledger, rows.transactions, plan.keys, stamp)
-            claims = siblings.claims()
+            search = PeerSearch(self._store, self._manifest, rows.transactions, plan.keys, stamp)
+            supersessions = search.look()
             segment, size = self._append(rows, keys, stamp, self._bulk(admission.rows))
             saved = self._save_checkpoint(checkpoint)
             orphans = None if plan.orphaned is None else self._save(plan.orphans.encode())
-            with self._ledger.edit() as edit:
-                book = AlertBook(edit.entries, edit.head, self._siblings)
-                commit.apply_removals(edit, plan, snapshot, book)
+            with self._manifest.edit() as edit:
+                alerting = AlertChanges(edit.entries, edit.head, self._peers)
+                commit.apply_removals(edit, plan, snapshot, alerting)
                 commit.apply_heights(edit, plan, rows)
-                commit.apply_returns(edit, plan, rows, book, claims, stamp)
+                commit.apply_returns(edit, plan, rows, alerting, supersessions, stamp)
                 commit.apply_frame(edit.head, segment, rows, size)
-                commit.apply_state(edit, book, alerts, offsets, saved)
+                commit.apply_state(edit, alerting, alerts, offsets, saved)
                 edit.head.orphans = orphans or edit.head.orphans
                 policy.seal_if_full(edit.head, self._warm_seconds, time.time())
             self._after_commit(snapshot.head, edit)
-            siblings.claim_latecomers()
-            return Committed(snapshot.head.next_seq, tuple(book.queued))
+            search.look_again()
+            return Committed(snapshot.head.next_seq, tuple(alerting.queued))
 
     def commit_state(
         self,
@@ -175,18 +175,18 @@ class ShardWriter:
         alerts: Iterable[Alert] = (),
     ) -> Committed:
         """Commit without rows. Offsets are merged; a checkpoint replaces the last one whole."""
-        with self._ledger.mutex:
-            self._ledger.require_open()
+        with self._manifest.mutex:
+            self._manifest.require_open()
             before, alerts = self._files.head(), list(alerts)
             moves = not (offsets or {}).items() <= before.offsets.items()
             if not (moves or alerts or checkpoint is not None):
                 return Committed(before.next_seq)
             saved = self._save_checkpoint(checkpoint)
-            with self._ledger.edit() as edit:
-                book = AlertBook(edit.entries, edit.head, self._siblings)
-                commit.apply_state(edit, book, alerts, offsets, saved)
+            with self._manifest.edit() as edit:
+                alerting = AlertChanges(edit.entries, edit.head, self._peers)
+                commit.apply_state(edit, alerting, alerts, offsets, saved)
             self._after_commit(before, edit)
-            return Committed(before.next_seq, tuple(book.queued))
+            return Committed(before.next_seq, tuple(alerting.queued))
 
     def _bulk(self, rows: Batch) -> Sections:
         packing, self._packing = self._packing, None
@@ -195,7 +195,7 @@ class ShardWriter:
     def _append(self, rows: Batch, keys: Pairs, stamp: int, bulk: Sections) -> tuple[int, int]:
         """Write a frame past the committed end; give its segment's number and its size."""
         head, disk = self._files.head(), self._store.disk
-        segment = commit.open_segment(head, self._ledger.new_number())
+        segment = commit.open_segment(head, self._manifest.new_number())
         frame = encode_frame(head.next_frame, stamp, rows, keys, bulk)
         path = self._files.segment_path(segment.number)
         disk.make_folder(path.parent)
@@ -209,7 +209,7 @@ class ShardWriter:
         return segment.number, sum(map(len, frame))
 
     def _save(self, data: Chunk) -> Blob:
-        number = self._ledger.new_number()
+        number = self._manifest.new_number()
         return Blob(number, write_checked(self._store.disk, self._files.blob_path(number), [data]))
 
     def _save_checkpoint(self, checkpoint: Mapping[str, bytes] | None) -> Blob | None:
@@ -222,7 +222,7 @@ class ShardWriter:
     def _after_commit(self, before: Head, edit: Edit) -> None:
         crash_point("commit.committed")
         if edit.touches_catalog:
-            self._ledger.publish()
+            self._manifest.publish()
         for blob in {before.checkpoint, before.orphans} - {edit.head.checkpoint, edit.head.orphans}:
             if blob:
                 self._store.disk.remove(self._files.blob_path(blob.number))
@@ -234,8 +234,8 @@ class ShardWriter:
 
     def acknowledge(self, number: int) -> None:
         """Drop the outbox's entries up to and including this one."""
-        with self._ledger.edit() as edit:
-            AlertBook(edit.entries, edit.head).acknowledge(number)
+        with self._manifest.edit() as edit:
+            AlertChanges(edit.entries, edit.head).acknowledge(number)
 
     def maintain(self) -> bool:
         return self.compactor.maintain()

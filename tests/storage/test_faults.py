@@ -253,7 +253,7 @@ def test_verify_finds_a_transaction_stored_twice(store, driver, monkeypatch):
 
 def test_verify_finds_a_wrong_count(store, driver):
     driver.feed(rig.block(1))
-    with driver.writer._ledger.edit() as edit:
+    with driver.writer._manifest.edit() as edit:
         edit.head.chains[1].transactions += 1
     [problem] = store.verify()
     assert "counts 3 transactions of chain 1, but the files hold 2" in problem.problem

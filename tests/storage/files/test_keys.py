@@ -42,7 +42,7 @@ def test_merged_runs_find_what_a_list_does(groups):
     numbers, runs = iter(range(len(pairs))), []
     for group in groups:
         seqs = np.array([next(numbers) for _ in group], np.int64)
-        runs.append(keys.Run(keys.sort_pairs([keys.pairs_of(np.array(group, np.uint64), seqs)])))
+        runs.append(keys.KeyRun(keys.sort_pairs([keys.pairs_of(np.array(group, np.uint64), seqs)])))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(keys, "_MERGE_PAIRS", 3)
         merged = b"".join(keys.merge_runs(runs, Ranges()))
@@ -50,7 +50,7 @@ def test_merged_runs_find_what_a_list_does(groups):
     expected = sorted(
         (n, seq) for n, key in enumerate(wanted) for seq, held in pairs if held == key
     )
-    for searched in (runs, [keys.Run(np.frombuffer(merged, np.uint64).reshape(-1, 2))]):
+    for searched in (runs, [keys.KeyRun(np.frombuffer(merged, np.uint64).reshape(-1, 2))]):
         found = keys.lookup(searched, np.array(wanted, np.uint64))
         assert sorted(zip(*found, strict=True)) == expected
 
@@ -59,11 +59,11 @@ def test_merged_runs_find_what_a_list_does(groups):
 def test_a_search_of_a_damaged_run_is_right_or_raises(tmp_path, victim):
     stored = np.arange(5000, dtype=np.uint64) * np.uint64(2**50)
     path = tmp_path / "run.keys"
-    seal = write_checked(Disk(), path, [keys.pairs_of(stored, np.arange(5000)).tobytes()])
+    checksum = write_checked(Disk(), path, [keys.pairs_of(stored, np.arange(5000)).tobytes()])
     data = bytearray(path.read_bytes())
     data[16 * victim + 7] ^= 0x40
     path.write_bytes(data)
-    run, refused = keys.FileRun(CheckedFile(path, seal)), []
+    run, refused = keys.KeyFile(CheckedFile(path, checksum)), []
     for seq in [victim, *range(0, 5000, 97)]:
         try:
             assert run.lookup(stored[seq : seq + 1])[1].tolist() == [seq]

@@ -214,7 +214,7 @@ def test_a_full_disk_is_named_and_loses_nothing(copy, monkeypatch):
 
 
 def test_a_reader_that_loses_a_file_to_a_merge_tries_the_new_manifest(copy):
-    folder, opened = file_set.Shelf(copy.store.path / "race", ""), []
+    folder, opened = file_set.FileSet(copy.store.path / "race", ""), []
 
     def replace_all():
         folder.publish(
@@ -228,8 +228,8 @@ def test_a_reader_that_loses_a_file_to_a_merge_tries_the_new_manifest(copy):
         return path.read_text()
 
     replace_all()
-    survey = folder.survey(load)
-    assert ([content for _, content in survey.files], survey.problems) == (["x", "x"], [])
+    found = folder.open(load)
+    assert ([content for _, content in found.files], found.problems) == (["x", "x"], [])
 
 
 def test_pruning_shrinks_the_index(copy):

@@ -4,7 +4,7 @@ from usearch.index import Index
 
 import hdc
 from storage.index import Hamming, VectorIndex, walk
-from storage.index.layout import Layout
+from storage.index.layout import GraphLayout
 
 COUNT = 600
 
@@ -29,7 +29,7 @@ def graph(vectors, keys):
 
 
 def layout_of(saved):
-    return Layout(np.frombuffer(bytes(saved), np.uint8))
+    return GraphLayout(np.frombuffer(bytes(saved), np.uint8))
 
 
 def test_the_layout_agrees_with_usearch(graph, vectors, keys):
@@ -65,7 +65,7 @@ def test_a_search_as_wide_as_the_graph_is_exact(graph, vectors, keys, k):
 
 def test_rotten_links_cannot_lead_outside_the_file(graph, vectors, keys):
     saved = np.frombuffer(graph.save(), np.uint8).copy()
-    Layout(saved).halves[:] = 0xFFFF
+    GraphLayout(saved).halves[:] = 0xFFFF
     for near, _ in walk.nearest(layout_of(saved), vectors[COUNT:], 10, 64):
         assert 1 <= len(near) <= 2  # the entry, and the last slot
 
@@ -131,7 +131,7 @@ def test_polishing_only_adds_ways_in_and_usearch_can_go_on(tmp_path, vectors, ke
 
 
 def test_polishing_leaves_full_lists_alone(graph, keys):
-    layout = Layout(np.frombuffer(graph.save(), np.uint8).copy())
+    layout = GraphLayout(np.frombuffer(graph.save(), np.uint8).copy())
     walk.link_back(layout)
     assert max(map(len, links_of(layout))) == layout.halves[layout.starts].max() == 16
     assert np.array_equal(layout.keys_of(np.arange(COUNT)), keys)

@@ -89,8 +89,8 @@ def test_a_reader_that_loses_a_file_tries_the_new_manifest(store, driver, monkey
 
 
 def test_threads_that_share_a_file_object_keep_their_own_places(tmp_path):
-    seal = write_checked(Disk(), tmp_path / "file", [b"0123456789"])
-    reader = CheckedReader(CheckedFile(tmp_path / "file", seal))
+    checksum = write_checked(Disk(), tmp_path / "file", [b"0123456789"])
+    reader = CheckedReader(CheckedFile(tmp_path / "file", checksum))
     reader.seek(2)
     with ThreadPoolExecutor(1) as other:
         assert other.submit(lambda: (reader.seek(7), reader.read(2))).result() == (7, b"78")
