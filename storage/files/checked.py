@@ -1,8 +1,9 @@
 """Immutable files in which every byte read is checked first.
 
-StoreLayout:  body | one crc32 for each 16 KiB of the body | tail
-The manifest holds the `Checksum`, whose checksum covers all that follows the body. A Parquet
-file keeps its footer in the tail, so that other readers step over the checksums.
+Layout:  body | one crc32 for each 16 KiB of the body | tail
+A manifest holds the `Checksum`, which covers all that follows the body. A Parquet file keeps
+its footer in the tail, so that other readers step over the checksums. A file of the index, which
+a library writes and reads whole, has no body: it is all tail.
 """
 
 import io
@@ -54,6 +55,12 @@ def write_checked(
     return Checksum(written + len(table) + len(tail()), written, crc32(tail(), crc32(table)))
 
 
+def checksum_whole(path: Path) -> Checksum:
+    """Give the checksum of a file that was written by other means."""
+    mapped = map_file(path, 0)
+    return Checksum(mapped.size, 0, crc32(mapped))
+
+
 def map_file(path: Path, at_least: int) -> pa.Buffer:
     """Map a file. The mapping holds no descriptor and outlives the file's deletion."""
     try:
@@ -86,9 +93,12 @@ class CheckedFile:
         if self.failure:
             raise self.failure
         view = memoryview(self._mapped).cast("B")
-        if crc32(view[self.checksum.body_bytes :]) != self.checksum.crc32:
-            raise DamageError(self.path, "its last bytes do not match their checksum")
+        self._require(view, self.checksum.body_bytes, len(view), self.checksum.crc32)
         return view
+
+    def _require(self, data: memoryview, start: int, stop: int, expected: int) -> None:
+        if crc32(data[start:stop]) != expected:
+            raise DamageError(self.path, f"the bytes from {start:,} on fail their checksum")
 
     @cached_property
     def _sums(self) -> list[int]:
@@ -99,8 +109,7 @@ class CheckedFile:
         body, sums = self.unchecked[: self.checksum.body_bytes], self._sums
         for block in blocks:
             start = int(block) * BLOCK_BYTES
-            if crc32(body[start : start + BLOCK_BYTES]) != sums[block]:
-                raise DamageError(self.path, f"the bytes from {start:,} on fail their checksum")
+            self._require(body, start, start + BLOCK_BYTES, sums[block])
 
     def read(self, start: int = 0, stop: int | None = None) -> memoryview:
         """Give checked bytes; by default the whole body."""

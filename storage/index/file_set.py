@@ -1,4 +1,4 @@
-"""A folder of immutable, checksummed files, and the manifest that lists the live ones.
+"""A folder of checked files, and the manifest that lists the live ones.
 
 A file is written under a name never used before, synced, and only then listed; the manifest is
 replaced by a rename. A crash leaves the old list or the new one, and at worst a stray file.
@@ -13,8 +13,10 @@ from typing import Generic, TypeVar
 import msgspec
 from zlib_ng.zlib_ng import crc32
 
+from storage.files.checked import CheckedFile, Checksum, checksum_whole
 from storage.files.disk import Disk, writing
 from storage.files.faults import crash_point
+from storage.types.errors import DamageError, StorageError
 
 CRASH_POINTS = ("index.file_written", "index.published")
 
@@ -85,11 +87,9 @@ class FileSet:
             except (OSError, RuntimeError) as error:  # usearch raises the latter on a full disk
                 path.unlink(missing_ok=True)
                 raise OSError(getattr(error, "strerror", None) or str(error)) from error
-            entry = ListedFile(
-                path.name, first, stop, path.stat().st_size, _crc32(path), _touched(path)
-            )
+        checksum = checksum_whole(path)
         crash_point("index.file_written")
-        return entry
+        return ListedFile(path.name, first, stop, checksum.size, checksum.crc32, _touched(path))
 
     def publish(self, entries: list[ListedFile], mark: int = 0) -> None:
         """Make `entries` the live files, and delete all others."""
@@ -126,32 +126,24 @@ class FileSet:
             path = self.folder / entry.name
             try:
                 opened.files.append((_checked(entry, path, thorough), load(path)))
-            except (OSError, RuntimeError, ValueError) as error:
+            except (OSError, RuntimeError, StorageError, ValueError) as error:
                 opened.files.append((entry, None))
-                cause = error if path.exists() else "the file is missing"
+                cause = error.problem if isinstance(error, DamageError) else error
                 opened.problems.append(f"{path}: {cause}")
         return opened
 
 
 def _checked(entry: ListedFile, path: Path, thorough: bool) -> ListedFile:
     """Return the entry with the file's present times, so that a copied store is hashed once."""
-    size, touched = path.stat().st_size, _touched(path)
-    if size != entry.size:
-        raise ValueError(f"it has {size} bytes instead of {entry.size}")
-    suspect = thorough or touched != entry.touched or size <= ALWAYS_HASHED_BYTES
-    if suspect and _crc32(path) != entry.crc32:
-        raise ValueError("it does not match its checksum")
+    file = CheckedFile(path, Checksum(entry.size, 0, entry.crc32))
+    if file.failure:
+        raise file.failure
+    touched = _touched(path)
+    if thorough or touched != entry.touched or entry.size <= ALWAYS_HASHED_BYTES:
+        file.read()
     return msgspec.structs.replace(entry, touched=touched)
 
 
 def _touched(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_mtime_ns, status.st_ctime_ns
-
-
-def _crc32(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            checksum = crc32(block, checksum)
-    return checksum

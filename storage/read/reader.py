@@ -262,7 +262,7 @@ class StoreReader:
 def shard_of(chain_ids: ArrayLike, heights: ArrayLike, *, shards: int, spread: int) -> Indices:
     """Deal blocks to shards. The rule is part of the stored format.
 
-    ChainTotals ids are hashed, because the well-known ones agree modulo small numbers.
+    Chain ids are hashed, because the well-known ones agree modulo small numbers.
     """
     chains = np.atleast_1d(np.asarray(chain_ids, np.int64)).astype(np.uint64)
     mixed = (chains * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)

@@ -1,5 +1,6 @@
 import os
 import threading
+import zlib
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import hdc
 from benchmarks.fingerprints import encoded, observed
 from benchmarks.index_recall import recalls
-from storage.files import faults
+from storage.files import checked, faults
 from storage.index import Cosine, Hamming, VectorIndex, file_set
 
 
@@ -126,20 +127,20 @@ def test_a_large_file_is_hashed_only_once_touched(tmp_path, monkeypatch):
     index = VectorIndex(tmp_path, Hamming())
     index.add(keys(0, 20), bit_vectors(20))
     index.merge(mark=20)
-    hashed, crc32 = [], file_set._crc32
+    hashed = []
     monkeypatch.setattr(file_set, "ALWAYS_HASHED_BYTES", 0)
-    monkeypatch.setattr(file_set, "_crc32", lambda path: hashed.append(path) or crc32(path))
+    monkeypatch.setattr(checked, "crc32", lambda data: hashed.append(len(data)) or zlib.crc32(data))
     assert (VectorIndex(tmp_path, Hamming()).mark, hashed) == (20, [])
     (path,) = tmp_path.glob("*.usearch")
     VectorIndex(tmp_path, Hamming(), thorough=True)
-    assert hashed == [path]
+    assert hashed == [path.stat().st_size]
     with path.open("r+b") as file:
         file.seek(5000)
         file.write(b"damage")
     os.utime(path, (0, 0))  # the clock may not have ticked since the merge
     damaged = VectorIndex(tmp_path, Hamming())
     assert (damaged.mark, damaged.merged) == (0, 0)
-    assert damaged.problems == [f"{path}: it does not match its checksum"]
+    assert damaged.problems == [f"{path}: the bytes from 0 on fail their checksum"]
 
 
 def test_files_of_another_space_or_tag_are_not_used(tmp_path):
