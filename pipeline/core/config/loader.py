@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 import msgspec
 
 from pipeline.core.config.environment import CONFIG_VARIABLE, overrides
-from pipeline.core.config.file import read_file
 from pipeline.core.config.root import GolemConfig
 from pipeline.core.config.schema import Key, Origin, check, decode_secret, leaves
 from pipeline.core.errors import ConfigError
 from pipeline.core.taint import MASK, redact_urls
+from pipeline.core.text import decode
 
 Layer = tuple[dict[str, Any], Origin]
 Flags = Mapping[str, object]
@@ -26,7 +27,7 @@ class Setting(msgspec.Struct, frozen=True):
 
     key: str
     value: Any
-    source: str  # "default", "flag", a variable's name, or a file and line
+    source: str  # "default", "flag", a variable's name, or a file
 
 
 def load_config(path: Path | str | None = None, *, flags: Flags | None = None) -> GolemConfig:
@@ -51,7 +52,7 @@ def _layers(path: Path | str | None, flags: Flags | None) -> Iterator[Layer]:
     chosen = path or os.environ.get(CONFIG_VARIABLE)
     file = Path(chosen or "golem.toml")
     if chosen or os.path.lexists(file):
-        yield read_file(file)
+        yield _read_file(file), Origin(str(file), file.parent)
     for variable, key, value in overrides(os.environ):
         yield _single(key, value, variable)
     for name, value in (flags or {}).items():
@@ -59,10 +60,21 @@ def _layers(path: Path | str | None, flags: Flags | None) -> Iterator[Layer]:
             yield _single(tuple(name.split(".")), value, "flag")
 
 
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except OSError as error:
+        raise ConfigError(f"cannot read the settings file {path}: {error.strerror}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply") from None
+
+
 def _single(key: Key, value: Any, source: str) -> Layer:
     for name in reversed(key):
         value = {name: value}
-    return value, Origin(lambda _key: source)
+    return value, Origin(source)
 
 
 def _build(layers: list[Layer]) -> GolemConfig:
@@ -94,7 +106,7 @@ def _lookup(tables: Any, key: Key) -> Any:
 
 def _source(layers: list[Layer], key: Key) -> str:
     setters = [origin for tables, origin in layers if _lookup(tables, key) is not None]
-    return setters[-1].place(key) if setters else "default"
+    return setters[-1].name if setters else "default"
 
 
 def _masked(value: Any) -> Any:

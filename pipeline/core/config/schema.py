@@ -4,7 +4,7 @@ import difflib
 import math
 import types
 import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,13 +30,13 @@ _TOML_WORDS = {
 
 @dataclass(frozen=True)
 class Origin:
-    """Where values come from: `place` words it for one key; relative paths start at `folder`."""
+    """A file, a variable or "flag". Relative paths start at `folder`."""
 
-    place: Callable[[Key], str]
+    name: str
     folder: Path = Path()
 
-    def error(self, key: Key, problem: str) -> ConfigError:
-        return ConfigError(terminal_safe(f"{self.place(key)}: {problem}"))
+    def error(self, problem: str) -> ConfigError:
+        return ConfigError(terminal_safe(f"{self.name}: {problem}"))
 
 
 def unwrap(annotation: Any) -> tuple[Any, list[Any]]:
@@ -89,7 +89,7 @@ def check(value: Any, annotation: Any, key: Key, origin: Origin) -> Any:
         fields = fields_of(bare)
         for name in value:
             if name not in fields:
-                raise origin.error((*key, name), _unknown((*key, name), fields))
+                raise origin.error(_unknown((*key, name), fields))
         return {name: check(v, fields[name], (*key, name), origin) for name, v in value.items()}
     if kind in (dict, Mapping) and isinstance(value, Mapping):
         return {name: check(v, members[1], (*key, str(name)), origin) for name, v in value.items()}
@@ -106,7 +106,7 @@ def _resolve(path: str, key: Key, origin: Origin) -> str:
     try:
         return str(origin.folder / Path(path).expanduser())
     except RuntimeError:
-        raise origin.error(key, f"{'.'.join(key)}: no home folder for {path!r}") from None
+        raise origin.error(f"{'.'.join(key)}: no home folder for {path!r}") from None
 
 
 def _check_leaf(value: Any, annotation: Any, key: Key, origin: Origin) -> None:
@@ -121,7 +121,7 @@ def _check_leaf(value: Any, annotation: Any, key: Key, origin: Origin) -> None:
             bare is not Secret and isinstance(value, str | int | float) and "//" not in str(value)
         )
         setting = ".".join(key) + (f" = {value!r:.60}" if shown else "")
-        raise origin.error(key, f"{setting}: {_expectation(bare, str(error))}") from None
+        raise origin.error(f"{setting}: {_expectation(bare, str(error))}") from None
 
 
 def _expectation(bare: Any, message: str) -> str:
