@@ -5,8 +5,11 @@ A spelling that has lost digits, or that has two readings, raises `ValueError` w
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
+
+from dateutil import parser
 
 LAST_SECOND = 253_402_300_799  # of the year 9999
 _EXACT_FLOATS = 2**53
@@ -17,14 +20,12 @@ _GROUPED = re.compile(r"[0-9]{1,3}([.,])[0-9]{3}(\1[0-9]{3})*")
 _DECIMAL = re.compile(r"(.*[0-9])[.,]([0-9]*)")
 _EXPONENT = re.compile(r"([0-9]+)(?:[.,]([0-9]*))?[eE]([-+]?[0-9]+)")
 
-_CLOCK = re.compile(
-    r"(?<![0-9:+])(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(:(?P<second>[0-9]{2})([.,][0-9]+)?)?"
-    r"\s*((?P<half>[ap])\.?m\b\.?)?\s*(z\b|\+?utc\b|gmt\b)?"
-    r"\s*((?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9]{2})?)?(\s*utc\b)?"
-)
-_NUMERIC_DATE = re.compile(r"([0-9]{1,4})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{1,4})\b")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_FILLERS = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\bat\b|(?<=[0-9])(st|nd|rd|th|t)\b")
+_NUMERIC_DATE = re.compile(r"(?<![0-9])([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?[0-9]{4}\b")
+# What dateutil misreads: Etherscan's +UTC, Go's +0000 UTC, JavaScript's GMT+0200, and P.M.
+_NOISE = re.compile(r"\+(?=UTC)|(?<=[0-9]) UTC$|(UTC|GMT) *(?=[-+][0-9])|(?<=[AP])\.(?=M)")
+# dateutil fills in what a text leaves out, so a field that follows the default was not there.
+_DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 15, tzinfo=UTC))
+_REMEDY = "export the column as ISO 8601 or Unix time"
 
 
 @dataclass
@@ -42,7 +43,7 @@ class LocaleHints:
     def learn_dates(self, texts: Iterable[str]) -> None:
         for text in texts:
             date = _NUMERIC_DATE.search(text)
-            if date and len(date[3]) == 4 and (int(date[1]) > 12) != (int(date[2]) > 12):
+            if date and (int(date[1]) > 12) != (int(date[2]) > 12):
                 self.day_first.add(int(date[1]) > 12)
 
 
@@ -101,20 +102,15 @@ def unix_seconds(text: str, hints: LocaleHints) -> int:
         return _in_seconds(int(epoch[1]))
     if re.fullmatch(r"1\.[0-9]{9,}e\+?0?9", text):  # BigQuery's API; every digit is there
         return int(text[0] + text[2:11])
-    if re.fullmatch(r"[0-9]{8}t[0-9]{6}z?", text):
-        text = "{}-{}-{} {}:{}:{}".format(text[:4], *re.findall("[0-9]{2}", text[4:]))
-    clock = _CLOCK.search(text[:100])
-    if clock is None:
-        try:
-            return _in_seconds(whole_number(text, hints))
-        except ValueError:
-            raise ValueError("is not a date with a time of day, nor Unix time") from None
-    year, month, day = _date(f"{text[: clock.start()]} {text[clock.end() :]}", hints)
-    seconds = _seconds_into_day(clock)
+    if re.search(r"(?<![0-9:+])[0-9]{1,2}:[0-9]{2}:[0-9]{2}|^[0-9]{8}t[0-9]{6}", text[:100]):
+        moment = _moment(_NOISE.sub("", text[:200].upper()), hints)
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
+    if re.search(r"[0-9]:[0-9]{2}", text[:100]):
+        raise ValueError(f"has lost its seconds; {_REMEDY}")
     try:
-        return (datetime(year, month, day, tzinfo=UTC) - _EPOCH) // timedelta(seconds=1) + seconds
+        return _in_seconds(whole_number(text, hints))
     except ValueError:
-        raise ValueError("is no day of the calendar") from None
+        raise ValueError("is not a date with a time of day, nor Unix time") from None
 
 
 def _in_seconds(number: int) -> int:
@@ -124,33 +120,38 @@ def _in_seconds(number: int) -> int:
     return number
 
 
-def _seconds_into_day(clock: re.Match[str]) -> int:
-    if clock["second"] is None:
-        raise ValueError("has lost its seconds; export the column as ISO 8601 or Unix time")
-    hour, minute, second = int(clock["hour"]), int(clock["minute"]), int(clock["second"])
-    if hour > (12 if clock["half"] else 23) or minute > 59 or second > 59:
-        raise ValueError("is no time of day")
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"] == "p")
-    ahead = 3600 * int(clock["hours"] or 0) + 60 * int(clock["minutes"] or 0)
-    return 3600 * hour + 60 * minute + second - (-ahead if clock["sign"] == "-" else ahead)
+def _moment(text: str, hints: LocaleHints) -> datetime:
+    with suppress(ValueError):  # the usual spelling, at a tenth of the cost
+        return datetime.fromisoformat(text)
+    date = _NUMERIC_DATE.search(text)
+    either_way = date and int(date[1]) != int(date[2]) and max(int(date[1]), int(date[2])) <= 12
+    if either_way and len(hints.day_first) != 1:
+        raise ValueError(f"could be day first or month first; {_REMEDY}")
+    words = _DateWords(dayfirst=bool(either_way) and True in hints.day_first)
+    try:
+        one, other = (parser.parse(text, words, default=d, tzinfos=_zone) for d in _DEFAULTS)
+    except (parser.ParserError, ArithmeticError):
+        raise ValueError("is no day of the calendar, or no time of day") from None
+    if one != other:
+        raise ValueError(f"has lost its year, month or day; {_REMEDY}")
+    return one
 
 
-def _date(text: str, hints: LocaleHints) -> tuple[int, int, int]:
-    parts = re.findall(r"[a-z]+|[0-9]+|[^-/.,\s]", _FILLERS.sub(" ", text[:200]))
-    numbers = [part for part in parts if part.isascii() and part.isdigit() and len(part) <= 4]
-    months = [_MONTHS.index(part[:3]) + 1 for part in parts if part[:3] in _MONTHS]
-    if len(parts) != 3 or len(numbers) + len(months) != 3 or len(months) > 1:
+class _DateWords(parser.parserinfo):
+    def month(self, name: str) -> int | None:
+        return super().month(name[:3])
+
+    def weekday(self, name: str) -> int | None:
+        return super().weekday(name[:3])
+
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        if not century_specified:
+            raise ValueError(f"has no four-digit year; {_REMEDY}")
+        return year
+
+
+def _zone(name: str | None, offset: int | None) -> timezone:
+    # A name such as CST stands for several zones.
+    if (name and offset is None) or abs(offset or 0) >= 86_400:
         raise ValueError("is not a date and time in UTC or with a numeric offset")
-    if months and sorted(len(number) == 4 for number in numbers) == [False, True]:
-        day, year = sorted(numbers, key=len)
-        return int(year), months[0], int(day)
-    if not months and len(numbers[0]) == 4:
-        return int(numbers[0]), int(numbers[1]), int(numbers[2])
-    if months or len(numbers[2]) != 4:
-        raise ValueError("has no four-digit year; export the column as ISO 8601 or Unix time")
-    first, second, full_year = map(int, numbers)
-    if first != second and max(first, second) <= 12 and len(hints.day_first) != 1:
-        raise ValueError("could be day first or month first; export it as ISO 8601 or Unix time")
-    day_first = first > 12 or (second <= 12 and True in hints.day_first)
-    return (full_year, second, first) if day_first else (full_year, first, second)
+    return timezone(timedelta(seconds=offset or 0))

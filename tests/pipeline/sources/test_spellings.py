@@ -133,6 +133,8 @@ def test_an_amount_is_exact(tmp_path, text, wei):
         "May-02-2023 12:19:59 PM +UTC",
         "May 2nd, 2023, 12:19:59 p.m.",
         "Tue, 02 May 2023 12:19:59 GMT",
+        "Tue May 02 2023 14:19:59 GMT+0200",
+        "2023-05-02 12:19:59 +0000 UTC",
         "Tue May  2 12:19:59 UTC 2023",
     ],
 )
@@ -173,6 +175,8 @@ def test_another_date_of_the_file_settles_the_order(tmp_path, other, month):
         ("block_timestamp", "5/2/2023 12:19:59", "could be day first or month first"),
         ("block_timestamp", "5/13/23 12:19:59", "has no four-digit year"),
         ("block_timestamp", "2023-05-02 12:19", "has lost its seconds"),
+        ("block_timestamp", "May 2023 12:19:59", "has lost its year, month or day"),
+        ("block_timestamp", "May 2 12:19:59", "has lost its year, month or day"),
         ("block_timestamp", "2023-05-02", "is not a date with a time of day"),
         ("block_timestamp", "45048.5138", "is not a date with a time of day"),
         ("block_timestamp", "2023-05-02 12:19:59 EST", "is not a date and time in UTC"),
