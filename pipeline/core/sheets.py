@@ -1,40 +1,38 @@
 """Small text files and tables, as editors and spreadsheets save them."""
 
-import codecs
 import csv
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from pipeline.core.errors import InputError
+from pipeline.core.text import decode
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 20
 
 
 def read_text(path: Path) -> str:
-    """Read UTF-8, UTF-16 or, failing both, the Windows code page that Excel writes."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is a workbook or an archive; save it as plain text first")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in raw[:2]:
-        encodings = ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return raw.decode(encoding).rstrip("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path} is not text; save it as UTF-8")
+    return decode(raw)
+
+
+def splits_of(line: str) -> Iterator[tuple[str, list[str]]]:
+    """Give each delimiter with the cells that it makes of a line, for a header to be looked for.
+
+    The column names decide. A sniffer counts marks instead, and so takes the comma in
+    `hash;label;Value (USD, approx)`, or the rows above a ragged one for a title.
+    """
+    for delimiter in _DELIMITERS:
+        yield delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def read_table(
 
     A file with no header is read as the `required` columns, in order, if it opens with hex.
     """
-    lines = io.StringIO(read_text(path), newline=None).readlines()
+    lines = io.StringIO(read_text(path)).readlines()
     headings = {_plain(other): name for name, rest in columns.items() for other in (name, *rest)}
     start, delimiter, header = _find_header(path, lines, headings, required)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -113,8 +111,7 @@ def _find_header(
 ) -> tuple[int, str, list[str]]:
     """Give the number of lines before the data, the delimiter, and each cell's column."""
     for number, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+        for delimiter, cells in splits_of(line[:10_000]):
             header = _named(cells, headings)
             if all(name in header for name in required):
                 return number + 1, delimiter, header

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from pipeline.core.sheets import splits_of
 from pipeline.sources.exports.columns import Cell, Dataset, Layout, layout_of
 from pipeline.sources.exports.rows import Rows, read_rows
 from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Lines, Problem, excerpt_of
 from pipeline.sources.limits import MAX_RECORD_BYTES
 
-_DELIMITERS = ",;\t|"
 _BLANKS = b",;|\t\r \x1a\x00"
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_LINES_A_ROW = 200
@@ -36,11 +36,9 @@ class Header:
 def header_of(line: bytes) -> Header | None:
     if len(line) > _MAX_HEADER_BYTES or b"0x" in line or line.lstrip().startswith((b"{", b"[")):
         return None
-    for delimiter in _DELIMITERS:
-        if delimiter.encode() in line:
-            names = tuple(_split([line], delimiter) or ())
-            if layout := layout_of(names):
-                return Header(delimiter, names, layout)
+    for delimiter, names in splits_of(line.decode(errors="replace").replace("\r", "")):
+        if len(names) > 1 and (layout := layout_of(tuple(names))):
+            return Header(delimiter, tuple(names), layout)
     return None
 
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from pipeline.core.errors import InputError
 from pipeline.sources.files.paths import is_scratch
-from pipeline.sources.files.streams import CHUNK_BYTES, Chunks
+from pipeline.sources.files.streams import Chunks, file_chunks
 from pipeline.sources.limits import UnreadableError
 
 _MAX_COPY_BYTES = 1 << 30
@@ -24,15 +24,12 @@ _FAILURES = (
 
 
 def members_of(chunks: Chunks, path: Path | None, *, is_zip: bool) -> Iterator[tuple[str, Chunks]]:
-    if is_zip:
-        with nullcontext(path) if path else copied(chunks) as seekable:
-            yield from _zip_members(seekable)
-    else:
-        yield from _tar_members(chunks)
+    return _zip_members(chunks, path) if is_zip else _tar_members(chunks)
 
 
-def _zip_members(path: Path) -> Iterator[tuple[str, Chunks]]:
-    with _damage_named(), zipfile.ZipFile(path) as archive:
+def _zip_members(chunks: Chunks, path: Path | None) -> Iterator[tuple[str, Chunks]]:
+    seekable = nullcontext(path) if path else copied(chunks)
+    with seekable as whole, _damage_named(), zipfile.ZipFile(whole) as archive:
         if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
             raise UnreadableError("this is a workbook, whose numbers are rounded; export CSV")
         for member in archive.infolist():
@@ -42,14 +39,11 @@ def _zip_members(path: Path) -> Iterator[tuple[str, Chunks]]:
 
 
 def _tar_members(chunks: Chunks) -> Iterator[tuple[str, Chunks]]:
+    """Read in one pass, so that a tar file of any size can be piped, compressed or cut off."""
     stream = io.BufferedReader(_ChunkFile(chunks))
     with _damage_named(), tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 18) as archive:
-        for member in archive:
-            if (
-                member.isfile()
-                and _is_wanted(member.name)
-                and (file := archive.extractfile(member))
-            ):
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            if _is_wanted(member.name) and (file := archive.extractfile(member)):
                 yield member.name, _chunks_of(file)
 
 
@@ -89,7 +83,7 @@ def _is_wanted(name: str) -> bool:
 
 def _chunks_of(file: IO[bytes]) -> Chunks:
     with _damage_named():
-        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+        yield from file_chunks(file)
 
 
 @contextmanager

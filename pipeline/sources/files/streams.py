@@ -7,6 +7,7 @@ import bz2
 import codecs
 import lzma
 import os
+import re
 import select
 import stat
 import time
@@ -14,8 +15,10 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import IO, Any
 
+import zstandard
 from zlib_ng import zlib_ng
 
+from pipeline.core.text import encoding_of
 from pipeline.sources.limits import UnreadableError
 
 Chunks = Iterator[bytes]
@@ -28,11 +31,25 @@ _HOLD_SECONDS = 2.0
 # zstandard cannot cap its output, and a byte can stand for 32 KiB: so cap its input.
 _ZSTD_STEP = 1 << 10
 _MAX_LAYERS = 3
+# Up to 1 KiB that ends between two characters in any encoding.
+_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:....){0,255}[\0-\x7f]{4}")
+# pzstd opens with a skippable frame.
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\(\xb5/\xfd|P\*M\x18)|(?P<xz>\xfd7zXZ\0)|(?P<bzip2>BZh\d)"
+)
+# Not file objects such as xopen's: they fill their buffer before they return, so they hold up a
+# live pipe, and lose the records before a cut.
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "gzip": lambda: zlib_ng.decompressobj(wbits=31),
+    "zstd": lambda: zstandard.ZstdDecompressor(max_window_size=1 << 30).decompressobj(),
+    "bzip2": bz2.BZ2Decompressor,
+    "xz": lambda: lzma.LZMADecompressor(memlimit=1 << 30),
+}
 
 
 def read_chunks(file: IO[bytes], on_read: Callable[[int], None]) -> Chunks:
     """Read a file to its end, or a pipe as it fills."""
-    for chunk in _pipe_chunks(file) if _is_pipe(file) else _file_chunks(file):
+    for chunk in _pipe_chunks(file) if _is_pipe(file) else file_chunks(file):
         on_read(len(chunk))
         yield chunk
 
@@ -44,7 +61,7 @@ def _is_pipe(file: IO[bytes]) -> bool:
         return False
 
 
-def _file_chunks(file: IO[bytes]) -> Chunks:
+def file_chunks(file: IO[bytes]) -> Chunks:
     return iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
@@ -74,7 +91,7 @@ def peek(chunks: Chunks, *, until: bytes = b"") -> tuple[bytes, Chunks]:
     A pipe's pause ends the start early, once it holds `until`.
     """
     seen: list[bytes] = []
-    size = 0
+    size, failure = 0, None
     try:
         for chunk in chunks:
             seen.append(chunk)
@@ -82,19 +99,15 @@ def peek(chunks: Chunks, *, until: bytes = b"") -> tuple[bytes, Chunks]:
             if size >= _HEAD_BYTES or (not chunk and size >= 32 and until in b"".join(seen)):
                 break
     except UnreadableError as error:
-        chunks = _failing(error)
-    head = seen[0] if len(seen) == 1 else b"".join(seen)
-    return head[:_HEAD_BYTES], chain(_draining(seen), chunks)
+        failure = error
+    return b"".join(seen)[:_HEAD_BYTES], chain(_replayed(seen, failure), chunks)
 
 
-def _draining(seen: list[bytes]) -> Chunks:
+def _replayed(seen: list[bytes], failure: UnreadableError | None) -> Chunks:
     while seen:
         yield seen.pop(0)
-
-
-def _failing(error: UnreadableError) -> Chunks:
-    yield from ()
-    raise error
+    if failure:
+        raise failure
 
 
 def decompressed(chunks: Chunks) -> Chunks:
@@ -109,26 +122,11 @@ def decompressed(chunks: Chunks) -> Chunks:
 
 
 def compression_of(head: bytes) -> str | None:
-    if head.startswith(b"\x1f\x8b"):
-        return "gzip"
-    # pzstd opens with a skippable frame.
-    if head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
-        return "zstd"
-    if head.startswith(b"\xfd7zXZ\x00"):
-        return "xz"
-    return "bzip2" if head.startswith(b"BZh") and head[3:4].isdigit() else None
+    return found.lastgroup if (found := _MAGIC.match(head)) else None
 
 
 def _inflated(chunks: Chunks, codec: str) -> Chunks:
     """Decompress each member in turn, as `cat a.gz b.gz` leaves them."""
-    import zstandard
-
-    openers: dict[str, Callable[[], Any]] = {
-        "gzip": lambda: zlib_ng.decompressobj(wbits=31),
-        "zstd": lambda: zstandard.ZstdDecompressor(max_window_size=1 << 30).decompressobj(),
-        "bzip2": bz2.BZ2Decompressor,
-        "xz": lambda: lzma.LZMADecompressor(memlimit=1 << 30),
-    }
     member = None
     # Small steps, since a step that meets damage loses all of its output.
     step = _ZSTD_STEP if codec == "zstd" else 1 << 16
@@ -137,7 +135,7 @@ def _inflated(chunks: Chunks, codec: str) -> Chunks:
             if not data:
                 yield b""
             while data := data if member else data.lstrip(b"\0"):
-                member = member or openers[codec]()
+                member = member or _DECOMPRESSORS[codec]()
                 yield from filter(None, _fed(member, data, codec))
                 data, member = (member.unused_data, None) if member.eof else (b"", member)
     except (zlib_ng.error, zstandard.ZstdError, lzma.LZMAError, OSError) as error:  # type: ignore[misc]
@@ -186,32 +184,20 @@ def _coalesced(chunks: Chunks) -> Chunks:
 def as_utf8(chunks: Chunks) -> Chunks:
     """Recode UTF-16 and UTF-32, drop a byte-order mark, and end lines with a line feed."""
     head, chunks = peek(chunks)
-    if encoding := _encoding_of(head):
+    sample = _WHOLE_CHARACTERS.match(head)
+    encoding = encoding_of(sample[0] if sample else head[:1024])
+    # Hex and numbers are the same bytes in UTF-8 and in a code page, so those go by uncopied.
+    if "\n".encode(encoding) != b"\n":
         head, chunks = peek(_recoded(chunks, encoding))
     if b"\n" not in head and b"\r" in head.rstrip():
         return (chunk.replace(b"\r", b"\n") for chunk in chunks)
     return chunks
 
 
-def _encoding_of(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    # With no mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = head[0:16:2], head[1:16:2]
-    if odd and all(even) and not any(odd):
-        return "utf-16-le"
-    return "utf-16-be" if odd and all(odd) and not any(even) else None
-
-
 def _recoded(chunks: Chunks, encoding: str) -> Chunks:
     decoder = codecs.getincrementaldecoder(encoding)(errors="replace")
     for chunk in chunks:
-        text = decoder.decode(chunk).encode()
-        if text or not chunk:
+        if (text := decoder.decode(chunk).encode()) or not chunk:
             yield text
     if rest := decoder.decode(b"", final=True).encode():
         yield rest

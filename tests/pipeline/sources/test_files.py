@@ -76,6 +76,14 @@ def test_records_survive_being_cut_into_tiny_chunks(tmp_path, monkeypatch, form)
     assert facts(read(saved(tmp_path, SAVED_AS[form]))) == expected(RECORDS)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("shift", range(4))
+def test_wide_characters_at_the_start_do_not_hide_the_encoding(tmp_path, encoding, shift):
+    records = [{"note": "x" * shift + "a 🚨 in the 攻击 " * 200} | record for record in RECORDS]
+    content = json.dumps(records, ensure_ascii=False).encode(encoding)
+    assert facts(read(saved(tmp_path, content))) == expected(RECORDS)
+
+
 def test_brackets_and_escapes_in_strings_do_not_end_an_object(tmp_path):
     records = [record | {"note": '}]\\"{[' * 50 + "\\"} for record in RECORDS]
     for text in (json.dumps(records), json_lines(records)):
