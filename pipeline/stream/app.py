@@ -16,16 +16,14 @@ from typing import Any, cast
 
 import faust
 import mode
-from faust.tables import TableManager
-from faust.transport.drivers import aiokafka as driver
 
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
 from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.stream import shard_messages
+from pipeline.stream.adapter import AdaptedApp, Consumer, NoTables
 from pipeline.stream.connection import broker_list, password_of, tls_context
-from pipeline.stream.consumer import FAUST_LOG, Consumer
 from pipeline.stream.message import Message
 from pipeline.stream.worker import Worker
 
@@ -33,28 +31,9 @@ from pipeline.stream.worker import Worker
 _QUEUE_MESSAGES = 1_000_000
 _TAKE_MESSAGES = 10_000
 _TAKE_SECONDS = 0.02
-_AGENTS = 2
 
 
-class _Transport(driver.Transport):
-    Consumer = Consumer
-
-
-class _NoTables(TableManager):
-    logger = FAUST_LOG
-
-    async def on_start(self) -> None:
-        """Faust sleeps a second here, so that the agents attach their topics first."""
-        while len(self.app.topics) < _AGENTS and not self.should_stop:
-            await self.sleep(0.01)
-        if not self.should_stop:
-            await self._update_channels()
-            await self.recovery.start()
-
-
-class GolemApp(faust.App):
-    logger = FAUST_LOG
-
+class GolemApp(AdaptedApp):
     def __init__(self, config: GolemConfig, *, until_idle: float | None = None) -> None:
         super().__init__(config.kafka.prefix, **_settings(config))
         self.worker: Worker | None = None
@@ -71,9 +50,6 @@ class GolemApp(faust.App):
     async def _triage(self, stream: Any) -> None:
         async for events in stream.noack_take(_TAKE_MESSAGES, within=_TAKE_SECONDS):
             await cast(Worker, self.worker).store_parcels(_messages(events))
-
-    def _new_transport(self) -> _Transport:
-        return _Transport(self.conf.broker_consumer, self, loop=self.loop)
 
     async def on_first_start(self) -> None:
         """Faust's own would make folders for tables, of which there are none."""
@@ -119,7 +95,7 @@ def _settings(config: GolemConfig) -> dict[str, Any]:
         "consumer_max_fetch_size": 4 << 20,
         "producer_max_request_size": shard_messages.MAX_MESSAGE_BYTES,
         "producer_request_timeout": 30.0,
-        "TableManager": _NoTables,
+        "TableManager": NoTables,
         "datadir": Path(config.store.data_dir),
         "key_serializer": "raw",
         "value_serializer": "raw",

@@ -9,8 +9,8 @@ from pathlib import Path
 from faust.types import TP
 
 from pipeline.core.errors import GolemError, UnavailableError
+from pipeline.stream.adapter import Consumer
 from pipeline.stream.cluster import Cluster, Partition
-from pipeline.stream.consumer import Consumer
 from pipeline.stream.lag import Lag, write_lag
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.topics import Topics

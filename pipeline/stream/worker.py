@@ -13,8 +13,8 @@ from faust.types.transports import ProducerT
 from pipeline.core.config import GolemConfig
 from pipeline.runtime.extensions.host import ToolboxFactory
 from pipeline.runtime.notify.webhook import Webhook
+from pipeline.stream.adapter import Consumer
 from pipeline.stream.cluster import Cluster
-from pipeline.stream.consumer import Consumer
 from pipeline.stream.etl.bridge import Bridge
 from pipeline.stream.lag_meter import LagMeter
 from pipeline.stream.message import Message

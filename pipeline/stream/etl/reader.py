@@ -10,6 +10,7 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.sources.exports import join_items
+from pipeline.stream.adapter import request_rejoin
 from pipeline.stream.cluster import Partition
 from pipeline.stream.connection import client_options
 from pipeline.stream.etl.assembler import Assembler, BadItemError, EtlBlock, EtlItem
@@ -104,8 +105,7 @@ class EtlReader:
         fetched = self._consumer.poll(timeout_ms=200)
         rebalance, batch = self._rebalances.count, None
         if not self._rebalances.has_joined:
-            # kafka-python forgets a join that new topic metadata began and a poll's end cut short.
-            self._consumer._coordinator.request_rejoin()
+            request_rejoin(self._consumer)
             return None
         if rebalance == known:
             batch = self._assemble(fetched)

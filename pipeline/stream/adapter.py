@@ -1,7 +1,7 @@
-"""Faust's consumer, made to start where the worker says and to keep its own offsets.
+"""Every use of a private part of Faust, aiokafka or kafka-python, which is why they are pinned.
 
-It reaches into Faust and aiokafka, which is why both are pinned. All seeks happen in the task
-that fetches, so a fetch can never cross one.
+Most of it is Faust's consumer, made to start where the worker says and to keep its own offsets.
+All seeks happen in the task that fetches, so a fetch can never cross one.
 """
 
 import asyncio
@@ -11,17 +11,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
+import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
+from kafka import KafkaConsumer
 
 from pipeline.stream.connection import is_refusal
 from pipeline.stream.offsets import BUDGET_BYTES, Offsets
 
 log = logging.getLogger(__name__)
 # A subclass of a Faust service would otherwise log its chatter as ours.
-FAUST_LOG = logging.getLogger("faust")
+_FAUST_LOG = logging.getLogger("faust")
 
 _SHORT_WAIT_SECONDS = 0.02
 _REQUEST_SECONDS = 5
@@ -42,7 +45,7 @@ class PartitionOwner(Protocol):
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
-    logger = FAUST_LOG
+    logger = _FAUST_LOG
 
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
@@ -58,7 +61,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
 
 class Consumer(driver.Consumer):
-    logger = FAUST_LOG
+    logger = _FAUST_LOG
     owner: PartitionOwner
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -197,3 +200,31 @@ class Consumer(driver.Consumer):
             if start > offsets.fetch_from:
                 self.owner.on_expired(partition, offsets.fetch_from, min(start, reached))
             offsets.fetch_from = reached
+
+
+class _Transport(driver.Transport):
+    Consumer = Consumer
+
+
+class NoTables(TableManager):
+    logger = _FAUST_LOG
+
+    async def on_start(self) -> None:
+        """Faust sleeps a second here, so that the agents attach their topics first."""
+        while len(self.app.topics) < len(self.app.agents) and not self.should_stop:
+            await self.sleep(0.01)
+        if not self.should_stop:
+            await self._update_channels()
+            await self.recovery.start()
+
+
+class AdaptedApp(faust.App):
+    logger = _FAUST_LOG
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self, loop=self.loop)
+
+
+def request_rejoin(consumer: KafkaConsumer) -> None:
+    """kafka-python forgets a join that new topic metadata began and a poll's end cut short."""
+    consumer._coordinator.request_rejoin()
