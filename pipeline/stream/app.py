@@ -1,9 +1,9 @@
 """The Faust application: `golem worker`, or `faust -A pipeline.stream.app worker`.
 
-    events ─▶ route (stateless) ─▶ shards ─▶ triage (one shard a partition) ─▶ alerts
+    events ─▶ partition (stateless) ─▶ shards ─▶ triage (one shard a partition) ─▶ alerts
 
 The agents use `noack_take`, the one way of reading that loses nothing when a handler fails.
-Faust acknowledges nothing; the worker's cursors say what is done.
+Faust acknowledges nothing; the worker's own offsets say what is done.
 """
 
 import asyncio
@@ -24,10 +24,10 @@ from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.stream import shard_messages
 from pipeline.stream.adapter import AdaptedApp, Consumer, NoTables
 from pipeline.stream.connection import broker_list, password_of, tls_context
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from pipeline.stream.worker import Worker
 
-# Cursors bound what waits, by bytes. These counts only have to stay out of their way.
+# The consumer bounds what waits, by bytes. These counts only have to stay out of its way.
 _QUEUE_MESSAGES = 1_000_000
 _TAKE_MESSAGES = 10_000
 _TAKE_SECONDS = 0.02
@@ -39,17 +39,17 @@ class GolemApp(AdaptedApp):
         self.worker: Worker | None = None
         self._golem_config = config
         self._until_idle = until_idle
-        for name, agent in (("events", self._route), ("shards", self._triage)):
+        for name, agent in (("events", self._partition), ("shards", self._triage)):
             topic = self.topic(f"{config.kafka.prefix}.{name}", acks=False)
             self.agent(topic, name=name, supervisor_strategy=mode.CrashingSupervisor)(agent)
 
-    async def _route(self, stream: Any) -> None:
+    async def _partition(self, stream: Any) -> None:
         async for events in stream.noack_take(_TAKE_MESSAGES, within=_TAKE_SECONDS):
-            await cast(Worker, self.worker).route_events(_messages(events))
+            await cast(Worker, self.worker).partition_events(_messages(events))
 
     async def _triage(self, stream: Any) -> None:
         async for events in stream.noack_take(_TAKE_MESSAGES, within=_TAKE_SECONDS):
-            await cast(Worker, self.worker).store_parcels(_messages(events))
+            await cast(Worker, self.worker).store_shard_messages(_messages(events))
 
     async def on_first_start(self) -> None:
         """Faust's own would make folders for tables, of which there are none."""
@@ -75,9 +75,11 @@ class GolemApp(AdaptedApp):
             self.worker.close()
 
 
-def _messages(events: Sequence[Any]) -> list[Message]:
+def _messages(events: Sequence[Any]) -> list[KafkaMessage]:
     raw = (event.message for event in events)
-    return [Message(m.topic, m.partition, m.offset, m.value, dict(m.headers or ())) for m in raw]
+    return [
+        KafkaMessage(m.topic, m.partition, m.offset, m.value, dict(m.headers or ())) for m in raw
+    ]
 
 
 def _settings(config: GolemConfig) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.sources.records import decode_lines
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from pipeline.stream.shard_messages import PLACE, with_places
 from pipeline.stream.values import MAX_LINES, REJECT_HEADER, BadValueError, Reject, unpack_lines
 from storage.types.batch import Batch, RecordKind
@@ -17,7 +17,7 @@ _BATCH_BYTES = 16 << 20
 _BATCH_LINES = 20_000
 
 
-def decode_events(messages: Sequence[Message]) -> Iterator[Batch]:
+def decode_events(messages: Sequence[KafkaMessage]) -> Iterator[Batch]:
     """Decode consecutive messages of one partition into batches whose records have places."""
     lines = _Lines()
     for message in messages:
@@ -48,7 +48,7 @@ class _Lines:
     def is_full(self) -> bool:
         return self._size >= _BATCH_BYTES or len(self._texts) >= _BATCH_LINES
 
-    def add(self, message: Message) -> None:
+    def add(self, message: KafkaMessage) -> None:
         first = message.offset * MAX_LINES
         if message.headers.get(REJECT_HEADER[0]):
             self._rejects.append(with_places(_forwarded_reject(message), np.array([first])))
@@ -90,7 +90,7 @@ def _replaced(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
     return table.set_column(table.schema.get_field_index(name), name, column)
 
 
-def _forwarded_reject(message: Message) -> Batch:
+def _forwarded_reject(message: KafkaMessage) -> Batch:
     try:
         told = msgspec.json.decode(message.value or b"", type=Reject)
         source, cause = (told.source or message.source)[:4096], told.cause[:1000]

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 
 from storage.types.batch import Batch
 
+Headers = Mapping[str, bytes | None]
+
 
 @dataclass(frozen=True)
-class Message:
+class KafkaMessage:
     topic: str
     partition: int
     offset: int
     value: bytes | None
-    headers: Mapping[str, bytes | None] = field(default_factory=dict)
+    headers: Headers = field(default_factory=dict)
 
     @property
     def source(self) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.stream import shard_messages
 from pipeline.stream.events import decode_events
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.publisher import Outgoing, Publisher
 from pipeline.stream.topics import Topics
@@ -36,7 +36,7 @@ class Partitioner:
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, "decode")
 
-    async def partition_events(self, messages: Sequence[Message]) -> None:
+    async def partition_events(self, messages: Sequence[KafkaMessage]) -> None:
         """Pass on consecutive messages of one partition of the events topic."""
         origin = self._topics.events.place_of(messages[0].partition)
         await self.forward(decode_events(messages), origin)

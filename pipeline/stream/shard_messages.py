@@ -6,7 +6,6 @@ Headers:  golem-format, golem-spread, and golem-origin, which names the source p
 With an origin, the records have a rising `place` column: their message and line there.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ import pyarrow as pa
 import zstandard
 
 from pipeline.core.errors import ConfigError
+from pipeline.stream.message import Headers
 from storage.types.batch import LOG_SCHEMA, RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices
 
 FORMAT = 1
@@ -22,15 +22,16 @@ MAX_MESSAGE_BYTES = 96 << 20
 MAX_VALUE_BYTES = MAX_MESSAGE_BYTES - 4096
 _MAX_ARROW_BYTES = 1 << 30
 PLACE = "place"
+_DAMAGED = "the parcel is damaged"  # stored as the cause of a reject
 _SCHEMAS = (RECORD_SCHEMA, TRANSACTION_SCHEMA, LOG_SCHEMA)
 
 
-class BadParcelError(Exception):
+class BadMessageError(Exception):
     """No worker wrote this message."""
 
 
 @dataclass(frozen=True)
-class Parcel:
+class ShardMessage:
     batch: Batch
     origin: str | None = None
     places: Indices | None = None
@@ -47,7 +48,7 @@ def headers(*, spread: int, origin: str | None) -> list[tuple[str, bytes]]:
     return [(name, str(value).encode()) for name, value in known.items() if value is not None]
 
 
-def spread_in(headers: Mapping[str, bytes | None]) -> int | None:
+def spread_in(headers: Headers) -> int | None:
     return _number(headers.get("golem-spread"))
 
 
@@ -64,32 +65,32 @@ def encode(batch: Batch) -> bytes:
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(sink.getvalue())
 
 
-def decode(value: bytes | None, headers: Mapping[str, bytes | None], *, spread: int) -> Parcel:
+def decode(value: bytes | None, headers: Headers, *, spread: int) -> ShardMessage:
     _require_known(headers, spread)
     if not value:
-        return Parcel(Batch.empty())
+        return ShardMessage(Batch.empty())
     origin = headers.get("golem-origin")
     try:
         if not 0 < zstandard.frame_content_size(value) <= _MAX_ARROW_BYTES:
-            raise BadParcelError("the parcel is damaged: its size is wrong")
+            raise BadMessageError(f"{_DAMAGED}: its size is wrong")
         stream = pa.BufferReader(zstandard.ZstdDecompressor().decompress(value))
         records, transactions, logs = (pa.ipc.open_stream(stream).read_all() for _ in _SCHEMAS)
         places = records[PLACE].to_numpy() if origin else None
         batch = Batch(records.drop_columns([PLACE] if origin else []), transactions, logs)
     except (zstandard.ZstdError, pa.ArrowException, OSError, KeyError) as error:
-        raise BadParcelError(f"the parcel is damaged: {error}") from error
+        raise BadMessageError(f"{_DAMAGED}: {error}") from error
     if (batch.records.schema, transactions.schema, logs.schema) != _SCHEMAS:
-        raise BadParcelError("the parcel is damaged: its columns are wrong")
-    return Parcel(batch, origin.decode(errors="replace") if origin else None, places)
+        raise BadMessageError(f"{_DAMAGED}: its columns are wrong")
+    return ShardMessage(batch, origin.decode(errors="replace") if origin else None, places)
 
 
-def _require_known(headers: Mapping[str, bytes | None], spread: int) -> None:
+def _require_known(headers: Headers, spread: int) -> None:
     version, told = _number(headers.get("golem-format")), spread_in(headers)
     if version is None or told is None:
-        raise BadParcelError("only workers may write to this topic; send to the events topic")
+        raise BadMessageError("only workers may write to this topic; send to the events topic")
     # These two are good data, so they stop the worker rather than go to the rejects.
     if version > FORMAT:
-        raise ConfigError(f"a newer Golem wrote parcel format {version}; upgrade this worker")
+        raise ConfigError(f"a newer Golem wrote message format {version}; upgrade this worker")
     if told != spread:
         raise ConfigError(f"another worker uses store.spread = {told}, and this one {spread}")
 

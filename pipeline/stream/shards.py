@@ -21,7 +21,7 @@ from pipeline.runtime.notify.webhook import Numbered
 from pipeline.runtime.runtime import Runtime
 from pipeline.sources.limits import BATCH_TRANSACTIONS
 from pipeline.stream import shard_messages
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.topics import Topics
 from storage import Batch, Counts, ShardBusyError, Store
@@ -52,7 +52,7 @@ class Shards:
         self._runtime = Runtime(config, store, toolbox)
         self._thread = ThreadPoolExecutor(1, "shards")
         self._engines: dict[int, ShardEngine] = {}  # only the thread touches these
-        self._applied: dict[int, int] = {}  # a control that each shard is known to have had
+        self._applied: dict[int, int] = {}  # a journal entry that each shard is known to have had
         self._tenures: dict[int, object] = {}  # a new one each time a shard is assigned
         self._releases: list[Future[None]] = []
         self._awaited: set[int] = set()
@@ -65,7 +65,7 @@ class Shards:
         self._tenures = {shard: self._tenures.get(shard, object()) for shard in shards}
 
     async def tend(self) -> None:
-        """Open the owned shards whose lock is free, and apply controls."""
+        """Open the owned shards whose lock is free, and apply the journal's new entries."""
         while self._releases:
             await asyncio.wrap_future(self._releases.pop())
         for shard, tenure in self._tenures.items():
@@ -73,12 +73,12 @@ class Shards:
                 offset = await self._run(partial(self._open, shard))
                 if offset is not None and self._tenures.get(shard) is tenure:
                     self.first_offsets[shard] = offset
-        await self.apply_controls()
+        await self.apply_entries()
 
-    async def apply_controls(self) -> None:
-        await self._run(self._apply_controls)
+    async def apply_entries(self) -> None:
+        await self._run(self._apply_entries)
 
-    async def store(self, messages: Sequence[Message]) -> None:
+    async def store(self, messages: Sequence[KafkaMessage]) -> None:
         """Commit consecutive messages of one partition."""
         await self._run(partial(self._store_messages, messages))
 
@@ -127,22 +127,22 @@ class Shards:
             engine.close()
             log.info("shard %d is handed over", shard)
 
-    def _apply_controls(self) -> None:
+    def _apply_entries(self) -> None:
         for engine in self._engines.values():
-            self._obey(engine)
+            self._apply_to(engine)
 
-    def _obey(self, engine: ShardEngine) -> None:
-        controls = self._store.journal.read(after=self._applied[engine.shard])
-        requests = [control.kind for control in controls if control.kind in ("compact", "prune")]
-        for request in requests:
-            log.info("shard %d is asked to %s; scoring waits for that", engine.shard, request)
-        self.is_tidying = bool(requests)
+    def _apply_to(self, engine: ShardEngine) -> None:
+        entries = self._store.journal.read(after=self._applied[engine.shard])
+        tidying = [entry.kind for entry in entries if entry.kind in ("compact", "prune")]
+        for verb in tidying:
+            log.info("shard %d is asked to %s; scoring waits for that", engine.shard, verb)
+        self.is_tidying = bool(tidying)
         try:
             engine.apply_controls()
         finally:
             self.is_tidying = False
-        if controls:
-            self._applied[engine.shard] = controls[-1].number
+        if entries:
+            self._applied[engine.shard] = entries[-1].number
 
     def _close(self) -> None:
         with ExitStack() as closing:
@@ -151,7 +151,7 @@ class Shards:
             # First, so that the verdicts of its last turn are in the journal when shards close.
             self._runtime.close()
 
-    def _store_messages(self, messages: Sequence[Message]) -> None:
+    def _store_messages(self, messages: Sequence[KafkaMessage]) -> None:
         engine = self._engines[messages[0].partition]
         place = self._topics.shards.place_of(engine.shard)
         offsets = engine.writer.offsets()
@@ -162,24 +162,22 @@ class Shards:
             rows += max(held[-1].transactions.num_rows, held[-1].records.num_rows)
             offsets[place] = message.offset + 1
             if rows >= BATCH_TRANSACTIONS or message is messages[-1]:
-                self._obey(engine)
+                self._apply_to(engine)
                 for report in engine.process(Batch.concat(held), offsets):
                     self._count(report)
                 held, rows = [], 0
 
-    def _unpack(self, message: Message, marks: dict[str, int]) -> Batch:
+    def _unpack(self, message: KafkaMessage, marks: dict[str, int]) -> Batch:
         """Give the records that the shard has not had, and raise their origin's mark."""
         try:
-            parcel = shard_messages.decode(
-                message.value, message.headers, spread=self._topics.spread
-            )
-        except shard_messages.BadParcelError as error:
+            part = shard_messages.decode(message.value, message.headers, spread=self._topics.spread)
+        except shard_messages.BadMessageError as error:
             return message.reject(str(error))
-        if parcel.origin is None or parcel.places is None or not len(parcel.places):
-            return parcel.batch
-        mark = marks.get(parcel.origin, 0)
-        marks[parcel.origin] = max(mark, int(parcel.places[-1]) + 1)
-        return parcel.after(mark)
+        if part.origin is None or part.places is None or not len(part.places):
+            return part.batch
+        mark = marks.get(part.origin, 0)
+        marks[part.origin] = max(mark, int(part.places[-1]) + 1)
+        return part.after(mark)
 
     def _count(self, report: Report) -> None:
         self.counts += report.counts

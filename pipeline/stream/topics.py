@@ -56,7 +56,7 @@ def ensure_topics(cluster: Cluster, config: GolemConfig) -> Topics:
 
 
 def _agree_on_spread(cluster: Cluster, topic: Topic, wanted: int | None) -> int:
-    # A topic has no room for settings of ours, so every parcel states the spread.
+    # A topic has no room for settings of ours, so every shard message states the spread.
     found = shard_messages.spread_in(cluster.last_headers(topic))
     if found is not None:
         _require_same("spread", topic, found=found, wanted=wanted)

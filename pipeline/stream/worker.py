@@ -17,7 +17,7 @@ from pipeline.stream.adapter import Consumer
 from pipeline.stream.cluster import Cluster
 from pipeline.stream.etl.bridge import Bridge
 from pipeline.stream.lag_meter import LagMeter
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from pipeline.stream.metrics import Metrics, MetricsServer
 from pipeline.stream.partitioning import Partitioner
 from pipeline.stream.publisher import Publisher
@@ -34,7 +34,7 @@ _MEASURE_SECONDS = 0.5
 _UNHEALTHY_SECONDS = 30
 _FAREWELL_SECONDS = 5
 
-Stage = Callable[[Sequence[Message]], Awaitable[None]]
+Stage = Callable[[Sequence[KafkaMessage]], Awaitable[None]]
 
 
 class Worker:
@@ -82,10 +82,10 @@ class Worker:
             chores.append(self._bridge.run())
         self._chores = [asyncio.create_task(self._guarded(chore)) for chore in chores]
 
-    async def route_events(self, messages: Sequence[Message]) -> None:
+    async def partition_events(self, messages: Sequence[KafkaMessage]) -> None:
         await self._guarded(self._handle(messages, self._partitioner.partition_events))
 
-    async def store_parcels(self, messages: Sequence[Message]) -> None:
+    async def store_shard_messages(self, messages: Sequence[KafkaMessage]) -> None:
         await self._guarded(self._handle(messages, self._shards.store))
         self._relay.wake()
 
@@ -146,7 +146,7 @@ class Worker:
         self._metrics.expired.labels(partition.topic).inc(stop - first)
         self._store.record_gap(Gap(cause=cause))
 
-    async def _handle(self, messages: Sequence[Message], stage: Stage) -> None:
+    async def _handle(self, messages: Sequence[KafkaMessage], stage: Stage) -> None:
         for partition in dict.fromkeys(TP(m.topic, m.partition) for m in messages):
             offsets = self._consumer.offsets.get(partition)
             if offsets is None or self._is_stopping or self.failure:
@@ -194,7 +194,7 @@ class Worker:
         return await asyncio.to_thread(self._lag_meter.is_group_done, self._config.prefix)
 
     async def _say_farewell(self) -> None:
-        await self._shards.apply_controls()
+        await self._shards.apply_entries()
         with suppress(TimeoutError):  # alerts stay in the outbox, and events are read again
             async with asyncio.timeout(min(_FAREWELL_SECONDS, self._config.shutdown_seconds / 3)):
                 await asyncio.gather(self._relay.flush(), self._measure())

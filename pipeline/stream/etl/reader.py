@@ -14,7 +14,7 @@ from pipeline.stream.adapter import request_rejoin
 from pipeline.stream.cluster import Partition
 from pipeline.stream.connection import client_options
 from pipeline.stream.etl.assembler import Assembler, BadItemError, EtlBlock, EtlItem
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from storage import Batch
 
 TOPICS = ("blocks", "transactions", "logs")
@@ -174,7 +174,7 @@ class EtlReader:
             try:
                 item = EtlItem.parse(record.value)
             except BadItemError as error:
-                message = Message(record.topic, record.partition, record.offset, record.value)
+                message = KafkaMessage(record.topic, record.partition, record.offset, record.value)
                 rejects += [] if is_replay else [message.reject(str(error))]
                 continue
             heights.append(item.height)

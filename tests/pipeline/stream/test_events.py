@@ -1,4 +1,4 @@
-"""Values of the events topic, and the parcels that they become."""
+"""Values of the events topic, and the shard messages that they become."""
 
 import gzip
 import json
@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pipeline.core.errors import ConfigError
 from pipeline.sources.records import decode_objects
 from pipeline.stream import events, shard_messages
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from pipeline.stream.values import MAX_LINES, MAX_TEXT_BYTES, REJECT_HEADER, pack_lines
 from storage.types.batch import Batch, RecordKind
 from tests.pipeline.stream.support import blocks
@@ -23,7 +23,9 @@ HEADERS = dict(shard_messages.headers(spread=1, origin="events/0"))
 
 
 def decoded(*values, headers=None):
-    messages = [Message("events", 0, n, value, headers or {}) for n, value in enumerate(values, 7)]
+    messages = [
+        KafkaMessage("events", 0, n, value, headers or {}) for n, value in enumerate(values, 7)
+    ]
     return Batch.concat(list(events.decode_events(messages)))
 
 
@@ -105,7 +107,7 @@ VALUES = st.one_of(
 
 @given(st.lists(VALUES, min_size=1, max_size=5), st.integers(0, 5))
 def test_records_and_places_do_not_depend_on_how_messages_are_taken(values, cut):
-    messages = [Message("events", 0, offset, value) for offset, value in enumerate(values)]
+    messages = [KafkaMessage("events", 0, offset, value) for offset, value in enumerate(values)]
     whole = Batch.concat(list(events.decode_events(messages)))
     parts = [*events.decode_events(messages[:cut]), *events.decode_events(messages[cut:])]
     assert Batch.concat(parts).records == whole.records
@@ -114,23 +116,23 @@ def test_records_and_places_do_not_depend_on_how_messages_are_taken(values, cut)
     assert (np.diff(whole.records[shard_messages.PLACE].to_numpy()) > 0).all()
 
 
-def test_a_parcel_gives_back_the_records_from_a_mark_on():
-    parcel = shard_messages.decode(
+def test_a_shard_message_gives_back_the_records_from_a_mark_on():
+    part = shard_messages.decode(
         shard_messages.encode(decoded(*LINES).slice(1, 4)), HEADERS, spread=1
     )
-    assert parcel.origin == "events/0"
-    for mark, first in ((0, 1), (int(parcel.places[0]) + 1, 2), (int(parcel.places[-1]) + 1, 4)):
-        assert parcel.after(mark).logs == decode_objects(RECORDS[first:], source="").logs
+    assert part.origin == "events/0"
+    for mark, first in ((0, 1), (int(part.places[0]) + 1, 2), (int(part.places[-1]) + 1, 4)):
+        assert part.after(mark).logs == decode_objects(RECORDS[first:], source="").logs
 
 
-def test_a_flipped_byte_in_a_parcel_is_noticed_or_harmless():
+def test_a_flipped_byte_in_a_shard_message_is_noticed_or_harmless():
     value = shard_messages.encode(decoded(LINES[0]))
     sound, noticed = shard_messages.decode(value, HEADERS, spread=1).batch, 0
     for at in range(0, len(value), 37):
         flipped = value[:at] + bytes([value[at] ^ 0x10]) + value[at + 1 :]
         try:
             batch = shard_messages.decode(flipped, HEADERS, spread=1).batch
-        except shard_messages.BadParcelError:
+        except shard_messages.BadMessageError:
             noticed += 1
         else:
             assert (batch.transactions, batch.logs) == (sound.transactions, sound.logs)
@@ -141,7 +143,7 @@ def test_a_flipped_byte_in_a_parcel_is_noticed_or_harmless():
     ("change", "problem"),
     [({"golem-format": b"2"}, "upgrade this worker"), ({"golem-spread": b"3"}, "spread = 3")],
 )
-def test_a_parcel_of_another_format_or_layout_stops_the_worker(change, problem):
+def test_a_shard_message_of_another_format_or_layout_stops_the_worker(change, problem):
     with pytest.raises(ConfigError, match=problem):
         shard_messages.decode(shard_messages.encode(decoded(*LINES)), HEADERS | change, spread=1)
 

@@ -12,7 +12,7 @@ from pipeline.runtime.engine.stores import open_store
 from pipeline.sources.records import decode_objects
 from pipeline.stream import events, shard_messages
 from pipeline.stream.cluster import Topic
-from pipeline.stream.message import Message
+from pipeline.stream.message import KafkaMessage
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.partitioning import Partitioner
 from pipeline.stream.publisher import Publisher
@@ -55,7 +55,7 @@ def partition(tmp_path):
         try:
             asyncio.run(
                 partitioner.partition_events(
-                    [Message("events", 0, *pair) for pair in enumerate(values)]
+                    [KafkaMessage("events", 0, *pair) for pair in enumerate(values)]
                 )
             )
         finally:
