@@ -29,7 +29,7 @@ def follow(
 
     It returns after `to_block`, or once `stop` is set. `url` defaults to `rpc.url`.
     """
-    from pipeline.sources.node.session import follow_node
+    from pipeline.sources.node.follower import follow_node
 
     for height in (from_block, to_block):
         if height is not None and not (isinstance(height, int) and 0 <= height < 2**62):

@@ -1,19 +1,24 @@
 """Backfill, then follow the head: in order, through reorgs, and with no hole left unsaid."""
 
 import logging
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError, UsageError
 from pipeline.sources.limits import BATCH_TRANSACTIONS
 from pipeline.sources.node.blocks import BlockHeader, Fetched
 from pipeline.sources.node.client import Failure
-from pipeline.sources.node.connection import Connection
+from pipeline.sources.node.connection import Connection, StoppedError
 from pipeline.sources.node.delivery import END, Delivery
-from pipeline.sources.node.progress import MAX_REORG_DEPTH, heights_in, without
+from pipeline.sources.node.progress import MAX_REORG_DEPTH, ProgressFile, heights_in, without
 from pipeline.sources.node.reorgs import first_orphan
+from pipeline.sources.node.results import Followed
+from pipeline.sources.node.sinks import Sink
 
 Outcomes = Mapping[int, Fetched | Failure]
 
@@ -26,6 +31,28 @@ _MAX_GAPS_IN_A_ROW = 200
 _MAX_REORGS_IN_A_ROW = 20
 
 _log = logging.getLogger(__name__)
+
+
+def follow_node(
+    config: RpcConfig,
+    open_sink: Callable[[ExitStack], Sink],
+    data_dir: Path,
+    span: tuple[int | None, int | None],
+    stop: threading.Event,
+    on_report: Callable[[Followed], None],
+) -> Followed:
+    """Run a follower, from the first call to the last commit."""
+    delivery = None
+    with suppress(StoppedError), Connection(config, stop) as connection, ExitStack() as opened:
+        # First, so that a wrong URL leaves nothing behind.
+        chain_id = connection.insist(connection.blocks.chain_id)
+        sink = open_sink(opened)
+        file = ProgressFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
+        with file.locked():
+            connection.on_idle = sink.idle
+            delivery = Delivery(chain_id, sink, file, on_report)
+            Follower(connection, delivery, config).run(*span)
+    return delivery.report if delivery else Followed()
 
 
 class Follower:

@@ -4,7 +4,6 @@ It is saved after the blocks are safe. So a crash repeats a few blocks, which ch
 """
 
 import fcntl
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -13,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from pipeline.core.errors import StoreError, UnavailableError
+from storage.files.disk import Disk
 
 MAX_REORG_DEPTH = 512
 _VERSION = 1
@@ -112,13 +112,7 @@ class ProgressFile:
             ) from error
 
     def save(self, progress: FollowProgress) -> None:
-        draft = self.path.with_suffix(".tmp")
-        with self._errors():
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(progress))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
+        Disk().put(self.path, [msgspec.json.encode(progress)])
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
