@@ -1,26 +1,19 @@
 """Turning bytes into text, for every file that a person may have saved."""
 
-import charset_normalizer
+import chardet
 
-# Lowest first. Golem's files are mostly hex, which gives the library's language statistics too
-# little to rank by: left to itself, it reads the token symbol USD₮0 in UTF-8 as Windows-1252.
-_PREFERENCE = {"utf_8": 0, "cp1252": 1, "latin_1": 2}
-_PREFERENCE |= dict.fromkeys(("utf_16", "utf_16_le", "utf_16_be", "utf_32"), 3)
-# UTF-16 read a byte at a time scores about 4; text with odd symbols stays well below 2.
-_MAX_MESS = 2.0
+# Golem's files are mostly hex, which says too little to tell one code page from another.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def encoding_of(raw: bytes) -> str:
     """Name the codec that reads `raw` and drops its byte-order mark.
 
-    >>> [encoding_of("a,café".encode(name)) for name in ("utf-8", "utf-16", "cp1252")]
-    ['utf_8', 'utf_16', 'cp1252']
+    >>> [encoding_of("a,café".encode(name)).lower() for name in ("utf-8", "utf-16", "cp1252")]
+    ['utf-8', 'utf-16', 'windows-1252']
     """
-    matches = charset_normalizer.from_bytes(
-        raw, threshold=_MAX_MESS, cp_isolation=list(_PREFERENCE), preemptive_behaviour=False
-    )
-    best = min(matches, key=lambda match: _PREFERENCE[match.encoding], default=None)
-    return "utf_8_sig" if best is None or (best.bom and best.encoding == "utf_8") else best.encoding
+    found = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)
+    return found["encoding"] or "utf-8"
 
 
 def decode(raw: bytes) -> str:
