@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import find_each
-from pipeline.learning.labels.teacher import lesson_of
+from pipeline.learning.labels.teacher import label_entry
+from storage.types.entries import (
+    UnlabelEntry,
+)
 from tests.support import REAL_DATA, read_records
 
 Record = dict[str, Any]
@@ -129,8 +131,7 @@ def _classified(grimoire: Grimoire, taught: dict[str, str], hashes: Iterable[str
     """Label, classify and unlabel, without waking the engine each time: it learns no category."""
     names, journal = Names(), grimoire.store.journal
     for stored in find_each(grimoire.store, taught, None):
-        lesson = lesson_of(stored, names, str(taught[stored.row["hash"]]))
-        journal.append("label", msgspec.structs.asdict(lesson))
+        journal.append(label_entry(stored, names, str(taught[stored.row["hash"]])))
     answers = np.array([answer.label or "" for answer in grimoire.classify(hashes)])
     _forget(grimoire)
     return answers
@@ -138,9 +139,7 @@ def _classified(grimoire: Grimoire, taught: dict[str, str], hashes: Iterable[str
 
 def _forget(grimoire: Grimoire) -> None:
     for label in grimoire.store.labels():
-        grimoire.store.journal.append(
-            "unlabel", {key: label[key] for key in ("chain_id", "hash", "label")}
-        )
+        grimoire.store.journal.append(UnlabelEntry(label["chain_id"], label["hash"]))
 
 
 def _draws(truth: Any, count: int) -> Iterator[list[int]]:

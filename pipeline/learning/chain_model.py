@@ -19,7 +19,9 @@ from pipeline.learning.learner import Emit, Learner, Notice, Tick
 from pipeline.learning.memories.memories import Memories
 from pipeline.learning.protocols.protocols import Assigned, Protocols
 from pipeline.learning.triage.triage import Scores, Triage
-from storage import JournalEntry
+from storage.types.entries import (
+    Entry,
+)
 
 Extra = Mapping[str, NDArray[np.float32]]
 
@@ -99,14 +101,14 @@ class ChainModel:
         self._triage.adjust(self.memories.tick(tick, self._triage.weights))
         self._emit(Notice("tick", dict(vars(tick))))
 
-    def apply(self, control: JournalEntry) -> None:
+    def apply(self, entry: Entry) -> None:
         try:
-            self._triage.apply(control)
-            self._mutes.apply(control)
-            self.memories.apply(control, self._triage.weights)
-        except (KeyError, TypeError, ValueError) as error:
-            # The journal is never edited, so a malformed entry must not stop the shard.
-            _log.warning("skipped journal entry %d: %r", control.number, error)
+            self._triage.apply(entry)
+            self._mutes.apply(entry)
+            self.memories.apply(entry, self._triage.weights)
+        except ValueError as error:
+            # The journal is never edited, so a bad hash or address must not stop the shard.
+            _log.warning("skipped a %s entry of the journal: %s", entry.kind, error)
 
     def snapshot(self) -> dict[str, bytes]:
         states = {name: learner.snapshot() for name, learner in self._learners.items()}

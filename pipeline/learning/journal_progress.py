@@ -1,4 +1,4 @@
-"""How far a shard has read the control journal. It is kept in the shard's checkpoint."""
+"""How far a shard has read the journal. It is kept in the shard's checkpoint."""
 
 from collections.abc import Mapping
 
@@ -10,8 +10,8 @@ _KEPT_FAILURES = 16
 
 
 class JournalProgress(msgspec.Struct):
-    applied: int = 0  # the last control's number
-    # For replay: controls up to a number were applied just before the row with this seq.
+    applied: int = 0  # the last entry's number
+    # For replay: entries up to a number were applied just before the row with this seq.
     places: list[tuple[int, int]] = []
     # Why a request to compact or prune was given up, for the command that waits for it.
     failures: list[tuple[int, str]] = []

@@ -1,19 +1,27 @@
-"""The store-wide journal of controls, to which any process may append."""
+"""The store-wide journal, to which any process may append."""
 
+import logging
 import time
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
+from storage.files.folds import Fold, Labels
 from storage.files.hot import Hot
-from storage.types.values import Gap, JournalEntry
+from storage.types.entries import BY_KIND, Entry, Journalled
+from storage.types.values import Gap
 
 MOST_GAPS = 1000
-_CONTROL, _GAP = b"C", b"G"
+_ENTRY, _GAP = b"C", b"G"
+
+E = TypeVar("E", bound=Entry)
+F = TypeVar("F", bound=Fold)
+
+_log = logging.getLogger(__name__)
 
 
-class _Entry(msgspec.Struct, frozen=True, array_like=True):
+class _Stored(msgspec.Struct, frozen=True, array_like=True):
     kind: str
     time: float
     body: msgspec.Raw
@@ -30,50 +38,56 @@ class Journal:
             raise RuntimeError("the store was not created")
         return hot
 
-    def append(self, kind: str, body: Mapping[str, Any]) -> JournalEntry:
-        """Add a control durably. The body may hold anything that MessagePack can."""
-        entry = _Entry(kind, time.time(), msgspec.Raw(msgspec.msgpack.encode(body)))
+    def append(self, entry: Entry) -> Journalled:
+        """Add an entry durably. One that would not read back raises `msgspec.ValidationError`."""
+        stored = _Stored(entry.kind, time.time(), msgspec.Raw(msgspec.msgpack.encode(entry)))
+        entry = msgspec.msgpack.decode(stored.body, type=type(entry))
         with self._writable().write() as entries:
-            last = entries.last(_CONTROL)
+            last = entries.last(_ENTRY)
             number = int.from_bytes(last[0]) + 1 if last else 1
-            entries.put(_CONTROL + number.to_bytes(8), msgspec.msgpack.encode(entry))
-        return JournalEntry(number, kind, entry.time, msgspec.msgpack.decode(entry.body))
+            entries.put(_ENTRY + number.to_bytes(8), msgspec.msgpack.encode(stored))
+        return Journalled(number, stored.kind, stored.time, entry)
 
-    def read(self, after: int = 0, kinds: Collection[str] | None = None) -> list[JournalEntry]:
+    def read(self, *shapes: type[Entry], after: int = 0) -> list[Journalled]:
+        """List the entries of these types, or all of them, oldest first."""
         if (hot := self._open(False)) is None:
             return []
-        controls = []
+        found = []
         with hot.read() as entries:
-            for key, value in entries.items(_CONTROL, (max(after, 0) + 1).to_bytes(8)):
-                entry = msgspec.msgpack.decode(value, type=_Entry)
-                if kinds is None or entry.kind in kinds:
-                    body = msgspec.msgpack.decode(entry.body)
-                    controls.append(JournalEntry(int.from_bytes(key), entry.kind, entry.time, body))
-        return controls
+            for key, value in entries.items(_ENTRY, (max(after, 0) + 1).to_bytes(8)):
+                stored = msgspec.msgpack.decode(value, type=_Stored)
+                if not shapes or BY_KIND.get(stored.kind) in shapes:
+                    found.append(_decoded(int.from_bytes(key), stored))
+        return found
+
+    def every(self, shape: type[E]) -> list[E]:
+        return [each.entry for each in self.read(shape) if isinstance(each.entry, shape)]
+
+    def fold(self, fold: F, *, through: int | None = None) -> F:
+        """Give a fold the entries that it has not had, up to a number or else the newest."""
+        through = self.last() if through is None else through
+        if through > fold.read_through:
+            for each in self.read(*fold.reads, after=fold.read_through):
+                if each.number <= through:
+                    fold.take(each.entry, int(each.time))
+                    fold.changed_at = each.number
+            fold.read_through = through
+        return fold
 
     def last(self) -> int:
-        """Give the newest control's number, or 0."""
+        """Give the newest entry's number, or 0."""
         if (hot := self._open(False)) is None:
             return 0
         with hot.read() as entries:
-            last = entries.last(_CONTROL)
+            last = entries.last(_ENTRY)
         return int.from_bytes(last[0]) if last else 0
 
     def labels(self) -> list[dict[str, Any]]:
-        """List the labels that stand, oldest first: each control's body, with its `time`."""
-        standing: dict[tuple[int, str], dict[str, JournalEntry]] = {}
-        for control in self.read(kinds=("label", "unlabel")):
-            body = control.body
-            held = standing.setdefault((body["chain_id"], body["hash"]), {})
-            if control.kind == "label":
-                held[body["label"]] = control
-            elif body.get("label") is None:
-                held.clear()
-            else:
-                held.pop(body["label"], None)
-        controls = [control for held in standing.values() for control in held.values()]
-        controls.sort(key=lambda control: control.number)
-        return [{**control.body, "time": control.time} for control in controls]
+        """List the labels in force, oldest first, as rows: each entry's fields and `time`."""
+        labels = self.fold(Labels())
+        return [
+            msgspec.structs.asdict(one) | {"time": labels.times[one.key]} for one in labels.all()
+        ]
 
     def record_gap(self, gap: Gap) -> None:
         """Keep a gap's cause; a later cause for the same heights replaces it."""
@@ -97,6 +111,16 @@ class Journal:
             return []
         with hot.read() as entries:
             return [_decode_gap(value) for _, value in entries.items(_GAP)]
+
+
+def _decoded(number: int, stored: _Stored) -> Journalled:
+    try:
+        entry = msgspec.msgpack.decode(stored.body, type=BY_KIND.get(stored.kind, Entry))
+    except msgspec.ValidationError as error:
+        # The journal is never edited, so a malformed entry must not stop its readers.
+        _log.warning("skipped journal entry %d (%s): %s", number, stored.kind, error)
+        entry = Entry()
+    return Journalled(number, stored.kind, stored.time, entry)
 
 
 _decode_gap = msgspec.msgpack.Decoder(Gap).decode

@@ -9,15 +9,6 @@ import msgspec
 Parameters = Sequence[Any] | Mapping[str, Any]  # of an SQL statement
 
 
-class JournalEntry(msgspec.Struct, frozen=True):
-    """An entry of the journal. Numbers start at 1; `time` is wall-clock Unix seconds."""
-
-    number: int
-    kind: str
-    time: float
-    body: dict[str, Any]
-
-
 def transaction_alert_id(chain_id: int, tx_hash: str) -> str:
     return f"{chain_id}:{tx_hash}"
 

@@ -8,6 +8,9 @@ import pytest
 
 from storage import DamageError, DiskError, Limits
 from storage.files import checked
+from storage.types.entries import (
+    LabelEntry,
+)
 from tests.storage import forks as jobs
 from tests.storage import rig
 from tests.storage.disks import FillingDisk, VolatileDisk
@@ -113,7 +116,7 @@ def sound(tmp_path_factory):
         driver.feed(*rig.history()[:14])
         driver.compact()
         driver.feed(*rig.history()[14:])
-    store.journal.append("label", {"chain_id": 1, "hash": rig.digest("1a0"), "label": "seen"})
+    store.journal.append(LabelEntry(1, rig.digest("1a0"), "seen"))
     return store
 
 

@@ -118,15 +118,6 @@ def test_a_commit_stores_its_own_logs_when_another_batch_was_admitted_since(stor
     assert stored.logs["topic0"].to_pylist() == [digest("a1499 0")]
 
 
-def test_the_journal_keeps_order_and_values(store):
-    body = {"features": [2**64 - 1], "blob": b"\0", "note": "é\n"}
-    first = store.journal.append("watch", body)
-    second = store.journal.append("compact", {})
-    assert (first.number, first.body, store.journal.last()) == (1, body, 2)
-    assert open_store(store.path).journal.read() == [first, second]
-    assert store.journal.read(after=1) == store.journal.read(kinds=["compact"]) == [second]
-
-
 def test_a_checkpoint_is_replaced_whole_and_rolled_forward_from(store, driver):
     driver.feed(block(1))
     driver.writer.commit_state(checkpoint={"old": b"x"}, offsets={"a": 1})

@@ -15,6 +15,9 @@ from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels.authors import AGENT_PREFIX, is_model
 from pipeline.runtime.engine.stores import golem_errors
 from pipeline.runtime.extensions.host import Host
+from storage.types.entries import (
+    LabelEntry,
+)
 
 
 class Toolbox:
@@ -64,5 +67,5 @@ class Toolbox:
 
     def _by_models(self) -> set[str]:
         with golem_errors():
-            labels = self._access.store.journal.read(kinds=("label",))
-        return {given.body["label"] for given in labels if is_model(given.body.get("author"))}
+            labels = self._access.store.journal.every(LabelEntry)
+        return {given.label for given in labels if is_model(given.author)}

@@ -1,15 +1,17 @@
 """What every verb is given: the settings, the store and the journal."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from pipeline.core.config import GolemConfig
+from pipeline.core.errors import UsageError
 from pipeline.learning.journal_progress import by_chain
-from pipeline.runtime.engine.controls import settle
 from pipeline.runtime.engine.stores import golem_errors, open_store
-from storage import JournalEntry, Store
+from storage import Store
+from storage.types.entries import Entry, Journalled
 
 if TYPE_CHECKING:
     from pipeline.runtime.extensions.host import ToolboxFactory
@@ -46,14 +48,16 @@ class Access:
         return self._store
 
     def append(
-        self,
-        entries: list[tuple[str, dict[str, Any]]],
-        *,
-        patience: float | None = _PATIENCE_SECONDS,
-    ) -> list[JournalEntry]:
+        self, entries: Sequence[Entry], *, patience: float | None = _PATIENCE_SECONDS
+    ) -> list[Journalled]:
         """Append to the journal, and see the entries applied."""
+        from pipeline.runtime.engine.entries import settle
+
         store = self.writable_store()
-        appended = [store.journal.append(kind, body) for kind, body in entries]
+        try:
+            appended = [store.journal.append(entry) for entry in entries]
+        except msgspec.ValidationError as error:
+            raise UsageError(f"an argument has the wrong type: {error}") from None
         if appended:
             settle(store, self.config, appended[-1].number, patience=patience)
         return appended

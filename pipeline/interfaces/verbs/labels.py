@@ -4,22 +4,24 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+import msgspec
+
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import checked_hex, find_all, find_each, only, sample
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels import teacher
-from pipeline.learning.labels.lessons import (
-    LABEL_KINDS,
-    WATCH_KINDS,
-    Lessons,
-    describe_labels,
-    watches_in_force,
-)
 from pipeline.learning.labels.results import Classification, Family, Label, LabelImport, Watch
 from pipeline.learning.protocols.summary import read_summary
 from pipeline.learning.triage.weights import MAX_WATCHES
 from pipeline.query.queue.reader import Reader
+from storage.files.folds import Labels, Watches
+from storage.types.entries import (
+    Entry,
+    UnlabelEntry,
+    UnwatchEntry,
+    WatchEntry,
+)
 
 
 def label(
@@ -36,15 +38,17 @@ def label(
 
     "important" and "boring" are verdicts: they move the signals' weights.
     """
+    from pipeline.learning.labels.categories import describe_labels
+
     request = teacher.Request(tx_hash, teacher.label_name(name), note, mute, chain_id, author)
     (stored,) = find_each(access.store, [tx_hash], chain_id)
     reader = Reader(access.store, access.config)
     stored = reader.as_read(stored)
-    access.append(teacher.entries_for(request, stored, reader.lessons, reader.names))
-    lessons = _lessons(access)
-    given = lessons.of(stored.row["chain_id"], stored.row["hash"])
-    name = lessons.spelling(request.name)
-    return describe_labels(lessons, [one for one in given if one.label == name])[0]
+    access.append(teacher.entries_for(request, stored, reader.labels, reader.names))
+    in_force = access.store.journal.fold(reader.labels)
+    given = in_force.of(stored.row["chain_id"], stored.row["hash"])
+    name = in_force.spelling(request.name)
+    return describe_labels(in_force, [one for one in given if one.label == name])[0]
 
 
 def label_file(
@@ -62,16 +66,17 @@ def label_file(
     requests = teacher.read_requests(Path(path), mute=mute, chain_id=chain_id, author=author)
     found = find_all(access.store, (request.hash for request in requests), None)
     reader = Reader(access.store, access.config)
-    lessons, names = reader.lessons, reader.names
-    entries: list[teacher.Entry] = []
+    in_force, names = reader.labels, reader.names
+    entries: list[Entry] = []
     added, missing = 0, []
     for request in requests:
-        twins = found.get(request.hash, [])
-        twins = [twin for twin in twins if request.chain_id in (None, twin.row["chain_id"])]
-        if not twins:
+        copies = found.get(request.hash, [])
+        copies = [copy for copy in copies if request.chain_id in (None, copy.row["chain_id"])]
+        if not copies:
             missing.append(request.hash)
-        elif new := teacher.entries_for(request, reader.as_read(only(twins)), lessons, names):
-            lessons.foresee(new)
+        elif new := teacher.entries_for(request, reader.as_read(only(copies)), in_force, names):
+            for entry in new:
+                in_force.take(entry)
             entries += new
             added += 1
     if entries:
@@ -82,14 +87,16 @@ def label_file(
 
 def labels(access: Access, name: str | None = None, *, chain_id: int | None = None) -> list[Label]:
     """List the labels in force, newest first."""
-    lessons = _lessons(access)
-    name = name and lessons.spelling(teacher.label_name(name))
+    from pipeline.learning.labels.categories import describe_labels
+
+    in_force = _in_force(access)
+    name = name and in_force.spelling(teacher.label_name(name))
     chosen = [
-        lesson
-        for lesson in reversed(lessons.all())
-        if name in (None, lesson.label) and chain_id in (None, lesson.chain_id)
+        entry
+        for entry in reversed(in_force.all())
+        if name in (None, entry.label) and chain_id in (None, entry.chain_id)
     ]
-    return describe_labels(lessons, chosen)
+    return describe_labels(in_force, chosen)
 
 
 def unlabel(
@@ -100,8 +107,7 @@ def unlabel(
     taken = [label for label in labels(access, name, chain_id=chain_id) if label.hash == tx_hash]
     if not taken:
         raise NotFoundError(f"{tx_hash} has no label{f' {name!r}' if name else ''}")
-    bodies = [{"chain_id": old.chain_id, "hash": old.hash, "label": old.label} for old in taken]
-    access.append([("unlabel", body) for body in bodies])
+    access.append([UnlabelEntry(old.chain_id, old.hash, old.label) for old in taken])
     return taken
 
 
@@ -111,11 +117,11 @@ def classify(
     """Say which labelled category each transaction belongs to; None when unsure."""
     from pipeline.learning.labels.categories import Classifier
 
-    cases = find_each(access.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
+    asked = find_each(access.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
     names = Names(access.config)
-    everyday = (teacher.lesson_of(row, names) for row in sample(access.store))
-    classifier = Classifier(_lessons(access).all(), everyday)
-    return [classifier.classify(teacher.lesson_of(case, names)) for case in cases]
+    everyday = (teacher.label_entry(row, names) for row in sample(access.store))
+    classifier = Classifier(_in_force(access).all(), everyday)
+    return [classifier.classify(teacher.label_entry(stored, names)) for stored in asked]
 
 
 def watch(
@@ -127,8 +133,8 @@ def watch(
     others = [w for w in watches(access) if (w.address, w.chain_id) != (address, chain_id)]
     if len(others) >= MAX_WATCHES:
         raise UsageError(f"at most {MAX_WATCHES:,} addresses can be watched; remove one first")
-    body = {"chain_id": chain_id, "address": address, "note": note}
-    return watches_in_force(access.append([("watch", body)]))[0]
+    (given,) = access.append([WatchEntry(chain_id, address, note)])
+    return Watch(address=address, chain_id=chain_id, note=note, time=int(given.time))
 
 
 def unwatch(access: Access, address: str, *, chain_id: int | None = None) -> list[Watch]:
@@ -138,13 +144,14 @@ def unwatch(access: Access, address: str, *, chain_id: int | None = None) -> lis
     if not ended:
         where = "" if chain_id is None else f" for chain {chain_id} alone"
         raise NotFoundError(f"{address} has no watch{where}")
-    access.append([("unwatch", {"chain_id": w.chain_id, "address": address}) for w in ended])
+    access.append([UnwatchEntry(w.chain_id, address) for w in ended])
     return ended
 
 
 def watches(access: Access) -> list[Watch]:
     """List the watches in force, oldest first."""
-    return watches_in_force(access.store.journal.read(kinds=WATCH_KINDS))
+    in_force = access.store.journal.fold(Watches()).in_force.values()
+    return [Watch(**msgspec.structs.asdict(entry), time=time) for entry, time in in_force]
 
 
 def families(access: Access, *, chain_id: int | None = None) -> list[Family]:
@@ -155,5 +162,5 @@ def families(access: Access, *, chain_id: int | None = None) -> list[Family]:
     return sorted(found, key=lambda f: (-len(f.members) - f.provisional, f.chain_id, f.name))
 
 
-def _lessons(access: Access) -> Lessons:
-    return Lessons(access.store.journal.read(kinds=LABEL_KINDS))
+def _in_force(access: Access) -> Labels:
+    return access.store.journal.fold(Labels())

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from pipeline.core.errors import NotFoundError, UsageError
+from pipeline.evm.names import Names
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.memories.results import (
     Advice,
@@ -19,10 +18,16 @@ from pipeline.learning.memories.results import (
     Period,
     Recollection,
 )
+from storage.types.entries import (
+    Entry,
+    LegacyEntry,
+    OutcomeEntry,
+    RegimeNameEntry,
+    SettlementEntry,
+    VerdictEntry,
+)
 
 if TYPE_CHECKING:
-    from pipeline.evm.names import Names
-    from pipeline.query.memories import taught as lessons
     from pipeline.query.memories.periods import Periods
 
 
@@ -35,7 +40,7 @@ def find(
     """
     from pipeline.query.memories.find import find
 
-    return find(access.store, _name_book(access), expression, _positive(n), chain_id)
+    return find(access.store, Names(access.config), expression, _positive(n), chain_id)
 
 
 def recall(
@@ -98,11 +103,11 @@ def name_regime(
 
 def forget_regime(access: Access, name: str) -> None:
     """Take back a name that this store gave."""
-    from pipeline.query.memories.taught import Naming, namings
+    from pipeline.query.memories.taught import namings
 
     if all(naming.name != _plain(name) for naming in namings(access.store)):
         raise NotFoundError(f"this store has named no regime {name!r}")
-    _tell(access, Naming(_plain(name), []))
+    _tell(access, RegimeNameEntry(_plain(name), []))
 
 
 def advise(
@@ -134,14 +139,12 @@ def record_outcome(
     chain_id: int | None = None,
 ) -> Advice:
     """Record how a strategy did, from 0 to 1, in a regime; by default the present one."""
-    from pipeline.query.memories.taught import Outcome
-
     if regime is None:
         if len(present := _periods(access, chain_id).present()) != 1:
             known = "several chains have one" if present else "none is known yet"
             raise UsageError(f"say which regime the outcome belongs to: {known}")
         regime = present[0].name
-    _tell(access, Outcome(_plain(strategy), _plain(regime), outcome))
+    _tell(access, OutcomeEntry(_plain(strategy), _plain(regime), outcome))
     return advise(access, regime=regime, strategy=strategy)[0]
 
 
@@ -156,21 +159,17 @@ def vote(
     access: Access, case: str, *, voter: str, position: str, confidence: float = 1.0
 ) -> Consensus:
     """Give a verdict on a case, in place of this voter's earlier one."""
-    from pipeline.query.memories.taught import Ballot
-
     if any(known.outcome for known in consensus(access, case)):
         raise UsageError(f"{case} is settled, and takes no more verdicts")
-    _tell(access, Ballot(_plain(case), _plain(voter), _plain(position), confidence))
+    _tell(access, VerdictEntry(_plain(case), _plain(voter), _plain(position), confidence))
     return consensus(access, case)[0]
 
 
 def settle_case(access: Access, case: str, outcome: str) -> Consensus:
     """Say what a case turned out to be, which moves its voters' trust."""
-    from pipeline.query.memories.taught import Settlement
-
     if not consensus(access, case):
         raise NotFoundError(f"nobody has given a verdict on {case!r}")
-    _tell(access, Settlement(_plain(case), _plain(outcome)))
+    _tell(access, SettlementEntry(_plain(case), _plain(outcome)))
     return consensus(access, case)[0]
 
 
@@ -181,7 +180,7 @@ def export_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
 
     if access.store.exists:
         access.store.require_encoder()
-        testament = bequeath(access.store, _name_book(access), _episodes(access, None))
+        testament = bequeath(access.store, Names(access.config), _episodes(access, None))
         if any(g.shards or g.regimes or g.strategies for g in testament.generations):
             return summary(Path(path), write_testament(Path(path), testament), testament, 0)
     raise NotFoundError(
@@ -192,14 +191,13 @@ def export_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
 
 def import_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
     """Make the writer of a legacy file this store's parent. A bad file changes nothing."""
-    from pipeline.query.memories.legacy import imported as lineage
     from pipeline.query.memories.legacy.export import summary
-    from pipeline.query.memories.legacy.file import Testament, read_testament
+    from pipeline.query.memories.legacy.file import read_testament
+    from pipeline.query.memories.legacy.imported import news_in
 
     testament, size = read_testament(Path(path))
-    if news := lineage.news_in(testament, access.store, Path(path)):
-        body = msgspec.to_builtins(Testament(news), builtin_types=[bytes])
-        access.writable_store().journal.append(lineage.KIND, body)
+    if news := news_in(testament, access.store, Path(path)):
+        access.writable_store().journal.append(LegacyEntry(news))
     return summary(Path(path), size, testament, len(news))
 
 
@@ -219,18 +217,12 @@ def _periods(access: Access, chain_id: int | None) -> "Periods":
     return Periods(access.store, _memories(access, chain_id))
 
 
-def _name_book(access: Access) -> "Names":
-    from pipeline.evm.names import Names
-
-    return Names(access.config)
-
-
-def _tell(access: Access, entry: "lessons.Entry") -> None:
+def _tell(access: Access, entry: Entry) -> None:
     """No shard acts on these entries, so there is none to wait for."""
-    from pipeline.query.memories.taught import checked_body
+    from pipeline.query.memories.taught import check_entry
 
-    kind, body = checked_body(entry)
-    access.writable_store().journal.append(kind, body)
+    check_entry(entry)
+    access.writable_store().journal.append(entry)
 
 
 def _positive(n: int) -> int:

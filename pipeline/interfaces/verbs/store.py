@@ -13,6 +13,10 @@ from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
 from pipeline.stream.lag import Lag, read_lag
 from storage import Gap, Limits, Problem, SqlResult
+from storage.types.entries import (
+    CompactEntry,
+    PruneEntry,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -149,7 +153,7 @@ def verify(access: Access) -> list[Problem]:
 def compact(access: Access) -> None:
     """Move all warm rows to cold and merge the index's staging. Workers may be running."""
     if access.store.exists:
-        access.append([("compact", {})], patience=None)
+        access.append([CompactEntry()], patience=None)
 
 
 def prune(access: Access, *, keep: str | timedelta) -> int:
@@ -161,7 +165,7 @@ def prune(access: Access, *, keep: str | timedelta) -> int:
     if not access.store.exists:
         return 0
     before = _transaction_count(access)
-    access.append([("prune", {"keep_seconds": keep_seconds})], patience=None)
+    access.append([PruneEntry(keep_seconds)], patience=None)
     return max(0, before - _transaction_count(access))
 
 

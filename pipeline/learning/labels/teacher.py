@@ -3,7 +3,6 @@
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -11,12 +10,19 @@ from pipeline.core.errors import InputError, UsageError
 from pipeline.core.sheets import Row, read_table
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction, checked_hex
-from pipeline.learning.labels.lessons import BORING, IMPORTANT, VERDICTS, Lesson, Lessons
 from pipeline.learning.labels.outcomes import outcome_of
 from pipeline.learning.labels.stakes import MARGINS, stakes_of
 from pipeline.learning.triage.weights import SIGNAL_PREFIX
-
-Entry = tuple[str, dict[str, Any]]
+from storage.files.folds import Labels
+from storage.types.entries import (
+    BORING,
+    IMPORTANT,
+    VERDICTS,
+    Entry,
+    FeedbackEntry,
+    LabelEntry,
+    UnlabelEntry,
+)
 
 MAX_NAME_LENGTH = 80
 MAX_NOTE_LENGTH = 4000
@@ -94,9 +100,9 @@ def _muted(row: Row, default: bool) -> bool:
     return cell in _YES if cell else default
 
 
-def lesson_of(stored: Transaction, names: Names, label: str = "") -> Lesson:
+def label_entry(stored: Transaction, names: Names, label: str = "") -> LabelEntry:
     row = stored.row
-    return Lesson(
+    return LabelEntry(
         chain_id=row["chain_id"],
         hash=row["hash"],
         label=label,
@@ -112,28 +118,24 @@ def lesson_of(stored: Transaction, names: Names, label: str = "") -> Lesson:
     )
 
 
-def entries_for(
-    request: Request, stored: Transaction, lessons: Lessons, names: Names
-) -> list[Entry]:
+def entries_for(request: Request, stored: Transaction, labels: Labels, names: Names) -> list[Entry]:
     """List what to journal: nothing if the label stands already, and a verdict's feedback once."""
-    lesson = msgspec.structs.replace(
-        lesson_of(stored, names, lessons.spelling(request.name)),
+    new = msgspec.structs.replace(
+        label_entry(stored, names, labels.spelling(request.name)),
         note=request.note,
         mute=request.mute,
         author=request.author,
     )
-    given = {old.label: old for old in lessons.of(lesson.chain_id, lesson.hash)}
-    old = given.get(lesson.label)
+    given = {old.label: old for old in labels.of(new.chain_id, new.hash)}
+    old = given.get(new.label)
     if old and request.note is None:
-        lesson = msgspec.structs.replace(lesson, note=old.note)
-    if old and (old.note, old.mute, old.author) == (lesson.note, lesson.mute, lesson.author):
+        new = msgspec.structs.replace(new, note=old.note)
+    if old and (old.note, old.mute, old.author) == (new.note, new.mute, new.author):
         return []
-    place = {"chain_id": lesson.chain_id, "hash": lesson.hash}
-    entries: list[Entry] = [("label", msgspec.structs.asdict(lesson))]
-    if lesson.label in VERDICTS and not old:
-        important = lesson.label == IMPORTANT
+    entries: list[Entry] = [new]
+    if new.label in VERDICTS and not old:
+        important = new.label == IMPORTANT
         if (opposite := BORING if important else IMPORTANT) in given:
-            entries.insert(0, ("unlabel", {**place, "label": opposite}))
-        evidence = {"features": lesson.features, "signals": lesson.signals}
-        entries.append(("feedback", {**place, "important": important, **evidence}))
+            entries.insert(0, UnlabelEntry(new.chain_id, new.hash, opposite))
+        entries.append(FeedbackEntry(new.chain_id, new.hash, important, new.features, new.signals))
     return entries

@@ -1,7 +1,6 @@
-"""Alerts and labelled cases as episodes."""
+"""Alerts and labelled transactions as episodes."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -10,12 +9,11 @@ from numpy.typing import NDArray
 
 import hdc
 from hdc.memory.hippocampus import SEVERE_CHARGE, Hippocampus, Trace
+from pipeline.evm.facts.columns import Facts
 from pipeline.learning.memories.vocabulary import signal_words, words_of
+from pipeline.learning.triage.triage import Scores
 from pipeline.learning.triage.weights import evidence_of
-
-if TYPE_CHECKING:
-    from pipeline.evm.facts.columns import Facts
-    from pipeline.learning.triage.triage import Scores
+from storage.types.entries import LabelEntry, UnlabelEntry
 
 # Real behaviours share their plumbing, so unrelated ones are closer than random vectors are.
 _MIN_COSINE, _GOOD_COSINE = 0.45, 0.7
@@ -69,7 +67,7 @@ class Episodes:
         )
         return EpisodesState(staging, long_term)
 
-    def alerted(self, row: int, facts: "Facts", protocols: pa.Array, scores: "Scores") -> None:
+    def alerted(self, row: int, facts: Facts, protocols: pa.Array, scores: Scores) -> None:
         first, last = facts.feature_offsets[row : row + 2]
         episode = Episode(
             hash=facts.transactions["hash"][row].as_py(),
@@ -84,22 +82,22 @@ class Episodes:
         vector = facts.vectors[facts.vector_row[row]].copy()
         self.memory.store(vector, episode, strength=min(1.0, score + _ALERT_BONUS), charge=charge)
 
-    def labelled(self, body: Mapping[str, Any]) -> None:
+    def labelled(self, entry: LabelEntry) -> None:
         """A label is a reader's judgement: it takes the fast track, and merges with nothing."""
-        tx_hash, label = body["hash"], body["label"]
+        tx_hash, label = entry.hash, entry.label
         self.memory.forget(lambda e: e.hash == tx_hash and e.label in (None, label))
         episode = Episode(
             hash=tx_hash,
-            features=np.array(body["features"], np.uint64),
-            words=signal_words(body.get("signals") or {}),
+            features=np.array(entry.features, np.uint64),
+            words=signal_words(entry.signals),
             label=label,
-            note=body.get("note"),
+            note=entry.note,
         )
         vector, kind = vector_of(episode.features), f"{tx_hash} {label}"
         self.memory.store(vector, episode, strength=_LABEL_STRENGTH, charge=1.0, kind=kind)
 
-    def unlabelled(self, body: Mapping[str, Any]) -> None:
-        tx_hash, label = body["hash"], body.get("label")
+    def unlabelled(self, entry: UnlabelEntry) -> None:
+        tx_hash, label = entry.hash, entry.label
         self.memory.forget(
             lambda e: e.hash == tx_hash and bool(e.label) and label in (None, e.label)
         )

@@ -19,7 +19,12 @@ from pipeline.learning.memories.results import Drift
 from pipeline.learning.memories.traffic import Traffic, TrafficState
 from pipeline.learning.protocols.protocols import Assigned
 from pipeline.learning.triage.triage import Adjustments, Scores
-from storage import JournalEntry
+from storage.types.entries import (
+    Entry,
+    FeedbackEntry,
+    LabelEntry,
+    UnlabelEntry,
+)
 
 T = TypeVar("T")
 
@@ -65,14 +70,15 @@ class Memories:
             remembered = self._consolidate()
         return Adjustments(weights, 1 + self._stress, remembered)
 
-    def apply(self, control: JournalEntry, weights: Weights) -> None:
-        if not self._settings.enabled or control.body.get("chain_id") != self._chain_id:
+    def apply(self, entry: Entry, weights: Weights) -> None:
+        """`weights` are triage's, once it has taken the entry."""
+        if not self._settings.enabled or getattr(entry, "chain_id", None) != self._chain_id:
             return
-        if control.kind == "label":
-            self._episodes.labelled(control.body)
-        elif control.kind == "unlabel":
-            self._episodes.unlabelled(control.body)
-        elif control.kind == "feedback":
+        if isinstance(entry, LabelEntry):
+            self._episodes.labelled(entry)
+        elif isinstance(entry, UnlabelEntry):
+            self._episodes.unlabelled(entry)
+        elif isinstance(entry, FeedbackEntry):
             self._regimes.keep_weights(weights)
 
     def snapshot(self) -> dict[str, bytes]:

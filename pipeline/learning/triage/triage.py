@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -31,9 +31,10 @@ from pipeline.learning.triage.weights import (
     score_of,
     shipped_weight,
 )
-
-if TYPE_CHECKING:
-    from storage import JournalEntry
+from storage.types.entries import (
+    Entry,
+    FeedbackEntry,
+)
 
 Column = NDArray[np.float32]
 
@@ -138,13 +139,13 @@ class Triage:
         watched = scores.columns[SIGNAL_PREFIX + "watch"] > 0
         return self._budget.choose(facts, evidence_of(scores.score), hidden, watched)
 
-    def apply(self, control: "JournalEntry") -> None:
-        if control.body.get("chain_id") not in (None, self._chain_id):
+    def apply(self, entry: Entry) -> None:
+        if getattr(entry, "chain_id", None) not in (None, self._chain_id):
             return
-        if control.kind == "feedback":
-            self._take_feedback(control.body)
+        if isinstance(entry, FeedbackEntry):
+            self._take_feedback(entry)
         for signal in self._signals:
-            signal.apply(control)
+            signal.apply(entry)
 
     def snapshot(self) -> dict[str, bytes]:
         compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
@@ -179,13 +180,13 @@ class Triage:
             weights[name] *= self._exploration
         return weights
 
-    def _take_feedback(self, body: Mapping[str, Any]) -> None:
-        truth = float(bool(body["important"]))
+    def _take_feedback(self, feedback: FeedbackEntry) -> None:
+        truth = float(feedback.important)
         self._hedge.update(
             {
                 column.removeprefix(SIGNAL_PREFIX): min(1.0, abs(strength - truth))
-                for column, strength in sorted(body["signals"].items())
-                if strength is not None and column != SIGNAL_PREFIX + "watch"
+                for column, strength in sorted(feedback.signals.items())
+                if column != SIGNAL_PREFIX + "watch"
             }
         )
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Row, Transaction
 from pipeline.evm.transfers import moves_of
-from pipeline.learning.labels.lessons import describe_labels
+from pipeline.learning.labels.categories import describe_labels
 from pipeline.learning.memories.results import Familiarity
 from pipeline.learning.triage.reasons import shares
 from pipeline.learning.triage.weights import SIGNAL_PREFIX
@@ -49,7 +49,7 @@ def explain(
         flows=flows.describe_flows(moves, names, chain.id),
         logs=None if row["log_count"] is None else logs,
         names=_named(stored.touches(), names, chain.id),
-        labels=describe_labels(reader.lessons, reader.lessons.of(chain.id, row["hash"])),
+        labels=describe_labels(reader.labels, reader.labels.of(chain.id, row["hash"])),
         watched=reading.watched,
         muted_by=_muted_by(reading, reader),
         similar=similar,

@@ -13,8 +13,11 @@ from pipeline.learning.memories.regimes import SPACE, RegimesState
 from pipeline.learning.memories.results import Attention, Period
 from pipeline.learning.memories.scales import SCALES, UNKNOWN, checked_term, describe, in_order
 from pipeline.query.memories.legacy.imported import inherited_namings
-from pipeline.query.memories.taught import Naming, namings
+from pipeline.query.memories.taught import namings
 from storage import Store
+from storage.types.entries import (
+    RegimeNameEntry,
+)
 
 _STATES_A_NAME = 16
 
@@ -56,7 +59,7 @@ class Periods:
             for profile in reversed(state.profiles)
         ]
 
-    def naming(self, name: str, first: int | None, last: int | None) -> Naming:
+    def naming(self, name: str, first: int | None, last: int | None) -> RegimeNameEntry:
         """What a name stands for: the states of some blocks, or else of the present regime."""
         if len(self._chains) > 1:
             raise UsageError(f"say which chain: the store has {', '.join(map(str, self._chains))}")
@@ -70,7 +73,9 @@ class Periods:
         if not held:
             raise NotFoundError("no signal is known for that period; see `golem regime --history`")
         longest = held.most_common(_STATES_A_NAME)
-        return Naming(name, [(dict(state), seconds / held.total()) for state, seconds in longest])
+        return RegimeNameEntry(
+            name, [(dict(state), seconds / held.total()) for state, seconds in longest]
+        )
 
     def _period(self, chain_id: int, run: list[Spell], state: Mapping[str, str]) -> Period:
         name, similarity = self._name(state)

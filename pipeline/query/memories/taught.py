@@ -6,50 +6,25 @@ folded from it on reading.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Annotated
 
 import msgspec
 
 from hdc.memory.associations import Associations
 from hdc.memory.consensus import Panel, Vote
-from pipeline.core.config.section import Share
 from pipeline.core.errors import UsageError
 from pipeline.learning.memories.results import Consensus, Verdict
 from storage import Store
-
-Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
-
-
-class Naming(msgspec.Struct, tag="regime_name"):
-    """The states of a period, each with its share of the time. None of them forgets the name."""
-
-    name: Name
-    states: list[tuple[dict[str, str], float]]
+from storage.types.entries import (
+    Entry,
+    OutcomeEntry,
+    RegimeNameEntry,
+    SettlementEntry,
+    VerdictEntry,
+)
 
 
-class Outcome(msgspec.Struct, tag="outcome"):
-    strategy: Name
-    regime: Name
-    outcome: Share
-
-
-class Ballot(msgspec.Struct, tag="verdict"):
-    case: Name
-    voter: Name
-    position: Name
-    confidence: Share
-
-
-class Settlement(msgspec.Struct, tag="settlement"):
-    case: Name
-    outcome: Name
-
-
-Entry = Naming | Outcome | Ballot | Settlement
-
-
-def checked_body(entry: Entry) -> tuple[str, dict[str, object]]:
-    """Give an entry's kind and body for the journal, which could never be rid of a bad one."""
+def check_entry(entry: Entry) -> None:
+    """Say in a user's words why the journal would refuse an entry."""
     body = msgspec.structs.asdict(entry)
     try:
         msgspec.msgpack.decode(msgspec.msgpack.encode(entry), type=type(entry))
@@ -60,21 +35,18 @@ def checked_body(entry: Entry) -> tuple[str, dict[str, object]]:
         wanted = "a number from 0 to 1" if "float" in problem else "text of 1 to 200 characters"
         given = f"{body.get(key, body)!r:.80}"
         raise UsageError(f"the {key or 'entry'} must be {wanted}, got {given}") from None
-    return str(entry.__struct_config__.tag), body
 
 
-def namings(store: Store) -> list[Naming]:
-    kept: list[Naming] = []
-    for control in store.journal.read(kinds=["regime_name"]):
-        naming = msgspec.convert(control.body, Naming)
+def namings(store: Store) -> list[RegimeNameEntry]:
+    kept: list[RegimeNameEntry] = []
+    for naming in store.journal.every(RegimeNameEntry):
         kept = [*kept, naming] if naming.states else [n for n in kept if n.name != naming.name]
     return kept
 
 
-def strategies(store: Store, inherited: Iterable[Outcome] = ()) -> Associations:
-    own = (msgspec.convert(c.body, Outcome) for c in store.journal.read(kinds=["outcome"]))
+def strategies(store: Store, inherited: Iterable[OutcomeEntry] = ()) -> Associations:
     memory = Associations()
-    for entry in (*inherited, *own):
+    for entry in (*inherited, *store.journal.every(OutcomeEntry)):
         memory.record(entry.strategy, entry.regime, entry.outcome)
     return memory
 
@@ -101,13 +73,14 @@ def consensus(store: Store, asked: str | None) -> list[Consensus]:
 
 def _cases(store: Store) -> dict[str, _Case]:
     cases: dict[str, _Case] = {}
-    for control in store.journal.read(kinds=["verdict", "settlement"]):
-        body = control.body
-        case = cases.setdefault(body["case"], _Case())
-        if control.kind == "settlement":
-            case.outcome, case.settled_at = body["outcome"], min(case.settled_at, control.number)
+    for each in store.journal.read(VerdictEntry, SettlementEntry):
+        if not isinstance(entry := each.entry, VerdictEntry | SettlementEntry):
+            continue
+        case = cases.setdefault(entry.case, _Case())
+        if isinstance(entry, SettlementEntry):
+            case.outcome, case.settled_at = entry.outcome, min(case.settled_at, each.number)
         elif case.outcome is None:
-            case.votes[body["voter"]] = Vote(body["position"], body["confidence"])
+            case.votes[entry.voter] = Vote(entry.position, entry.confidence)
     return cases
 
 

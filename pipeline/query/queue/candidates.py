@@ -8,14 +8,15 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.learning.journal_progress import KEY as JOURNAL_KEY
-from pipeline.learning.journal_progress import JournalProgress
-from pipeline.learning.labels.results import Watch
+from pipeline.learning.journal_progress import KEY, JournalProgress
 from pipeline.learning.labels.stakes import WATCH_COLUMN
 from pipeline.learning.triage.weights import evidence_of
 from pipeline.query.queue.page_token import Moment
 from pipeline.query.queue.reader import MUTE_COLUMNS, Reader
 from storage import Store
+from storage.types.entries import (
+    WatchEntry,
+)
 
 BEST_FIRST = [("score", "descending"), ("shard", "ascending"), ("seq", "ascending")]
 
@@ -60,7 +61,7 @@ def _scored_under_watches(store: Store, reader: Reader, moment: Moment) -> list[
         return [0] * store.shards
     firsts = []
     for shard, end in enumerate(moment.next_seqs):
-        places = JournalProgress.of(store.checkpoint(shard, JOURNAL_KEY)).places
+        places = JournalProgress.of(store.checkpoint(shard, KEY)).places
         firsts.append(min([end, *(seq for n, seq in places if n >= reader.last_watch_change)]))
     return firsts
 
@@ -93,7 +94,7 @@ class _Ranking:
         if filters.touching is not None:
             self._conditions.append(self._touches([filters.touching]))
         if filters.label is not None and not filters.muted:
-            given = [key for key in reader.lessons.times if key[2] == filters.label]
+            given = [key for key in reader.labels.times if key[2] == filters.label]
             self._conditions.append(f"hash IN ({self._list([key[1] for key in given])})")
 
     def run(self, store: Store, depth: int) -> pa.Table:
@@ -110,7 +111,7 @@ class _Ranking:
             self._parameters,
         )
 
-    def _is_watched(self, watches: Sequence[Watch]) -> str:
+    def _is_watched(self, watches: Sequence[WatchEntry]) -> str:
         by_chain = defaultdict(list)
         for watch in watches:
             by_chain[watch.chain_id].append(watch.address)

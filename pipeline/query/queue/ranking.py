@@ -52,7 +52,7 @@ def read_queue(
         )
     reader = Reader(store, config, cursor.moment.journal_end if cursor else None)
     moment = cursor.moment if cursor else _now(store, filters, reader)
-    filters = replace(filters, label=filters.label and reader.lessons.spelling(filters.label))
+    filters = replace(filters, label=filters.label and reader.labels.spelling(filters.label))
     if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.muted):
         return []
     depth = max(_FIRST_DEPTH, n)
@@ -154,7 +154,7 @@ def _describe(group: _Group, stored: Transaction, reader: Reader, cursor: Cursor
         protocol=row["protocol"],
         function=stored.function(reader.names),
         alert=bool(row["alert"]),
-        labels=[lesson.label for lesson in reader.lessons.of(row["chain_id"], row["hash"])],
+        labels=[given.label for given in reader.labels.of(row["chain_id"], row["hash"])],
         watched=reading.watched,
         muted_by=group.muted_by,
         folded=group.folded,

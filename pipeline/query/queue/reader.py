@@ -10,20 +10,17 @@ import pyarrow as pa
 from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
-from pipeline.learning.labels.lessons import (
-    IMPORTANT,
-    LABEL_KINDS,
-    WATCH_KINDS,
-    Lessons,
-    watches_in_force,
-)
 from pipeline.learning.labels.likeness import Behaviours
-from pipeline.learning.labels.mutes import NOT_MUTED, MutedExamples
-from pipeline.learning.labels.results import Watch
+from pipeline.learning.labels.muted_examples import NOT_MUTED, MutedExamples
 from pipeline.learning.labels.stakes import STAKE_COLUMNS, WATCH_COLUMN, stakes_of
 from pipeline.learning.triage import reasons
 from pipeline.learning.triage.weights import WATCH_POINTS, evidence_of, score_of
 from storage import Store
+from storage.files.folds import Labels, Watches
+from storage.types.entries import (
+    IMPORTANT,
+    WatchEntry,
+)
 
 BEHAVIOUR_COLUMNS = ("chain_id", "hash", "from_address", "to_address", "features")
 MUTE_COLUMNS = (*BEHAVIOUR_COLUMNS, *STAKE_COLUMNS)
@@ -47,20 +44,18 @@ class Reading:
 
 class Reader:
     def __init__(self, store: Store, config: GolemConfig, journal_end: int | None = None) -> None:
-        controls = store.journal.read(kinds=(*LABEL_KINDS, *WATCH_KINDS))
-        controls = [c for c in controls if journal_end is None or c.number <= journal_end]
-        self.journal_end = controls[-1].number if controls else 0
+        through = store.journal.last() if journal_end is None else journal_end
+        self.labels = store.journal.fold(Labels(), through=through)
+        watches = store.journal.fold(Watches(), through=through)
+        self.watches = [watch for watch, _ in watches.in_force.values()]
+        self.last_watch_change = watches.changed_at
+        self.journal_end = max(self.labels.changed_at, watches.changed_at)
         self.names = Names(config)
-        self.lessons = Lessons(controls)
-        self.watches = watches_in_force(controls)
-        self.last_watch_change = max(
-            (c.number for c in controls if c.kind in WATCH_KINDS), default=0
-        )
         self.watch_points = config.triage.weights.get("watch", WATCH_POINTS)
-        muted = [lesson for lesson in self.lessons.all() if lesson.mute]
+        muted = [label for label in self.labels.all() if label.mute]
         self.muted = {
-            chain_id: MutedExamples([lesson for lesson in muted if lesson.chain_id == chain_id])
-            for chain_id in {lesson.chain_id for lesson in muted}
+            chain_id: MutedExamples([label for label in muted if label.chain_id == chain_id])
+            for chain_id in {label.chain_id for label in muted}
         }
 
     def read(self, stored: Transaction) -> Reading:
@@ -93,17 +88,17 @@ class Reader:
             hashes = part["hash"].to_pylist()
             for place, example, tx_hash in zip(places, found.tolist(), hashes, strict=True):
                 if example != NOT_MUTED and not self._is_important(chain_id, tx_hash):
-                    labels[place] = examples.lessons[example].label
+                    labels[place] = examples.labels[example].label
         return labels
 
     def _is_important(self, chain_id: int, tx_hash: str) -> bool:
-        return (chain_id, tx_hash, IMPORTANT) in self.lessons.times
+        return (chain_id, tx_hash, IMPORTANT) in self.labels.times
 
-    def watches_on(self, stored: Transaction) -> dict[str, Watch]:
+    def watches_on(self, stored: Transaction) -> dict[str, WatchEntry]:
         touched = stored.touches() if self.watches else set()
         here = (watch for watch in self.watches if watch.chain_id in (None, stored.row["chain_id"]))
         return {watch.address: watch for watch in here if watch.address in touched}
 
-    def _watch_reason(self, chain_id: int, watch: Watch) -> str:
+    def _watch_reason(self, chain_id: int, watch: WatchEntry) -> str:
         note = f" ({watch.note[:80]})" if watch.note else ""
         return f"touches the watched address {self.names.address(chain_id, watch.address)}{note}"

@@ -7,7 +7,7 @@ from pipeline.core.errors import ConfigError, ExtensionError
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
 from pipeline.learning.triage.reasons import reasons
-from pipeline.runtime.engine.controls import settle
+from pipeline.runtime.engine.entries import settle
 from pipeline.runtime.extensions.host import Host, ToolboxFactory
 from pipeline.runtime.routing.inputs import alert_for
 from pipeline.runtime.routing.results import Route

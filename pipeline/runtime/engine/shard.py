@@ -11,15 +11,19 @@ from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError
-from pipeline.evm.facts import Facts
+from pipeline.evm.facts.columns import Facts
 from pipeline.evm.names import Names
 from pipeline.learning.learner import Notice
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
 from pipeline.runtime.engine.report import ChainNotice, Report
 from pipeline.runtime.engine.shard_model import ShardModel, holds_signals
 from pipeline.runtime.engine.upkeep import Upkeep
-from storage import Admission, Batch, JournalEntry, StorageError, Store
+from storage import Admission, Batch, StorageError, Store
 from storage.index import ShardIndex
+from storage.types.entries import (
+    CompactEntry,
+    PruneEntry,
+)
 
 # Checkpoints change no result, so the wall clock may time them. Readers see the last one.
 _CHECKPOINT_SECONDS = 30
@@ -94,12 +98,13 @@ class ShardEngine:
     def apply_controls(self) -> None:
         """Take up the journal's new entries. An idle driver calls this every second or so."""
         with self._changing():
-            controls = self._store.journal.read(after=self._model.progress.applied)
-            for control in controls:
-                self._obey(control)
-                self._model.apply(control, self.writer.next_seq)
-            # Only rows are rolled forward after a crash, so a control needs a checkpoint.
-            if controls or self._checkpoint_is_due():
+            news = self._store.journal.read(after=self._model.progress.applied)
+            for each in news:
+                if isinstance(each.entry, CompactEntry | PruneEntry):
+                    self._tidy(each.entry, each.number)
+                self._model.apply(each, self.writer.next_seq)
+            # Only rows are rolled forward after a crash, so an entry needs a checkpoint.
+            if news or self._checkpoint_is_due():
                 self._save()
         for _ in range(self._upkeep.merges()):
             self._publish_merge()
@@ -155,22 +160,19 @@ class ShardEngine:
             seconds=seconds,
         )
 
-    def _obey(self, control: JournalEntry) -> None:
-        """Carry out a request to compact or prune."""
-        if control.kind not in ("compact", "prune"):
-            return
+    def _tidy(self, entry: CompactEntry | PruneEntry, number: int) -> None:
         self._save()
         try:
             with self._upkeep.paused():
-                if control.kind == "prune":
-                    self.writer.prune(control.body["keep_seconds"])
+                if isinstance(entry, PruneEntry):
+                    self.writer.prune(entry.keep_seconds)
                 else:
                     self.writer.compact()
                 self._index.merge()
         except (StorageError, OSError) as error:
             # Left pending, it would fail every later writer before its first row.
-            cause = f"could not {control.kind} shard {self.shard}: {error}"
-            self._model.progress.give_up(control.number, cause)
+            cause = f"could not {entry.kind} shard {self.shard}: {error}"
+            self._model.progress.give_up(number, cause)
             if self._runtime:
                 _log.warning("%s", cause)
         else:

@@ -8,13 +8,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
-from pipeline.evm.facts import Facts
+from pipeline.evm.facts.columns import Facts
 from pipeline.learning.chain_model import ChainModel, Extra, ScoredSpan, score_table
 from pipeline.learning.journal_progress import JournalProgress, by_chain
 from pipeline.learning.learner import Notice
 from pipeline.runtime.engine.report import ChainNotice
-from storage import Batch, JournalEntry, ShardWriter, Store
+from storage import Batch, ShardWriter, Store
 from storage.types.batch import RecordKind
+from storage.types.entries import (
+    Journalled,
+)
 
 _EXTENSION_PREFIX = "signal_ext_"
 
@@ -77,10 +80,10 @@ class ShardModel:
             start = stop
         return spans
 
-    def apply(self, control: JournalEntry, seq: int) -> None:
+    def apply(self, journalled: Journalled, seq: int) -> None:
         for _, chain in sorted(self._chains.items()):
-            chain.apply(control)
-        self.progress.advance(control.number, seq)
+            chain.apply(journalled.entry)
+        self.progress.advance(journalled.number, seq)
 
     def take_notices(self) -> tuple[ChainNotice, ...]:
         notices = tuple(self._notices)
@@ -96,9 +99,9 @@ class ShardModel:
     def _chain(self, chain_id: int) -> ChainModel:
         if chain_id not in self._chains:
             chain = self._chains[chain_id] = self._new_chain(chain_id)
-            for control in self._store.journal.read() if self.progress.applied else ():
-                if control.number <= self.progress.applied:
-                    chain.apply(control)
+            for each in self._store.journal.read() if self.progress.applied else ():
+                if each.number <= self.progress.applied:
+                    chain.apply(each.entry)
         return self._chains[chain_id]
 
     def _new_chain(self, chain_id: int) -> ChainModel:

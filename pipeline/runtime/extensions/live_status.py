@@ -1,15 +1,11 @@
 """The engine's fields of the cortical state."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.learning.labels.lessons import WATCH_KINDS
+from pipeline.runtime.engine.report import Report
 from pipeline.runtime.extensions.host import Host
-
-if TYPE_CHECKING:
-    from pipeline.runtime.engine.report import Report
+from storage.files.folds import Watches
 
 _BEHAVIOUR_SLOTS = 1 << 16
 _RECENT_ROWS = 5_000
@@ -24,8 +20,7 @@ class Vitals:
         self._behaviours = np.zeros(_BEHAVIOUR_SLOTS, np.uint64)
         self._recent_rows = self._recent_new = 0.0
         self._scored = 0
-        self._watches: set[tuple[int | None, str]] = set()
-        self._journal_read = 0
+        self._watches = Watches()
         last = host.cortex.snapshot()
         self._chain_id = last.chain_id
         self._regimes = {last.chain_id: (last.regime, last.regime_confidence)}
@@ -38,7 +33,7 @@ class Vitals:
         self._recent_rows = kept * self._recent_rows + len(behaviour_ids)
         self._recent_new = kept * self._recent_new + new
 
-    def write(self, report: "Report", *, pending: int) -> None:
+    def write(self, report: Report, *, pending: int) -> None:
         for told in report.notices:
             if told.notice.kind == "regime":
                 body = told.notice.body
@@ -50,17 +45,18 @@ class Vitals:
         if report.scored:
             fields["surprise_rate"] = self._recent_new / max(self._recent_rows, 1)
             fields["universe_size"] = min(self._scored, 2**32 - 1)
+        watches = self._host.store.journal.fold(self._watches)
         self._host.cortex.write_engine(
             **fields,
             tick=self._host.events.tick,
             regime=regime,
             regime_confidence=confidence,
             active_count=min(pending, 2**16 - 1),
-            watched_count=min(self._watched(), 2**16 - 1),
+            watched_count=min(len(watches.in_force), 2**16 - 1),
             extension_failures=min(self._host.failures.total(), 2**32 - 1),
         )
 
-    def _position(self, report: "Report") -> dict[str, float]:
+    def _position(self, report: Report) -> dict[str, float]:
         records = report.batch.records
         held = np.flatnonzero(np.diff(report.batch.tx_offsets))
         if not len(held):
@@ -78,13 +74,3 @@ class Vitals:
             "chain_time": record["timestamp"] or 0,
             "gas_gwei": min(float(wei or 0) / 1e9, _FLOAT32_MAX),
         }
-
-    def _watched(self) -> int:
-        journal = self._host.store.journal
-        last = journal.last()
-        if last > self._journal_read:
-            for control in journal.read(after=self._journal_read, kinds=WATCH_KINDS):
-                watch = control.body.get("chain_id"), control.body.get("address", "")
-                (self._watches.add if control.kind == "watch" else self._watches.discard)(watch)
-            self._journal_read = last
-        return len(self._watches)

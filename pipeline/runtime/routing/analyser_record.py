@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 import hdc
@@ -26,10 +27,14 @@ from hdc.memory.field.embedding import Embedding
 from pipeline.core.config.agent import RoutingConfig
 from pipeline.core.errors import StoreError, UsageError
 from pipeline.learning.labels.authors import is_model
-from pipeline.learning.labels.lessons import BORING, IMPORTANT
 from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
 from pipeline.runtime.routing.spending import Decision, Ledger
 from storage import Store
+from storage.types.entries import (
+    BORING,
+    IMPORTANT,
+    LabelEntry,
+)
 
 # Cosines. Unrelated transactions share common features, and so are not at zero.
 SAME_FAMILY = 0.5
@@ -104,23 +109,22 @@ class Casebook:
         """Turn people's new labels on judged cases into outcomes."""
         if not self.records.exists:
             return
-        controls = self._store.journal.read(after=self.ledger.graded_through, kinds=("label",))
-        for control in controls:
-            label, author = control.body, control.body.get("author") or "anonymous"
-            if is_model(author):
+        news = self._store.journal.read(LabelEntry, after=self.ledger.graded_through)
+        for each in news:
+            if not isinstance(label := each.entry, LabelEntry) or is_model(label.author):
                 continue
-            decision = self.ledger.decision(label["chain_id"], label["hash"])
+            decision = self.ledger.decision(label.chain_id, label.hash)
             if decision and (reward := _reward(decision, label)):
                 self.record(
-                    label,
+                    msgspec.structs.asdict(label),
                     decision.analyser,
                     reward=reward,
                     cost_usd=min(decision.cost_usd, self._field.policy.max_cost),
-                    author=author,
-                    observed_at=control.time,
+                    author=label.author or "anonymous",
+                    observed_at=each.time,
                 )
-        if controls:
-            self.ledger.graded_through = controls[-1].number
+        if news:
+            self.ledger.graded_through = news[-1].number
 
     @cached_property
     def _field(self) -> FieldMemory:
@@ -156,14 +160,14 @@ def _write_private(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _reward(decision: Decision, label: Mapping[str, Any]) -> float | None:
+def _reward(decision: Decision, label: LabelEntry) -> float | None:
     """Another name for the case proves nothing: it may be a synonym."""
-    if label["label"] == decision.label:
+    if label.label == decision.label:
         return 1.0
     if decision.important is None:
         return None
-    if label["label"] == BORING or label.get("mute"):
+    if label.label == BORING or label.mute:
         return -1.0 if decision.important else 1.0
-    if label["label"] == IMPORTANT:
+    if label.label == IMPORTANT:
         return 1.0 if decision.important else -1.0
     return None

@@ -23,6 +23,13 @@ from pipeline.runtime.routing.results import Route
 from pipeline.runtime.routing.router import Router, daily_budget
 from pipeline.runtime.routing.spending import Decision
 from pipeline.runtime.routing.verdicts import Scribe
+from storage.types.entries import (
+    Entry,
+    LabelEntry,
+    UnlabelEntry,
+    UnwatchEntry,
+    WatchEntry,
+)
 
 _RECENT_ALERTS = 500
 
@@ -176,13 +183,20 @@ class Turns:
     def _steer(self) -> None:
         if not self._registry.having("on_steer"):
             return
-        for control in self._host.store.journal.read(after=self._steered_through):
-            self._steered_through, body = control.number, control.body
-            author = body.get("author") or ""
-            steers = control.kind in ("label", "unlabel", "watch", "unwatch")
-            if steers and not author.startswith(ANALYSER_PREFIX):
-                text = TaintedString(body.get("label") or body.get("note") or "", taint_of(author))
-                kind = "mute" if body.get("mute") else control.kind
-                self._registry.notify(
-                    "on_steer", Steer(kind, body.get("hash") or body["address"], text)
-                )
+        for each in self._host.store.journal.read(after=self._steered_through):
+            self._steered_through = each.number
+            if steer := _steer_of(each.entry):
+                self._registry.notify("on_steer", steer)
+
+
+def _steer_of(entry: Entry) -> Steer | None:
+    """Put a label or a watch as `on_steer` takes it. Analysers' own labels are left out."""
+    match entry:
+        case LabelEntry(author=author) if not (author or "").startswith(ANALYSER_PREFIX):
+            text = TaintedString(entry.label, taint_of(author))
+            return Steer("mute" if entry.mute else entry.kind, entry.hash, text)
+        case UnlabelEntry(hash=subject, label=words) | WatchEntry(address=subject, note=words):
+            return Steer(entry.kind, subject, TaintedString(words or "", TaintLabel.USER_INPUT))
+        case UnwatchEntry():
+            return Steer(entry.kind, entry.address, TaintedString("", TaintLabel.USER_INPUT))
+    return None

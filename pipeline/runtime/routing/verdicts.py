@@ -5,19 +5,19 @@ from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
 from pipeline.learning.labels import teacher
 from pipeline.learning.labels.authors import is_model
-from pipeline.learning.labels.lessons import BORING, IMPORTANT, LABEL_KINDS, Lessons
 from storage import Store
+from storage.files.folds import Labels
+from storage.types.entries import BORING, IMPORTANT
 
 
 class Scribe:
     def __init__(self, store: Store, names: Names) -> None:
         self._journal = store.journal
         self._names = names
-        self._lessons = Lessons()
-        self._read_through = 0
+        self._labels = Labels()
 
     def write(self, verdict: Verdict, stored: Transaction, *, author: str) -> None:
-        """A case that a person has labelled is left as it is. A bad label is a `UsageError`."""
+        """What a person has labelled is left as it is. A bad label is a `UsageError`."""
         tx_hash, note = stored.row["hash"], verdict.note or None
         mutes = {}
         if verdict.important is not None:
@@ -28,10 +28,8 @@ class Scribe:
             teacher.Request(tx_hash, name, note, mute, author=author)
             for name, mute in mutes.items()
         ]
-        for control in self._journal.read(after=self._read_through, kinds=LABEL_KINDS):
-            self._lessons.foresee([(control.kind, control.body)])
-            self._read_through = control.number
-        if all(is_model(old.author) for old in self._lessons.of(stored.row["chain_id"], tx_hash)):
+        labels = self._journal.fold(self._labels)
+        if all(is_model(old.author) for old in labels.of(stored.row["chain_id"], tx_hash)):
             for request in requests:
-                for kind, body in teacher.entries_for(request, stored, self._lessons, self._names):
-                    self._journal.append(kind, body)
+                for entry in teacher.entries_for(request, stored, labels, self._names):
+                    self._journal.append(entry)

@@ -12,6 +12,9 @@ from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
 from pipeline.stream.lag import read_lag
+from storage.types.entries import (
+    CompactEntry,
+)
 from tests.pipeline.stream.support import (
     assert_same_contents,
     blocks,
@@ -184,7 +187,7 @@ def test_a_backlog_behind_a_long_compaction_is_no_stall(site, grimoire):
     site.produce(records[:2])
     worker = site.start(command=worker_after(SLOW_COMPACTION))
     wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(records[:2]), "the first blocks")
-    grimoire.store.journal.append("compact", {})
+    grimoire.store.journal.append(CompactEntry())
     worker.wait_for_log("shard 0 is asked to compact")
     site.produce(records[2:])
     wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(records), "the backlog")

@@ -5,6 +5,10 @@ import pytest
 
 from storage import Gap
 from storage.files import warm
+from storage.types.entries import (
+    LabelEntry,
+    UnlabelEntry,
+)
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, log, loose, rows
 
@@ -134,10 +138,9 @@ def test_signal_columns_may_come_and_go(store, driver):
 
 
 def test_labels_are_text_and_can_be_taken_back(store):
-    place = {"chain_id": 1, "hash": digest("x")}
     for label in ("o'brien\"; DROP VIEW labels; --", "wrong"):
-        store.journal.append("label", place | {"label": label, "mute": False, "features": [1]})
-    store.journal.append("unlabel", place | {"label": "wrong"})
+        store.journal.append(LabelEntry(1, digest("x"), label))
+    store.journal.append(UnlabelEntry(1, digest("x"), "wrong"))
     label = "o'brien\"; DROP VIEW labels; --"
     assert rows(store, "SELECT label, mute FROM labels") == [(label, False)]
     assert rows(store, "SELECT hash FROM labels WHERE label = ?", "' OR '' = '") == []

@@ -4,6 +4,10 @@ import pytest
 
 from storage import Counts, IncompatibleStoreError, StorageError
 from storage.files import policy
+from storage.types.entries import (
+    LabelEntry,
+    UnlabelEntry,
+)
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, loose, names, rows
 
@@ -78,8 +82,8 @@ def test_prune_keeps_recent_labelled_and_alerted_rows(store, driver, settle):
     driver.feed(block(1), block(2, ["x", "alerted!"]), block(4), block(5), block(9), block(11))
     driver.feed(block(1, chain=10), loose("timeless", 3) | {"timestamp": None})
     for name in ("4a0", "5a0"):
-        store.journal.append("label", {"chain_id": 1, "hash": digest(name), "label": "seen"})
-    store.journal.append("unlabel", {"chain_id": 1, "hash": digest("5a0"), "label": None})
+        store.journal.append(LabelEntry(1, digest(name), "seen"))
+    store.journal.append(UnlabelEntry(1, digest("5a0"), None))
     settle()
     assert driver.prune(24) == 6
     kept = ["11a0", "11a1", "1a0", "1a1", "4a0", "9a0", "9a1", "alerted!", "timeless"]

@@ -4,6 +4,9 @@ import pytest
 
 from storage import Alert, Counts
 from storage.files import alerts, faults
+from storage.types.entries import (
+    LabelEntry,
+)
 from storage.write import orphans
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, loose, names, retract, rows
@@ -17,7 +20,7 @@ def sent(driver):
 def test_a_block_that_returns_is_as_it_was(store, driver, settle, rival_tier):
     first = block(2, ["x!", "both"])
     driver.feed(block(1), first, block(3))
-    store.journal.append("label", {"chain_id": 1, "hash": digest("x!"), "label": "exploit"})
+    store.journal.append(LabelEntry(1, digest("x!"), "exploit"))
     settle()
     before = rig.contents(store)
 

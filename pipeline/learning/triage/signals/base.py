@@ -3,15 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
 from pipeline.learning.triage.context import Arrays, SignalContext
 from pipeline.learning.triage.ragged import Floats
-
-if TYPE_CHECKING:
-    from storage import JournalEntry
+from storage.types.entries import (
+    Entry,
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Signal(ABC):
 
     @abstractmethod
     def measure(self, context: SignalContext) -> Reading:
-        """Judge each row by what came before it, then learn it."""
+        """Measure each row by what came before it, then learn it."""
 
     def arrays(self) -> Arrays:
         """All that was learned. The arrays never change size, and are restored in place."""
@@ -36,5 +36,5 @@ class Signal(ABC):
     def restored(self) -> None:  # noqa: B027
         """Drop anything derived from the arrays, which have just been overwritten."""
 
-    def apply(self, control: "JournalEntry") -> None:  # noqa: B027
+    def apply(self, entry: Entry) -> None:  # noqa: B027
         """Take a journal entry meant for this chain; most signals need none."""

@@ -1,7 +1,6 @@
 """Likeness to past episodes: those the reader marked important, and those the memories kept."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +9,12 @@ from pipeline.evm.facts.columns import Facts
 from pipeline.learning.triage.context import Arrays, SignalContext
 from pipeline.learning.triage.ragged import Floats, ramp
 from pipeline.learning.triage.signals.base import Reading, Signal
-
-if TYPE_CHECKING:
-    from storage import JournalEntry
+from storage.types.entries import (
+    IMPORTANT,
+    Entry,
+    FeedbackEntry,
+    UnlabelEntry,
+)
 
 # Nobody vouched for what the memories kept, and at full strength alerts would breed alerts.
 REMEMBERED_STRENGTH = 0.25
@@ -63,17 +65,16 @@ class Episode(Signal):
     def restored(self) -> None:
         self._forget_results()
 
-    def apply(self, control: "JournalEntry") -> None:
-        body = control.body
-        if control.kind == "feedback" and body.get("features"):
-            features = np.array(body["features"], np.uint64)
+    def apply(self, entry: Entry) -> None:
+        if isinstance(entry, FeedbackEntry) and entry.features:
+            features = np.array(entry.features, np.uint64)
             vector = encode(features, np.array([0, len(features)]))[0]
             self._marked.drop(vector)
             self._remembered.drop(vector)
-            if body["important"]:
-                self._marked.put(vector, int(body["hash"][2:18], 16))
-        elif control.kind == "unlabel" and body.get("label") in (None, "important"):
-            self._marked.drop_from(int(body["hash"][2:18], 16))
+            if entry.important:
+                self._marked.put(vector, int(entry.hash[2:18], 16))
+        elif isinstance(entry, UnlabelEntry) and entry.label in (None, IMPORTANT):
+            self._marked.drop_from(int(entry.hash[2:18], 16))
         else:
             return
         self._forget_results()

@@ -1,7 +1,5 @@
 """The transaction touches a watched address: as sender, callee, log emitter or in a log's topic."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from pipeline.evm.facts.keys import NO_ADDRESS, address_key
@@ -9,9 +7,7 @@ from pipeline.learning.triage.context import Arrays, SignalContext
 from pipeline.learning.triage.ragged import Flags, Keys, picked, strongest
 from pipeline.learning.triage.signals.base import Reading, Signal
 from pipeline.learning.triage.weights import MAX_WATCHES
-
-if TYPE_CHECKING:
-    from storage import JournalEntry
+from storage.types.entries import Entry, UnwatchEntry, WatchEntry
 
 _THIS_CHAIN, _EVERY_CHAIN = range(2)
 
@@ -30,13 +26,13 @@ class Watch(Signal):
     def restored(self) -> None:
         self._watched = np.unique(self._lists[self._lists != NO_ADDRESS])
 
-    def apply(self, control: "JournalEntry") -> None:
-        if control.kind not in ("watch", "unwatch"):
+    def apply(self, entry: Entry) -> None:
+        if not isinstance(entry, WatchEntry | UnwatchEntry):
             return
-        key = np.uint64(address_key(control.body["address"]))
-        keys = self._lists[_EVERY_CHAIN if control.body.get("chain_id") is None else _THIS_CHAIN]
+        key = np.uint64(address_key(entry.address))
+        keys = self._lists[_EVERY_CHAIN if entry.chain_id is None else _THIS_CHAIN]
         kept = keys[(keys != key) & (keys != NO_ADDRESS)]
-        if control.kind == "watch":
+        if isinstance(entry, WatchEntry):
             kept = np.append(kept, key)[-MAX_WATCHES:]
         keys[: len(kept)], keys[len(kept) :] = kept, NO_ADDRESS
         self.restored()

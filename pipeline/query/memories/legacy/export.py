@@ -24,6 +24,7 @@ from pipeline.query.memories.legacy.imported import inherited, packed, product_o
 from pipeline.query.memories.recall import Learned, memories_of
 from pipeline.query.memories.taught import namings, strategies
 from storage import Store
+from storage.files.folds import Labels
 
 # Real behaviours resemble each other, so a likeness must be read more finely than 100 pairs allow.
 SHARD_PAIRS = 16
@@ -71,16 +72,9 @@ def summary(path: Path, size_bytes: int, testament: Testament, new_generations: 
 
 def _labelled(store: Store, names: Names) -> Iterator[tuple[Vector, str]]:
     """Every label that stands, the newest first, whether or not its episode is still held."""
-    standing = {(label["chain_id"], label["hash"], label["label"]) for label in store.labels()}
-    for control in reversed(store.journal.read(kinds=["label"])):
-        body = control.body
-        if (key := (body["chain_id"], body["hash"], body["label"])) in standing:
-            standing.remove(key)
-            text = f"{body['label']} ({names.chain(body['chain_id']).name} {body['hash']})"
-            yield (
-                vector_of(body["features"]),
-                f"{text}: {body['note']}" if body.get("note") else text,
-            )
+    for entry in reversed(store.journal.fold(Labels()).all()):
+        text = f"{entry.label} ({names.chain(entry.chain_id).name} {entry.hash})"
+        yield vector_of(entry.features), f"{text}: {entry.note}" if entry.note else text
 
 
 def _alerted(names: Names, learned: Learned) -> Iterator[tuple[Vector, str]]:

@@ -17,7 +17,7 @@ from hdc.memory.legacy import MAX_SHARD_PAIRS
 from pipeline.core.config.section import Count, Share
 from pipeline.core.errors import InputError, UsageError
 from pipeline.evm.facts.features import ENCODER_VERSION
-from pipeline.query.memories.taught import Name
+from storage.types.entries import Name
 
 MAX_GENERATIONS = 20
 MAX_LESSON_CHARACTERS = 400

@@ -14,10 +14,12 @@ from pipeline.core.errors import InputError
 from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.learning.memories.scales import SCALES, UNKNOWN
 from pipeline.query.memories.legacy.file import MAX_GENERATIONS, Generation, Testament
-from pipeline.query.memories.taught import Naming, Outcome
 from storage import Store
-
-KIND = "legacy"
+from storage.types.entries import (
+    LegacyEntry,
+    OutcomeEntry,
+    RegimeNameEntry,
+)
 
 # An ancestor's long record counts as this many outcomes, so that the heir's own soon prevail.
 _INHERITED_OUTCOMES = 5
@@ -27,8 +29,8 @@ _LEVELS = {signal: (*levels, UNKNOWN) for signal, levels in SCALES.items()}
 def inherited(store: Store) -> list[Generation]:
     """Each ancestor's latest legacy, the nearest first. A parent is 1 back."""
     latest: dict[str, Generation] = {}
-    for control in store.journal.read(kinds=[KIND]):
-        latest |= {g.store_id: g for g in msgspec.convert(control.body, Testament).generations}
+    for entry in store.journal.every(LegacyEntry):
+        latest |= {g.store_id: g for g in msgspec.convert(entry.generations, list[Generation])}
     usable = (g for g in reversed(latest.values()) if g.encoder_version == ENCODER_VERSION)
     return sorted(usable, key=lambda generation: generation.back)[:MAX_GENERATIONS]
 
@@ -63,14 +65,14 @@ def ancestors_of(store: Store) -> Ancestors:
     return ancestors
 
 
-def inherited_namings(store: Store) -> list[Naming]:
+def inherited_namings(store: Store) -> list[RegimeNameEntry]:
     regimes = (regime for g in reversed(inherited(store)) for regime in g.regimes)
-    return [Naming(name, [(state_of(product) or {}, 1.0)]) for name, product in regimes]
+    return [RegimeNameEntry(name, [(state_of(product) or {}, 1.0)]) for name, product in regimes]
 
 
-def inherited_outcomes(store: Store) -> list[Outcome]:
+def inherited_outcomes(store: Store) -> list[OutcomeEntry]:
     return [
-        Outcome(strategy, regime, mean)
+        OutcomeEntry(strategy, regime, mean)
         for generation in reversed(inherited(store))
         for strategy, regime, mean, count in generation.strategies
         for _ in range(min(count, _INHERITED_OUTCOMES))

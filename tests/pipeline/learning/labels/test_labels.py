@@ -4,6 +4,9 @@ from pipeline.core.errors import InputError, NotFoundError, UsageError
 from pipeline.evm.transaction import sample
 from pipeline.learning.labels.teacher import Request, read_requests
 from pipeline.learning.triage.weights import WEIGHTS
+from storage.types.entries import (
+    FeedbackEntry,
+)
 from tests.pipeline.learning.triage.cases import ordinary_traffic
 from tests.pipeline.query.queue.story import at, bot_run, hash_of, theft
 
@@ -50,8 +53,8 @@ def test_a_name_keeps_its_first_spelling_while_it_is_in_use(stocked, story):
 def test_a_verdict_is_fed_back_once_and_replaces_its_opposite(stocked, story):
     for name in ("important", "Important", "boring"):
         stocked.label(hash_of(story.theft), name)
-    feedback = stocked.store.journal.read(kinds=["feedback"])
-    assert [control.body["important"] for control in feedback] == [True, False]
+    feedback = stocked.store.journal.every(FeedbackEntry)
+    assert [entry.important for entry in feedback] == [True, False]
     assert [label.label for label in stocked.labels()] == ["boring"]
 
 
@@ -104,7 +107,7 @@ def test_a_file_is_labelled_once_and_missing_rows_are_named(stocked, story, gole
     assert (first.exit_code, first.rows) == (3, [{"added": 2, "unchanged": 1, "missing": [A]}])
     assert second.rows == [{"added": 0, "unchanged": 3, "missing": [A]}]
     assert [(one.hash, one.mute) for one in stocked.labels()] == [(stolen, False), (bot, True)]
-    assert len(stocked.store.journal.read(kinds=["feedback"])) == 1
+    assert len(stocked.store.journal.every(FeedbackEntry)) == 1
 
 
 def test_one_bad_row_stops_the_whole_file(stocked, story, tmp_path):

@@ -11,10 +11,10 @@ from pipeline.evm.facts import Facts
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import find_each
 from pipeline.learning.labels import mutes
-from pipeline.learning.labels.teacher import lesson_of
+from pipeline.learning.labels.muted_examples import MutedExamples
+from pipeline.learning.labels.teacher import label_entry
 from pipeline.learning.triage.triage import Triage
 from pipeline.query.queue.reader import Reader
-from storage import JournalEntry
 from tests.pipeline.learning.triage.cases import batch_of
 from tests.support import read_records
 
@@ -48,14 +48,12 @@ def test_a_worker_and_a_reader_mute_the_same_rows(history, real_data):
     grimoire, _ = history
     chosen = grimoire.sql("SELECT hash FROM transactions ORDER BY hash LIMIT 150")
     stored = find_each(grimoire.store, [row["hash"] for row in chosen], None)
-    lessons = [lesson_of(one, Names(), "noise") for one in stored]
+    labels = [label_entry(one, Names(), "noise") for one in stored]
     worker = mutes.Mutes(grimoire.config, 1)
-    for lesson in lessons:
-        worker.apply(
-            JournalEntry(1, "label", 0.0, {**msgspec.structs.asdict(lesson), "mute": True})
-        )
+    for label in labels:
+        worker.apply(msgspec.structs.replace(label, mute=True))
     reader = Reader(grimoire.store, grimoire.config)
-    reader.muted = {1: mutes.MutedExamples(lessons)}
+    reader.muted = {1: MutedExamples(labels)}
     triage, hidden = Triage(grimoire.config, 1), []
     for record in read_records(real_data / "blocks/other-chains.jsonl.gz"):
         facts = Facts.of(batch_of([{**record, "chain_id": 1}]))

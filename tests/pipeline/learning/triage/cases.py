@@ -12,7 +12,9 @@ from pipeline.evm.names import Names
 from pipeline.learning.triage.reasons import reason
 from pipeline.learning.triage.triage import Triage
 from pipeline.sources.records import decode_objects
-from storage import JournalEntry
+from storage.types.entries import (
+    FeedbackEntry,
+)
 
 ZERO = "0x" + "00" * 20
 USDC = "0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48"
@@ -81,10 +83,6 @@ def batch_of(records):
     return batch
 
 
-def control(kind, **body):
-    return JournalEntry(1, kind, 0.0, body)
-
-
 class Scorer:
     def __init__(self, config=None, state=None):
         self.triage = Triage(config or GolemConfig(), 1)
@@ -110,7 +108,7 @@ class Scorer:
     def judge(self, row, *, important, chain_id=1):
         signals = {name: value for name, value in row.items() if name.startswith("signal_")}
         body = {"important": important, "features": row["features"], "signals": signals}
-        self.triage.apply(control("feedback", chain_id=chain_id, hash=row["hash"], **body))
+        self.triage.apply(FeedbackEntry(chain_id=chain_id, hash=row["hash"], **body))
 
 
 def said(signal, row):

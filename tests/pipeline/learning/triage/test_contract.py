@@ -13,6 +13,10 @@ from pipeline.learning.triage.signals import SIGNALS
 from pipeline.learning.triage.triage import Adjustments, Triage
 from pipeline.learning.triage.weights import WEIGHTS
 from pipeline.sources.simulated import SimulatedChain
+from storage.types.entries import (
+    FeedbackEntry,
+    WatchEntry,
+)
 from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,
@@ -20,7 +24,6 @@ from tests.pipeline.learning.triage.cases import (
     address,
     batch_of,
     call,
-    control,
     deployed,
     log,
     transfer,
@@ -42,10 +45,8 @@ def facts():
 
 def teach(learner, facts):
     features = facts.features[: facts.feature_offsets[1]].tolist()
-    learner.apply(control("watch", chain_id=None, address=BOB))
-    learner.apply(
-        control("feedback", hash=BOB, important=True, features=features, signals={"signal_size": 1})
-    )
+    learner.apply(WatchEntry(chain_id=None, address=BOB))
+    learner.apply(FeedbackEntry(1, BOB, True, features, {"signal_size": 1}))
 
 
 def spans(facts, cuts):

@@ -2,6 +2,11 @@
 
 import pytest
 
+from storage.types.entries import (
+    UnlabelEntry,
+    UnwatchEntry,
+    WatchEntry,
+)
 from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,
@@ -16,7 +21,6 @@ from tests.pipeline.learning.triage.cases import (
     Scorer,
     address,
     call,
-    control,
     deployed,
     log,
     ordinary_traffic,
@@ -237,23 +241,23 @@ def test_heuristic_names_the_rules_that_held(scorer):
     ids=["sender", "callee", "emitter", "payer", "receiver"],
 )
 def test_a_watch_raises_whatever_touches_the_address(scorer, touching):
-    scorer.triage.apply(control("watch", chain_id=1, address=BOB))
+    scorer.triage.apply(WatchEntry(chain_id=1, address=BOB))
     other, row = scorer.rows(call(transfer(USDC, ALICE, POOL, 1)), touching)
     assert (other["signal_watch"], row["signal_watch"], row["alert"]) == (0, 1, True)
     assert said("watch", row).endswith(f"the watched address 0x{BOB[2:6]}…{BOB[-4:]}")
-    scorer.triage.apply(control("unwatch", chain_id=1, address=BOB))
+    scorer.triage.apply(UnwatchEntry(chain_id=1, address=BOB))
     assert scorer.row(touching)["signal_watch"] == 0
 
 
 def test_a_watched_sender_alerts_again_when_it_does_something_else(scorer):
-    scorer.triage.apply(control("watch", chain_id=1, address=BOB))
+    scorer.triage.apply(WatchEntry(chain_id=1, address=BOB))
     rows = scorer.rows(*(call(sender=BOB, to=to, data="0x") for to in (POOL, POOL, VAULT)))
     assert [row["alert"] for row in rows] == [True, False, True]
 
 
 def test_a_watch_keeps_to_its_chain(scorer):
-    scorer.triage.apply(control("watch", chain_id=56, address=BOB))
-    scorer.triage.apply(control("watch", chain_id=None, address=ALICE))
+    scorer.triage.apply(WatchEntry(chain_id=56, address=BOB))
+    scorer.triage.apply(WatchEntry(chain_id=None, address=ALICE))
     rows = scorer.rows(call(sender=BOB), call(sender=ALICE))
     assert [row["signal_watch"] for row in rows] == [0, 1]
 
@@ -267,7 +271,7 @@ def test_an_important_episode_raises_its_likes_until_marked_boring_or_undone(sco
     assert alike["signal_episode"] > 0.8 > unlike["signal_episode"] == 0
     assert said("episode", alike) == "resembles a transaction marked important"
     if undone:
-        scorer.triage.apply(control("unlabel", chain_id=1, hash=example["hash"], label=None))
+        scorer.triage.apply(UnlabelEntry(chain_id=1, hash=example["hash"], label=None))
     else:
         scorer.judge(example, important=False)
     assert scorer.row(call(*steps))["signal_episode"] == 0

@@ -22,7 +22,9 @@ from pipeline.learning.memories.scales import level
 from pipeline.learning.prices.native import PricePath, PriceReader
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
-from storage import JournalEntry
+from storage.types.entries import (
+    FeedbackEntry,
+)
 
 CALM, FRENZY = 100, 50  # blocks; 50 make a Delta
 
@@ -110,9 +112,8 @@ def test_switched_off_the_memories_learn_nothing_and_leave_triage_alone(facts):
 def test_weights_taught_in_a_regime_come_back_with_it(facts):
     def teach(trusted):
         signals = {"signal_novelty": float(trusted), "signal_size": float(not trusted)}
-        body = {"chain_id": SIMULATED_CHAIN_ID, "hash": "0x1", "features": [1], "signals": signals}
-        for number in range(8):
-            run.model.apply(JournalEntry(number, "feedback", 0.0, {**body, "important": True}))
+        for _ in range(8):
+            run.model.apply(FeedbackEntry(SIMULATED_CHAIN_ID, "0x" + "1" * 64, True, [1], signals))
 
     def size_weight_after(first_block, last_block):
         return (

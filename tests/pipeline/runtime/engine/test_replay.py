@@ -18,6 +18,10 @@ from pipeline.runtime.engine.stores import open_store
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
 from storage import DiskError, ShardWriter
+from storage.types.entries import (
+    WatchEntry,
+)
+from tests.storage.files.test_journal import Addressless
 from tests.support import read_records
 
 ROWS = "SELECT * FROM transactions ORDER BY chain_id, block_number, tx_index"
@@ -147,9 +151,10 @@ def test_a_second_writer_is_told_who_holds_the_shard(records, tmp_path, monkeypa
             Grimoire(config=config).ingest_records(records[:2])
 
 
-def test_a_malformed_control_does_not_stop_the_shard(records, grimoire):
+def test_a_malformed_entry_does_not_stop_the_shard(records, grimoire):
     grimoire.ingest_records(records[:2])
-    grimoire.store.journal.append("watch", {"chain_id": 1})
+    grimoire.store.journal.append(Addressless(1))
+    grimoire.store.journal.append(WatchEntry(1, "no address"))
     assert grimoire.ingest_records(records[:4]).blocks == 2
 
 

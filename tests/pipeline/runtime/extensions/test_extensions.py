@@ -32,6 +32,11 @@ from pipeline.runtime.extensions.loading import load_extensions
 from pipeline.runtime.runtime import Runtime
 from pipeline.sources import read_paths
 from pipeline.sources.records import decode_objects
+from storage.types.entries import (
+    CompactEntry,
+    FeedbackEntry,
+    WatchEntry,
+)
 from tests.support import ROOT
 
 seen = []
@@ -68,8 +73,8 @@ def test_the_example_judge_closes_the_loop(running, chain):
     suspects = grimoire.labels("suspect")
     assert {label.hash for label in suspects} & {incident.hash for incident in chain.incidents}
     assert {label.author for label in suspects} == {"analyser:rules"}
-    feedback = grimoire.store.journal.read(kinds=["feedback"])
-    assert {c.body["hash"] for c in feedback if c.body["important"]} == {s.hash for s in suspects}
+    feedback = grimoire.store.journal.every(FeedbackEntry)
+    assert {entry.hash for entry in feedback if entry.important} == {s.hash for s in suspects}
     assert len(set(weights(grimoire).values())) > 1
 
     grimoire.label(suspects[0].hash, "boring", author="ann")
@@ -117,7 +122,7 @@ def test_all_21_hooks_fire_and_each_tick_is_a_turn_over_earlier_alerts(running, 
     grimoire = running(Witness, triage__alerts_per_day=500)
     store = open_store(grimoire.config, create=True)
     with Engine(store, grimoire.config, Toolbox) as engine:
-        store.journal.append("watch", {"chain_id": None, "address": "0x" + "1" * 40, "note": "hm"})
+        store.journal.append(WatchEntry(None, "0x" + "1" * 40, "hm"))
         engine.process(decode_objects(chain.records, source="test"))
     by_hook = {hook: [value for name, value in seen if name == hook] for hook, _ in seen}
     assert by_hook.keys() == {*HOOKS, "analyse"}
@@ -183,7 +188,7 @@ def test_the_memories_and_the_index_reach_the_fabric(running, real_data):
     with ShardEngine(store, 0, grimoire.config, runtime) as engine:
         for batch in read_paths([real_data / "blocks/mainnet.jsonl.gz"]):
             engine.process(batch)
-        store.journal.append("compact", {})
+        store.journal.append(CompactEntry())
         engine.apply_controls()
     events = [event.payload for event in runtime.events.replay_from(0)]
     expected = {"drift_detected", "regime_changed", "episodes_consolidated", "index_merged"}

@@ -5,6 +5,7 @@ import time
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError
 from pipeline.learning.journal_progress import KEY, JournalProgress
+from pipeline.runtime.engine.shard import ShardEngine
 from storage import ShardBusyError, Store
 
 _POLL_SECONDS = 0.1
@@ -28,8 +29,6 @@ def settle(store: Store, config: GolemConfig, number: int, *, patience: float | 
 def _apply(store: Store, config: GolemConfig, shard: int, number: int) -> bool:
     if _is_applied(store, shard, number):
         return True
-    from pipeline.runtime.engine.shard import ShardEngine
-
     try:
         engine = ShardEngine(store, shard, config, runtime=None)
     except ShardBusyError:

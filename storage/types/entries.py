@@ -1,0 +1,125 @@
+"""What the journal holds. Each entry's `kind`, and its fields in their order, are a format."""
+
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+
+# These two labels are verdicts on the ranking, not categories.
+IMPORTANT, BORING = VERDICTS = "important", "boring"
+
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
+_Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A bare `Entry` stands for one that cannot be read, on which nobody acts."""
+
+    kind: ClassVar[str]
+
+
+class Journalled(msgspec.Struct, frozen=True):
+    """An entry in its place. Numbers start at 1; `time` is wall-clock Unix seconds."""
+
+    number: int
+    kind: str
+    time: float
+    entry: Entry
+
+
+class LabelEntry(Entry, frozen=True):
+    """It holds all that is learned from its transaction, so it outlives the row."""
+
+    kind = "label"
+    chain_id: int
+    hash: str
+    label: str
+    note: str | None = None
+    mute: bool = False
+    author: str | None = None
+    features: list[int] = []
+    contracts: list[int] = []
+    score: float = 0.0
+    signals: dict[str, float] = {}
+    stakes: dict[str, float] = {}
+    from_address: str | None = None
+    to_address: str | None = None
+    outcome: list[str] = []
+
+    @property
+    def key(self) -> tuple[int, str, str]:
+        return self.chain_id, self.hash, self.label
+
+
+class UnlabelEntry(Entry, frozen=True):
+    kind = "unlabel"
+    chain_id: int
+    hash: str
+    label: str | None = None  # None is all of them
+
+
+class FeedbackEntry(Entry, frozen=True):
+    kind = "feedback"
+    chain_id: int
+    hash: str
+    important: bool
+    features: list[int]
+    signals: dict[str, float]
+
+
+class WatchEntry(Entry, frozen=True):
+    kind = "watch"
+    chain_id: int | None  # None is every chain
+    address: str
+    note: str | None = None
+
+
+class UnwatchEntry(Entry, frozen=True):
+    kind = "unwatch"
+    chain_id: int | None
+    address: str
+
+
+class CompactEntry(Entry, frozen=True):
+    kind = "compact"
+
+
+class PruneEntry(Entry, frozen=True):
+    kind = "prune"
+    keep_seconds: int
+
+
+class RegimeNameEntry(Entry, frozen=True):
+    """The states of a period, each with its share of the time. None of them forgets the name."""
+
+    kind = "regime_name"
+    name: Name
+    states: list[tuple[dict[str, str], float]]
+
+
+class OutcomeEntry(Entry, frozen=True):
+    kind = "outcome"
+    strategy: Name
+    regime: Name
+    outcome: _Share
+
+
+class VerdictEntry(Entry, frozen=True):
+    kind = "verdict"
+    case: Name
+    voter: Name
+    position: Name
+    confidence: _Share
+
+
+class SettlementEntry(Entry, frozen=True):
+    kind = "settlement"
+    case: Name
+    outcome: Name
+
+
+class LegacyEntry(Entry, frozen=True):
+    kind = "legacy"
+    generations: list[Any]  # as in a legacy file, whose reader checks them
+
+
+BY_KIND = {shape.kind: shape for shape in Entry.__subclasses__()}
