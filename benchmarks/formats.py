@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.commands import PYTHON, golem, run
 from benchmarks.timing import best_seconds
-from pipeline.sources import read_paths
+from pipeline.sources.reading import Reading
 from pipeline.sources.simulated import SimulatedChain
 from tests.pipeline.sources.exporters import cryo_tables, csv_text, etl_tables
 
@@ -26,8 +26,8 @@ _TRANSACTIONS_A_BLOCK = 200
 _BLOCK_SECONDS = 12
 _TIMED_PARTS = 3
 _FORMATS = ("JSON records", "cryo Parquet", "ethereum-etl CSV, shuffled")
-_READ = """import sys, pipeline.sources
-for _ in pipeline.sources.read_paths(sys.argv[1:], chain_id=1): pass"""
+_READ = """import sys, pipeline.sources.reading
+for _ in pipeline.sources.reading.Reading(sys.argv[1:], chain_id=1): pass"""
 
 
 def _write_parts(work: Path) -> int:
@@ -95,7 +95,7 @@ def _parts(work: Path, name: str, count: int) -> list[Path]:
 
 def _print_speeds(work: Path, count: int) -> None:
     def read(name: str) -> None:
-        deque(read_paths(_parts(work, name, _TIMED_PARTS), chain_id=1), maxlen=0)
+        deque(Reading(_parts(work, name, _TIMED_PARTS), chain_id=1), maxlen=0)
 
     def ingest(name: str) -> None:
         with tempfile.TemporaryDirectory(dir=work) as store:

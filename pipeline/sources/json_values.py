@@ -1,20 +1,18 @@
 """JSON values, sent to the decoder of Golem's own records or to the reader of exports."""
 
 from collections.abc import Collection, Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from pipeline.sources.events import Event, Mark
+from pipeline.sources.exports.json_rows import is_item, read_items
+from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.json_text import is_too_deep
 from pipeline.sources.files.lines import Lines, Problem, excerpt_of
 from pipeline.sources.limits import TOO_DEEP
-from pipeline.sources.records import decode_lines
-from pipeline.sources.records.decode import is_blank
+from pipeline.sources.records.decode import cause_of, decode_lines, is_blank
 from storage.types.batch import Batch
-
-if TYPE_CHECKING:
-    from pipeline.sources.exports.spellings import LocaleHints
-    from pipeline.sources.formats import Event
 
 _RECORD_KEYS = frozenset(("block", "receipts", "transaction", "retract_above", "signals"))
 _PROBES = 100
@@ -24,20 +22,23 @@ _decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[dict[str, msgs
 _decode_exactly = msgspec.json.Decoder(float_hook=str).decode
 
 
-class RoundEnd:
-    """A live stream has finished the blocks that it had begun."""
-
-
 class JsonReader:
     """Takes a file's values in order. The first that is recognised settles what the file is."""
 
     def __init__(self, source: str, chain_id: int | None, *, is_live: bool) -> None:
         self._source, self._chain_id = source, chain_id
         self._holds_records: bool | None = None
-        self._hints: LocaleHints | None = None
+        self._hints = LocaleHints()
         self._rounds = _Rounds() if is_live else None
 
-    def feed(self, lines: Lines) -> Iterator["Event"]:
+    def read(self, parts: Iterator[Lines | Problem]) -> Iterator[Event]:
+        for part in parts:
+            if isinstance(part, Problem):
+                yield part
+            else:
+                yield from self._feed(part) if part.texts else [Mark.PAUSE]
+
+    def _feed(self, lines: Lines) -> Iterator[Event]:
         if self._holds_records:  # their decoder checks depth and skips blanks as it goes
             if not all(map(is_blank, lines.texts)):
                 yield self._decoded(lines)
@@ -54,8 +55,7 @@ class JsonReader:
         if self._holds_records is False:
             numbered = yield from self._read_items(numbered)
         if numbered:
-            numbers, texts = zip(*numbered, strict=True)
-            yield self._decoded(Lines(numbers, texts))
+            yield self._decoded(Lines(*zip(*numbered, strict=True)))
 
     def _decoded(self, lines: Lines) -> Batch:
         return decode_lines(
@@ -64,18 +64,14 @@ class JsonReader:
 
     def _read_items(
         self, numbered: list[tuple[int, bytes]]
-    ) -> Generator["Event", None, list[tuple[int, bytes]]]:
+    ) -> Generator[Event, None, list[tuple[int, bytes]]]:
         """Yield the exports' rows, and return the lines that are Golem's own records."""
-        from pipeline.sources.exports.json_rows import read_items
-        from pipeline.sources.exports.spellings import LocaleHints
-
-        self._hints = self._hints or LocaleHints()
         values, records, problems = [], [], []
         for number, text in numbered:
             try:
                 value = _parsed(text)
             except (msgspec.DecodeError, RecursionError, ValueError) as error:
-                problems.append(Problem(number, _cause(error), excerpt_of(text)))
+                problems.append(Problem(number, cause_of(error), excerpt_of(text)))
                 continue
             if isinstance(value, dict) and _is_record(value):
                 records.append((number, text))
@@ -84,7 +80,7 @@ class JsonReader:
         cut = self._rounds.last_start([value for _, value in values]) if self._rounds else None
         if cut is not None and not problems:
             yield from read_items(values[:cut], self._hints)
-            yield RoundEnd()
+            yield Mark.ROUND_END
             values = values[cut:]
         yield from read_items(values, self._hints)
         yield from problems
@@ -99,12 +95,6 @@ def _parsed(text: bytes) -> Any:
         return _decode_exactly(text.decode(errors="replace"))
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return TOO_DEEP
-    return "the line is cut off: its JSON does not end" if "truncated" in str(error) else str(error)
-
-
 def _is_record(keys: Collection[str]) -> bool:
     return not _RECORD_KEYS.isdisjoint(keys) and "hash" not in keys
 
@@ -114,13 +104,9 @@ def _holds_record(text: bytes) -> bool | None:
         value = _decode_keys(text)
     except (msgspec.DecodeError, RecursionError, ValueError):
         return None
-    if isinstance(value, list):
-        return False
-    if _is_record(value):
+    if isinstance(value, dict) and _is_record(value):
         return True
-    from pipeline.sources.exports.json_rows import is_item
-
-    return False if is_item(value) else None
+    return False if isinstance(value, list) or is_item(value) else None
 
 
 class _Rounds:

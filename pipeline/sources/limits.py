@@ -1,5 +1,10 @@
 """Bounds on what a reader takes, all far above real use."""
 
+from collections.abc import Iterator
+from typing import TypeVar
+
+_Event = TypeVar("_Event")
+
 MAX_RECORD_BYTES = 128 << 20
 MAX_NESTING = 64
 # Past this many rejects with no good record between them, a file is not what it seemed to be.
@@ -23,3 +28,27 @@ class UnreadableError(Exception):
 
 class NoChainError(UnreadableError):
     """A table says nothing of its chain, and neither did the user."""
+
+
+class BlankLimit:
+    """Ends a file that goes on and on with nothing in it, as a tiny archive of blanks can."""
+
+    def __init__(self) -> None:
+        self._bytes = self._lines = 0
+
+    def watch(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self._bytes += len(chunk)
+            yield chunk
+            # Only if the chunk gave no event, since counting is too slow for every chunk.
+            self._lines += chunk.count(b"\n") if self._bytes else 0
+            if self._bytes > MAX_BLANK_BYTES or self._lines > MAX_BLANK_LINES:
+                raise UnreadableError(
+                    f"no record ends in {self._lines:,} lines and {self._bytes >> 20:,} MiB; "
+                    "the rest of the file was not read"
+                )
+
+    def reset_by(self, events: Iterator[_Event]) -> Iterator[_Event]:
+        for event in events:
+            self._bytes = self._lines = 0
+            yield event

@@ -1,209 +1,194 @@
-"""Files, folders and pipes, read into batches.
+"""Files, folders and pipes, read into batches in two phases.
 
-Golem's own records go out as they are read. Rows of other tools' exports are staged, and go out
-in block order once every file has been read.
+First Golem's own records go out as they are read, while the rows of other tools' exports are
+staged. Then the exports go out, joined with each other and with the store, in block order.
 """
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from itertools import chain
 
 from pipeline.core.errors import InputError
+from pipeline.sources.batcher import Batcher, rejects_in
+from pipeline.sources.events import Event, Mark
+from pipeline.sources.exports.columns import Layout
+from pipeline.sources.exports.parquet_rows import ParquetTable
+from pipeline.sources.exports.rows import Rows
+from pipeline.sources.exports.staging import StagedFile, Staging
 from pipeline.sources.files.lines import Problem
 from pipeline.sources.files.paths import InputFile, chain_for, find_files
 from pipeline.sources.files.streams import read_chunks
-from pipeline.sources.formats import Event, Pause, UnknownFormatError, contents
-from pipeline.sources.json_values import RoundEnd
+from pipeline.sources.formats import UnknownFormatError, contents
 from pipeline.sources.limits import MAX_REJECTS_IN_A_ROW, NoChainError, UnreadableError
-from pipeline.sources.outlet import Outlet, rejects_in
-from storage.types.batch import Batch
-
-if TYPE_CHECKING:
-    from pipeline.sources.exports.staging import StagedFile, Staging
-    from storage import Store
-
-OnProgress = Callable[[int, int | None], None]
+from storage import Batch, Store
 
 _DATA_NAME = re.compile(r"[.](csv|tsv|(nd)?jsonl?|parquet|gz|zst|bz2|xz)$", re.IGNORECASE)
 
-
-def read_paths(
-    paths: Iterable[str | os.PathLike[str]],
-    *,
-    chain_id: int | None = None,
-    store: "Store | None" = None,
-    wait_for_store: Callable[[], None] | None = None,
-    on_progress: OnProgress | None = None,
-    on_warning: Callable[[str], None] | None = None,
-) -> Iterator[Batch]:
-    """Read files, folders or "-" in any known format. What cannot be read becomes a reject.
-
-    `chain_id` is for data that names no chain. With a `store`, logs, receipts and blocks that
-    come without their transactions complete the stored ones; `wait_for_store` must return once
-    every batch yielded so far is in it. `InputError` is raised at once for a wrong path, and at
-    the end if the input was of no use without something that it lacks.
-    """
-    files = find_files(paths, skip=store.path if store else None)
-    progress = _Progress(files, on_progress or (lambda done, total: None))
-    reading = _Reading(files, chain_id, store, progress, on_warning or (lambda _: None))
-    return reading.batches(wait_for_store or (lambda: None))
+_log = logging.getLogger(__name__)
 
 
-class _Progress:
-    """Counts bytes. Those of an export count in part when it is read, and the rest when joined."""
+class ByteCount:
+    """How far the reading is. An export counts in part when it is read, the rest when joined."""
 
-    def __init__(self, files: list[InputFile], report: OnProgress) -> None:
+    def __init__(self, files: list[InputFile]) -> None:
         sizes = [file.size for file in files if file.size is not None]
-        self._total = sum(sizes) if len(sizes) == len(files) else None
-        self._report = report
-        self._earned = self._deferred = self._shown = 0.0
-        self._in_file = 0
-        self.share = 1.0
+        self.total = sum(sizes) if len(sizes) == len(files) else None
+        self.done = self._earned = self._deferred = self._in_file = 0
+        self.share = 1.0  # of the present file's bytes, that count at once
 
     def read(self, size: int) -> None:
         self._in_file += size
         # The first chunk is read before anything is known of the file.
-        if self._in_file > size or self._total is None:
-            self._show(self._earned + self._in_file * (self.share if self._total else 1))
+        if self._in_file > size or self.total is None:
+            self._reach(self._in_file * (self.share if self.total else 1))
 
     def end_file(self, file: InputFile) -> None:
         size = self._in_file if file.size is None else file.size
-        self._earned += size * self.share
-        self._deferred += size * (1 - self.share)
+        self._earned += round(size * self.share)
+        self._deferred += size - round(size * self.share)
         self._in_file, self.share = 0, 1.0
-        self._show(self._earned)
+        self._reach(0)
 
     def joined(self, share: float) -> None:
-        self._show(self._earned + self._deferred * min(share, 1))
+        self._reach(self._deferred * min(share, 1))
 
-    def _show(self, done: float) -> None:
-        self._shown = max(self._shown, done)
-        self._report(round(self._shown), self._total)
+    def _reach(self, beyond_earned: float) -> None:
+        self.done = max(self.done, self._earned + round(beyond_earned))
 
 
-class _Reading:
+class Reading:
+    """Reads files, folders or "-" in any known format. What cannot be read becomes a reject.
+
+    `chain_id` is for data that names no chain. With a `store`, logs, receipts and blocks that
+    come without their transactions complete the stored ones. A wrong path raises `InputError`.
+    """
+
     def __init__(
         self,
-        files: list[InputFile],
-        chain_id: int | None,
-        store: "Store | None",
-        progress: _Progress,
-        warn: Callable[[str], None],
+        paths: Iterable[str | os.PathLike[str]],
+        *,
+        chain_id: int | None = None,
+        store: Store | None = None,
+        on_warning: Callable[[str], None] = _log.warning,
     ) -> None:
-        self._files, self._chain_id, self._store = files, chain_id, store
-        self._progress, self._warn = progress, warn
-        self._outlet = Outlet()
+        self._files = find_files(paths, skip=store.path if store else None)
+        self.bytes = ByteCount(self._files)
+        self._chain_id, self._store, self._warn = chain_id, store, on_warning
+        self._batcher = Batcher()
         self._staging: Staging | None = None
         self._staged: StagedFile | None = None  # the file being read, once it shows export rows
         self._chainless: list[tuple[str, str]] = []
         self._warned: set[str] = set()
 
-    def batches(self, wait_for_store: Callable[[], None]) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Batch]:
+        """Give both phases, for a caller that has no store to wait for."""
+        return chain(self.records(), self.joined_exports())
+
+    def records(self) -> Iterator[Batch]:
+        """Read every file: the first phase."""
         for file in self._files:
             try:
                 yield from self._read_file(file)
             except UnreadableError as error:
-                self._outlet.reject(file.name, Problem(error.line, str(error)))
+                self._batcher.reject(file.name, Problem(error.line, str(error)))
             except OSError as error:
-                self._outlet.reject(file.name, Problem(None, f"cannot be read: {error.strerror}"))
-            self._progress.end_file(file)
+                self._batcher.reject(file.name, Problem(None, f"cannot be read: {error.strerror}"))
+            self.bytes.end_file(file)
+        yield from self._batcher.flush()
+
+    def joined_exports(self) -> Iterator[Batch]:
+        """Join what is staged: the second phase. Store the records first, for it may complete them.
+
+        It ends in `InputError` if the input was of no use without something that it lacks.
+        """
         if self._staging:
-            # The exports may complete records of this same run.
-            yield from self._outlet.flush()
-            wait_for_store()
             yield from self._join(self._staging)
             self._conclude(self._staging)
-        if not self._outlet.has_records and not self._outlet.has_rejects:
+        if not self._batcher.has_records and not self._batcher.has_rejects:
             self._warn("the input holds no blocks or transactions")
-        yield from self._outlet.flush()
-        self._progress.joined(1)
+        self.bytes.joined(1)
+        yield from self._batcher.flush()
 
     def _read_file(self, file: InputFile) -> Iterator[Batch]:
         path = None if file.size is None else file.path
         is_live = path is None and len(self._files) == 1
         with file.open() as stream:
-            chunks = read_chunks(stream, self._progress.read)
+            chunks = read_chunks(stream, self.bytes.read)
             parts = contents(file.name, chunks, self._chain_id, path=path, is_live=is_live)
             for name, events in parts:
                 self._staged = None
                 try:
                     yield from self._take(name, events)
+                except NoChainError as error:
+                    self._chainless.append((name, str(error)))
                 except UnreadableError as error:
-                    self._give_up(name, error, was_named=name == file.name and not file.in_folder)
-
-    def _give_up(self, name: str, error: UnreadableError, *, was_named: bool) -> None:
-        if isinstance(error, NoChainError):
-            self._chainless.append((name, str(error)))
-        elif (
-            isinstance(error, UnknownFormatError) and not was_named and not _DATA_NAME.search(name)
-        ):
-            self._warn(f"{name}: skipped, since it is in no known format")
-        else:
-            self._reject(name, Problem(error.line, str(error)))
-
-    def _reject(self, name: str, problem: Problem) -> None:
-        self._outlet.reject(name, problem)
-        if self._staged:
-            self._staged.lose(problem)
+                    is_data = (name == file.name and not file.in_folder) or _DATA_NAME.search(name)
+                    if isinstance(error, UnknownFormatError) and not is_data:
+                        self._warn(f"{name}: skipped, since it is in no known format")
+                    else:
+                        self._reject(name, Problem(error.line, str(error)))
 
     def _take(self, name: str, events: Iterator[Event]) -> Iterator[Batch]:
         streak = 0
         for event in events:
-            if isinstance(event, Batch):
-                rejects = rejects_in(event)
-                streak = streak + rejects if rejects == len(event.records) else 0
-                yield from self._outlet.add(event)
-            elif isinstance(event, Problem):
-                streak += 1
-                self._reject(name, event)
-            elif isinstance(event, Pause):
-                yield from self._outlet.flush()
-            elif isinstance(event, RoundEnd):
-                yield from self._join(self._staging) if self._staging else ()
-            elif self._stage(name, event):
-                streak = 0
-            yield from self._outlet.when_full()
+            match event:
+                case Batch():
+                    rejects = rejects_in(event)
+                    streak = streak + rejects if rejects == len(event.records) else 0
+                    yield from self._batcher.add(event)
+                case Problem():
+                    streak += 1
+                    self._reject(name, event)
+                case Mark.PAUSE:
+                    yield from self._batcher.flush()
+                case Mark.ROUND_END:
+                    yield from self._join(self._staging) if self._staging else ()
+                case Layout():
+                    self._check(name, event)
+                case Rows():
+                    streak = 0
+                    self._staged_file(name).add(event)
+                case ParquetTable():
+                    self.bytes.share = 0 if self._staged_file(name).add_parquet(event) else 0.5
+            yield from self._batcher.when_full()
             if streak >= MAX_REJECTS_IN_A_ROW:
                 raise UnreadableError(
                     f"{MAX_REJECTS_IN_A_ROW:,} records in a row were rejected; "
                     "the rest of the file was not read"
                 )
 
-    def _stage(self, name: str, event: Event) -> bool:
-        """Take a part of an export, and say whether it held rows."""
-        from pipeline.sources.exports.columns import Layout
-        from pipeline.sources.exports.parquet_rows import ParquetTable
-        from pipeline.sources.exports.rows import Rows
-        from pipeline.sources.exports.staging import StagedFile, Staging
+    def _reject(self, name: str, problem: Problem) -> None:
+        self._batcher.reject(name, problem)
+        if self._staged:
+            self._staged.lose(problem)
 
-        self._staging = self._staging or Staging(self._store, self._outlet.reject)
-        self._staged = self._staged or StagedFile(
-            self._staging, name, chain_for(name, self._chain_id)
-        )
-        self._progress.share = 0.5
-        if isinstance(event, Rows):
-            self._staged.add(event)
-        elif isinstance(event, ParquetTable):
-            self._progress.share = 0.0 if self._staged.add_parquet(event) else 0.5
-        elif isinstance(event, Layout) and (warning := self._staged.check(event)):
-            if warning not in self._warned:
-                self._warn(f"{name}: {warning}")
+    def _staged_file(self, name: str) -> StagedFile:
+        self._staging = self._staging or Staging(self._store, self._batcher.reject)
+        if self._staged is None:
+            self._staged = StagedFile(self._staging, name, chain_for(name, self._chain_id))
+            self.bytes.share = 0.5
+        return self._staged
+
+    def _check(self, name: str, layout: Layout) -> None:
+        warning = self._staged_file(name).check(layout)
+        if warning and warning not in self._warned:
             self._warned.add(warning)
-        return not isinstance(event, Layout)
+            self._warn(f"{name}: {warning}")
 
-    def _join(self, staging: "Staging") -> Iterator[Batch]:
+    def _join(self, staging: Staging) -> Iterator[Batch]:
         for batch in staging.batches():
-            self._progress.joined(staging.rows_joined / max(staging.rows_staged, 1))
-            yield from self._outlet.add(batch)
+            self.bytes.joined(staging.rows_joined / max(staging.rows_staged, 1))
+            yield from self._batcher.add(batch)
 
-    def _conclude(self, staging: "Staging") -> None:
-        chainless = [*self._chainless, *staging.tally.refusals()]
+    def _conclude(self, staging: Staging) -> None:
+        batcher, chainless = self._batcher, [*self._chainless, *staging.tally.refusals()]
         unused = [] if chainless else list(staging.tally.unused())
         lacks = [f"{name}: {cause}" for name, cause in chainless] + unused
-        if lacks and not self._outlet.has_records and (chainless or not self._outlet.has_rejects):
+        if lacks and not batcher.has_records and (chainless or not batcher.has_rejects):
             raise InputError(lacks[0])
         for name, cause in chainless:
-            self._outlet.reject(name, Problem(None, cause))
+            batcher.reject(name, Problem(None, cause))
         for warning in (*unused, *staging.tally.warnings(self._chain_id)):
             self._warn(warning)

@@ -1,6 +1,5 @@
 """Putting transactions in."""
 
-import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,14 +10,12 @@ from typing import Any
 import msgspec
 
 from pipeline.interfaces.verbs.access import Access
-from pipeline.runtime.drivers.read_ahead import ReadAhead
+from pipeline.runtime.drivers.read_ahead import read_ahead
 from storage import Batch
 from storage.types.batch import RecordKind
 
 _RECORDS_A_BATCH = 50
 _SHOWN_REJECTS = 5
-
-_log = logging.getLogger(__name__)
 
 
 class Reject(msgspec.Struct, frozen=True):
@@ -57,51 +54,40 @@ def ingest(
 
     `chain_id` is for data that does not name its chain.
     """
-    from pipeline.sources import read_paths
+    from pipeline.sources.reading import Reading
 
-    read: list[Any] = [0, None]
+    reading = Reading(paths, chain_id=chain_id, store=access.store)
 
-    def on_read(done: int, total: int | None) -> None:
-        read[:] = done, total
-
-    def on_stored(transactions: int) -> None:
+    def show(transactions: int) -> None:
         if on_progress:
-            on_progress(Progress(transactions, *read))
+            on_progress(Progress(transactions, reading.bytes.done, reading.bytes.total))
 
-    ahead = ReadAhead()
-    batches = read_paths(
-        paths,
-        chain_id=chain_id,
-        store=access.store,
-        wait_for_store=ahead.wait_for_engine,
-        on_progress=on_read,
-        on_warning=_log.warning,
-    )
-    return _ingest(access, batches, ahead, on_stored)
+    return _store(access, [reading.records(), reading.joined_exports()], show)
 
 
 def ingest_records(
     access: Access, records: Iterable[Mapping[str, Any]], *, source: str = "records"
 ) -> Ingested:
     """Take records that are already parsed. `source` names them in `rejects`."""
-    return _ingest(access, _decoded(iter(records), source), ReadAhead(), lambda _: None)
+    return _store(access, [_decoded(iter(records), source)], lambda _: None)
 
 
-def _ingest(
-    access: Access, batches: Iterable[Batch], ahead: ReadAhead, on_stored: Callable[[int], None]
-) -> Ingested:
+def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], None]) -> Ingested:
     from pipeline.runtime.drivers.embedded import Engine
 
     started = time.perf_counter()
     rejects: list[Reject] = []
     with (
         Engine(access.writable_store(), access.config, access.toolbox) as engine,
-        closing(ahead.of(batches, engine.apply_controls)) as ready,
+        closing(read_ahead(phases)) as ready,
     ):
         for batch in ready:
+            if batch is None:
+                engine.apply_controls()
+                continue
             if engine.process(batch).rejected:
                 rejects = [*rejects, *_first_rejects(batch)][:_SHOWN_REJECTS]
-            on_stored(engine.counts.new + engine.counts.repeated + engine.counts.superseded)
+            show(engine.counts.new + engine.counts.repeated + engine.counts.superseded)
     return Ingested(
         **msgspec.structs.asdict(engine.counts),
         alerts=engine.alerts,

@@ -1,29 +1,27 @@
 """JSON that is not one value a line: pretty-printed, or one long array. Also its depth."""
 
+import re
 from collections.abc import Iterator
 
+import msgspec
 import numba
 import numpy as np
-from numpy.typing import NDArray
 
-from pipeline.sources.files.lines import Lines, Problem, excerpt_of
+from pipeline.sources import limits
+from pipeline.sources.files.lines import LINES_AT_ONCE, Lines, Problem, excerpt_of
 from pipeline.sources.files.streams import Chunks
-from pipeline.sources.limits import (
-    MAX_NESTING,
-    MAX_RECORD_BYTES,
-    TOO_DEEP,
-    TOO_LARGE,
-    UnreadableError,
-)
+from pipeline.sources.limits import MAX_NESTING, UnreadableError
 
-_OPENS, _CLOSES, _STRAY, _TOO_DEEP, _OPEN_STRING = range(5)
-_LINE, _DEPTH, _OBJECT_DEPTH, _IN_STRING, _ESCAPED, _IN_STRAY = range(6)
-_MARKS_AT_ONCE = 16_384
+_STRING = rb'"(?:[^"\\\n]++|\\.)*+(?:"|(?P<unclosed>\n))?'
+_GAP = re.compile(rb'[\[\],\0- ]*+(?P<stray>(?:[^{"]++|%s)*)' % _STRING)
+_TOKEN = re.compile(rb"(?P<opens>[\[{])|(?P<closes>[\]}])|" + _STRING)
+_FOLLOWING = re.compile(r"trailing characters \(byte (\d+)")
 _STRIDE = 256
+_skip_value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def is_too_deep(text: bytes) -> bool:
-    return _may_be_too_deep(text) and _is_too_deep(text)
+    return _may_be_too_deep(text) and any(depth > MAX_NESTING for depth, _ in _depths(text))
 
 
 @numba.njit(cache=True, nogil=True)
@@ -44,100 +42,72 @@ def _may_be_too_deep(text: bytes) -> bool:
     return False
 
 
-def _is_too_deep(text: bytes) -> bool:
-    state, at = _new_state(), 0
-    while at < len(text):
-        marks, at = _scan(text, at, state)
-        if len(marks) and marks[-1, 0] >= _TOO_DEEP:
-            return bool(marks[-1, 0] == _TOO_DEEP)
-    return False
-
-
-def _new_state() -> NDArray[np.int64]:
-    return np.array([1, 0, 0, 0, 0, 0], np.int64)
-
-
-@numba.njit(cache=True, nogil=True)
-def _scan(text: bytes, at: int, state: NDArray[np.int64]) -> tuple[NDArray[np.int64], int]:
-    """Mark where each outermost object opens and closes. A mark is (what, position, line)."""
-    marks = np.empty((_MARKS_AT_ONCE, 3), np.int64)
-    line, depth, object_depth, in_string, escaped, in_stray = state
-    count, mark = 0, -1
-    while at < len(text) and count < len(marks) and mark < _TOO_DEEP:
-        character, mark = text[at], -1
-        if in_string:
-            in_string = escaped or character != 34
-            escaped = not escaped and character == 92
-            mark = _OPEN_STRING if character == 10 else -1
-        elif character == 123 or character == 91:
-            depth += 1
-            if depth > MAX_NESTING:
-                mark = _TOO_DEEP
-            elif character == 123 and not object_depth:
-                mark, object_depth, in_stray = _OPENS, depth, 0
-        elif depth and (character == 125 or character == 93):
-            if depth == object_depth:
-                mark, object_depth = _CLOSES, 0
-            depth -= 1
-        else:
-            in_string = character == 34
-            if not object_depth and not in_stray and character > 32 and character != 44:
-                mark, in_stray = _STRAY, 1
-        if mark >= 0:
-            marks[count, 0], marks[count, 1], marks[count, 2] = mark, at, line
-            count += 1
-        line += character == 10
-        at += 1
-    state[_LINE], state[_DEPTH], state[_OBJECT_DEPTH] = line, depth, object_depth
-    state[_IN_STRING], state[_ESCAPED], state[_IN_STRAY] = in_string, escaped, in_stray
-    return marks[:count], at
+def _depths(text: bytes | memoryview) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Yield each bracket and string, after the depth that it leaves."""
+    depth = 0
+    for token in _TOKEN.finditer(text):
+        depth += bool(token["opens"]) - bool(token["closes"])
+        yield depth, token
 
 
 def split_objects(chunks: Chunks) -> Iterator[Lines | Problem]:
     """Yield each outermost object with the line that it starts on, whatever arrays hold it."""
-    splitter = _Splitter()
+    held, line, open_arrays = b"", 1, 0
+    found: list[tuple[int, bytes] | Problem] = []
     try:
         for chunk in chunks:
-            yield from splitter.feed(chunk) if chunk else [Lines((), [])]
+            held, at = held + chunk, 0
+            view = memoryview(held)
+            while gap := _GAP.match(held, at):
+                if (between := gap[0]) not in (b",", b", "):
+                    if stray := gap["stray"]:
+                        place = line + between.count(b"\n") - stray.count(b"\n")
+                        found.append(Problem(place, "expected a JSON object", excerpt_of(stray)))
+                    open_arrays += between.count(b"[") - between.count(b"]")
+                    line += between.count(b"\n")
+                at += len(between)
+                size = _object_size(view[at:], line)
+                if (size or len(held) - at) > limits.MAX_RECORD_BYTES:
+                    raise UnreadableError(f"{limits.TOO_LARGE}; the rest of the file was not read")
+                if size is None:
+                    break
+                found.append((line, text := held[at : at + size]))
+                line += text.count(b"\n") if b"\n" in text else 0  # looking is faster than counting
+                at += size
+                if len(found) >= LINES_AT_ONCE:
+                    yield from _emptied(found)
+            held = held[at:]
+            yield from _emptied(found) if chunk else [Lines((), [])]
     except UnreadableError as error:
-        raise UnreadableError(str(error), error.line or int(splitter.state[_LINE])) from error
-    if splitter.state[_DEPTH]:
-        line = splitter.line if splitter.state[_OBJECT_DEPTH] else int(splitter.state[_LINE])
+        yield from _emptied(found)
+        raise UnreadableError(str(error), error.line or line) from error
+    if held or open_arrays > 0:
         raise UnreadableError("the file is cut off: its JSON does not end", line)
 
 
-class _Splitter:
-    def __init__(self) -> None:
-        self.state = _new_state()
-        self.line = 1
-        self._parts: list[bytes] = []
+def _emptied(found: list[tuple[int, bytes] | Problem]) -> Iterator[Lines | Problem]:
+    if objects := [part for part in found if isinstance(part, tuple)]:
+        yield Lines(*zip(*objects, strict=True))
+    yield from (part for part in found if isinstance(part, Problem))
+    found.clear()
 
-    def feed(self, chunk: bytes) -> Iterator[Lines | Problem]:
-        at = start = 0
-        while at < len(chunk):
-            marks, at = _scan(chunk, at, self.state)
-            numbers, texts, strays = [], [], []
-            for mark, position, line in marks.tolist():
-                if mark == _OPENS:
-                    start, self.line = position, line
-                elif mark == _CLOSES:
-                    self._extend(chunk[start : position + 1])
-                    numbers.append(self.line)
-                    texts.append(b"".join(self._parts))
-                    self._parts = []
-                elif mark == _STRAY:
-                    excerpt = excerpt_of(chunk[position : position + 80])
-                    strays.append(Problem(line, "expected a JSON object", excerpt))
-            if texts:
-                yield Lines(numbers, texts)
-            yield from strays
-            if len(marks) and marks[-1, 0] >= _TOO_DEEP:
-                cause = TOO_DEEP if marks[-1, 0] == _TOO_DEEP else "a JSON string is not closed"
-                raise UnreadableError(f"{cause}; the rest was not read", int(marks[-1, 2]))
-        if self.state[_OBJECT_DEPTH]:
-            self._extend(chunk[start:])
 
-    def _extend(self, part: bytes) -> None:
-        self._parts.append(part)
-        if sum(map(len, self._parts)) > MAX_RECORD_BYTES:
-            raise UnreadableError(f"{TOO_LARGE}; the rest of the file was not read", self.line)
+def _object_size(text: memoryview, line: int) -> int | None:
+    """Measure the object that `text` starts with; None if its end has not come yet."""
+    try:
+        return len(_skip_value(text))
+    except (msgspec.DecodeError, RecursionError) as error:
+        # msgspec tells where a value ends by objecting to the first byte that follows it.
+        if following := _FOLLOWING.search(str(error)):
+            return int(following[1]) - 1
+        if "truncated" in str(error):
+            return None
+    # A malformed object, such as one with a NaN, ends with its brackets and is rejected alone.
+    for depth, token in _depths(text):
+        if token["unclosed"] or depth > MAX_NESTING:
+            cause = "a JSON string is not closed" if token["unclosed"] else limits.TOO_DEEP
+            line += bytes(text[: token.start()]).count(b"\n")
+            raise UnreadableError(f"{cause}; the rest was not read", line)
+        if not depth:
+            return token.end()
+    return None

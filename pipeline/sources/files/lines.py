@@ -17,7 +17,7 @@ LINES_AT_ONCE = 8_192
 
 @dataclass(frozen=True)
 class Lines:
-    """Lines without their line feeds, or JSON values. None means that a pipe has paused."""
+    """Lines without their line feeds, or JSON values. An empty one says that a pipe paused."""
 
     numbers: Sequence[int]
     texts: Sequence[bytes | memoryview]
@@ -33,19 +33,20 @@ class Problem:
 
 
 def as_rejects(source: str, problems: Sequence[Problem]) -> Batch:
-    def clean(text: str) -> str:
-        return text.encode(errors="replace").decode()
-
-    shared = {"kind": RecordKind.REJECT, "tx_count": 0, "source": clean(source)}
+    shared = {"kind": RecordKind.REJECT, "tx_count": 0, "source": storable(source)}
     rows = [
-        shared | {"line": p.line, "cause": clean(p.cause), "excerpt": clean(p.excerpt[:200])}
+        shared | {"line": p.line, "cause": storable(p.cause), "excerpt": storable(p.excerpt[:200])}
         for p in problems
     ]
     return replace(Batch.empty(), records=pa.Table.from_pylist(rows, RECORD_SCHEMA))
 
 
-def excerpt_of(text: bytes) -> str:
-    return text[:200].decode(errors="replace")
+def storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def excerpt_of(text: bytes | memoryview) -> str:
+    return str(text[:200], "utf-8", "replace")
 
 
 class _OpenLine:

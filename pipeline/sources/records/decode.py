@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 
 from pipeline.sources.files.json_text import is_too_deep
+from pipeline.sources.files.lines import excerpt_of, storable
 from pipeline.sources.limits import TOO_DEEP
 from pipeline.sources.records.entries import REJECTED, Entry, MalformedError, entry_of
 from pipeline.sources.records.regular import Line, spelled_if_regular
@@ -42,7 +43,7 @@ def decode_lines(
         batch, causes = tabulate(spelled, _origins(source, numbered, {}), chain_id)
         if not causes:
             return batch
-    return _decode(numbered, _parse_line, _excerpt, source, chain_id)
+    return _decode(numbered, _parse_line, lambda line: excerpt_of(line).strip(), source, chain_id)
 
 
 def is_blank(line: Line) -> bool:
@@ -74,9 +75,9 @@ def _decode(
     for position, (_, item) in enumerate(numbered):
         try:
             entries.append(entry_of(parse(item)))
-        except (msgspec.DecodeError, MalformedError, UnicodeError) as error:
+        except (msgspec.DecodeError, MalformedError, RecursionError, UnicodeError) as error:
             entries.append(REJECTED)
-            rejects[position] = _cause(error), excerpt(item)
+            rejects[position] = cause_of(error), excerpt(item)
     while True:
         origins = _origins(source, numbered, rejects)
         batch, causes = tabulate(spelled_of(entries), origins, chain_id)
@@ -94,10 +95,10 @@ def _origins(
     causes: list[str | None] = [None] * len(numbered)
     excerpts = causes.copy()
     for position, (cause, excerpt) in rejects.items():
-        causes[position] = _storable(cause[:_CAUSE_CHARACTERS])
-        excerpts[position] = _storable(excerpt[:_EXCERPT_BYTES])
+        causes[position] = storable(cause[:_CAUSE_CHARACTERS])
+        excerpts[position] = storable(excerpt[:_EXCERPT_BYTES])
     return {
-        "source": pa.repeat(_storable(source), len(numbered)),
+        "source": pa.repeat(storable(source), len(numbered)),
         "line": pa.array([line for line, _ in numbered], pa.int64()),
         "cause": pa.array(causes, pa.string()),
         "excerpt": pa.array(excerpts, pa.string()),
@@ -110,16 +111,10 @@ def _parse_line(line: Line) -> Record:
     return _decode_json(line)
 
 
-def _excerpt(line: Line) -> str:
-    return str(line[:_EXCERPT_BYTES], "utf-8", "replace").strip()
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     text = str(error)
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
     if isinstance(error, UnicodeError):
         return "the line is not UTF-8 text"
     if "truncated" in text and isinstance(error, msgspec.DecodeError):

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.sources import read_paths
+from pipeline.sources.reading import Reading
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
 from storage.types.batch import Batch, RecordKind
@@ -26,7 +26,7 @@ def chain(blocks=4, transactions=12, **options):
 
 
 def read(*paths, chain_id=1, **options):
-    return Batch.concat(list(read_paths(paths, chain_id=chain_id, **options)))
+    return Batch.concat(list(Reading(paths, chain_id=chain_id, **options)))
 
 
 def rejects(batch):

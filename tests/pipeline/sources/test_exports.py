@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline.core.errors import InputError
-from pipeline.sources import read_paths
 from pipeline.sources.exports import join_items
+from pipeline.sources.reading import Reading
 from storage.types.batch import RecordKind
 from tests.pipeline.sources.exporters import (
     bigquery_tables,
@@ -126,7 +126,7 @@ def test_a_block_saved_with_hashes_only_says_how_to_get_the_transactions(tmp_pat
     path = tmp_path / "block.json"
     path.write_text(json.dumps(block | {"transactions": [block["transactions"][0]["hash"]]}))
     with pytest.raises(InputError, match="eth_getBlockByNumber is passed true"):
-        list(read_paths([path], chain_id=1))
+        list(Reading([path], chain_id=1))
 
 
 def test_an_explorers_transaction_list_keeps_its_status(tmp_path):

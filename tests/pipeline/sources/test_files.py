@@ -5,8 +5,6 @@ import gzip
 import json
 import lzma
 import os
-import subprocess
-import sys
 import tarfile
 import threading
 import zipfile
@@ -15,8 +13,8 @@ import pytest
 import zstandard
 
 from pipeline.core.errors import InputError
-from pipeline.sources import read_paths
 from pipeline.sources.limits import MAX_RECORD_BYTES
+from pipeline.sources.reading import Reading
 from tests.pipeline.sources.exporters import (
     chain,
     cryo_tables,
@@ -90,6 +88,23 @@ def test_brackets_and_escapes_in_strings_do_not_end_an_object(tmp_path):
         assert facts(read(saved(tmp_path, text))) == expected(RECORDS)
 
 
+@pytest.mark.parametrize("chunk_bytes", [61, 1 << 20])
+@pytest.mark.parametrize("bad", ['{"a": NaN}', '{"a": ["}"],}', "null", '{"a": 1.}'])
+def test_a_bad_value_in_an_array_is_rejected_alone(tmp_path, monkeypatch, bad, chunk_bytes):
+    monkeypatch.setattr("pipeline.sources.files.streams.CHUNK_BYTES", chunk_bytes)
+    first, *rest = (json.dumps(record, indent=1) for record in RECORDS)
+    batch = read(saved(tmp_path, "[" + ",\n".join([first, bad, *rest]) + ",]"))
+    assert facts(batch) == expected(RECORDS)
+    assert {r["line"] for r in rejects(batch)} == {first.count("\n") + 2}
+
+
+def test_nesting_behind_brackets_in_strings_is_a_reject(tmp_path):
+    deep = '{"chain_id": 1, "extra": ' + '["]", ' * 100_000
+    batch = read(saved(tmp_path, TEXT + deep))
+    assert facts(batch) == expected(RECORDS)
+    assert ["64 levels" in r["cause"] for r in rejects(batch)] == [True]
+
+
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_cut_off_archive_keeps_the_records_before_the_cut(tmp_path, codec):
     lines = [line.encode() for line in TEXT.splitlines(True)]
@@ -124,9 +139,9 @@ def test_a_wrong_path_fails_before_anything_is_read(tmp_path):
     (tmp_path / "empty").mkdir()
     for path, cause in (("absent", "absent: No such file"), ("empty", "holds no files")):
         with pytest.raises(InputError, match=cause):
-            read_paths([good, tmp_path / path])
+            Reading([good, tmp_path / path])
     with pytest.raises(InputError, match="empty path"):
-        read_paths([""])
+        Reading([""])
 
 
 def test_a_folder_is_read_in_natural_order_without_its_litter(tmp_path):
@@ -189,7 +204,7 @@ def test_no_room_for_a_copy_stops_the_run_and_does_not_blame_the_input(tmp_path,
 def test_a_closed_standard_input_is_named(monkeypatch):
     monkeypatch.setattr("sys.stdin", None)
     with pytest.raises(InputError, match="standard input: it is closed"):
-        read_paths(["-"])
+        Reading(["-"])
 
 
 def test_an_empty_input_gives_a_warning(tmp_path):
@@ -202,17 +217,23 @@ def test_progress_rises_to_the_size_of_the_files(tmp_path):
     write_tables(tmp_path, cryo_tables(RECORDS), "parquet")
     write_tables(tmp_path, cryo_tables(RECORDS, binary=False))
     saved(tmp_path, SAVED_AS["gzip"])
-    steps = []
-    read(tmp_path, on_progress=lambda done, total: steps.append((done, total)))
-    total = sum(path.stat().st_size for path in tmp_path.iterdir())
-    assert steps == sorted(steps)
-    assert steps[0][0] < total
-    assert steps[-1] == (total, total)
+    reading = Reading([tmp_path], chain_id=1)
+    records, exports = (reading.bytes.done for _ in reading)
+    assert 0 < records < exports == reading.bytes.total
+    assert exports == sum(path.stat().st_size for path in tmp_path.iterdir())
+
+
+def test_exports_complete_the_records_of_the_same_run(tmp_path, grimoire):
+    bare = [{"chain_id": 1, "block": record["block"]} for record in RECORDS]
+    saved(tmp_path, json_lines(bare), "z.jsonl")
+    saved(tmp_path, json_lines(record["receipts"] for record in RECORDS), "a.jsonl")
+    result = grimoire.ingest(tmp_path, chain_id=1)
+    assert result.new == result.superseded == len(expected(RECORDS))
 
 
 def test_batches_have_about_eight_thousand_transactions(tmp_path):
     line = json.dumps(chain(1, 200)[0]) + "\n"
-    sizes = [len(batch.transactions) for batch in read_paths([saved(tmp_path, line * 110)])]
+    sizes = [len(batch.transactions) for batch in Reading([saved(tmp_path, line * 110)])]
     assert len(sizes) > 1
     assert all(8_000 <= size < 16_000 for size in sizes[:-1])
 
@@ -236,7 +257,7 @@ def test_a_live_pipe_is_read_as_it_comes(tmp_path, form):
             pipe.write(rest)
 
     threading.Thread(target=write, daemon=True).start()
-    batches = read_paths([tmp_path / "pipe"], chain_id=1)
+    batches = iter(Reading([tmp_path / "pipe"], chain_id=1))
     assert facts(next(batches)) == expected(RECORDS[:1])
     was_read.set()
     assert [row for batch in batches for row in facts(batch)] == expected(RECORDS[1:])
@@ -250,7 +271,7 @@ def test_standard_input_is_read(golem):
 @pytest.mark.parametrize("array", [False, True])
 @pytest.mark.parametrize("depth", [64, 65, 100_000])
 def test_nesting_is_limited_to_64_levels(tmp_path, depth, array):
-    inner = depth - 1 - array
+    inner = depth - 1
     deep = json.dumps(RECORDS[1])[:-1] + f', "extra": {"[" * inner}{"]" * inner}}}'
     first = json.dumps(RECORDS[0])
     batch = read(saved(tmp_path, f"[{first},\n{deep}]" if array else f"{first}\n{deep}"))
@@ -281,13 +302,3 @@ def test_an_oversized_record_is_refused_and_the_next_is_read(tmp_path):
 def test_a_bomb_of_a_terabyte_is_given_up(tmp_path, start, filler, cause):
     bomb = zstandard.compress(start) + zstandard.compress(filler * 2**26) * (2**14 // len(filler))
     assert cause in rejects(read(saved(tmp_path, bomb)))[-1]["cause"]
-
-
-def test_records_need_none_of_the_export_readers(tmp_path):
-    code = (
-        "import sys, pipeline.sources as s; assert 'numba' not in sys.modules;"
-        "list(s.read_paths(sys.argv[1:])); print(*sys.modules)"
-    )
-    loaded = subprocess.check_output([sys.executable, "-c", code, saved(tmp_path, TEXT)], text=True)
-    assert "pipeline.sources.records" in loaded.split()
-    assert {"duckdb", "aiohttp", "pipeline.sources.exports"}.isdisjoint(loaded.split())

@@ -69,11 +69,11 @@ def produce(
     \b
     golem produce blocks.jsonl.gz --kafka 127.0.0.1:9092
     """
-    from pipeline.sources import read_paths
+    from pipeline.sources.reading import Reading
     from pipeline.stream.sender import Sender
 
     config = settings({"kafka.brokers": brokers}).kafka
-    batches = read_paths(paths, chain_id=chain_id, on_warning=lambda text: say(f"Warning: {text}"))
+    batches = Reading(paths, chain_id=chain_id, on_warning=lambda text: say(f"Warning: {text}"))
     with Sender(config) as sender:
         for batch in batches:
             shown = sender.rejected

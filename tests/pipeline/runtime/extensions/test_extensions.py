@@ -30,7 +30,7 @@ from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.engine.stores import open_store
 from pipeline.runtime.extensions.loading import load_extensions
 from pipeline.runtime.runtime import Runtime
-from pipeline.sources import read_paths
+from pipeline.sources.reading import Reading
 from pipeline.sources.records import decode_objects
 from storage.types.entries import (
     CompactEntry,
@@ -186,7 +186,7 @@ def test_the_memories_and_the_index_reach_the_fabric(running, real_data):
     store = open_store(grimoire.config, create=True)
     runtime = Runtime(grimoire.config, store, Toolbox)
     with ShardEngine(store, 0, grimoire.config, runtime) as engine:
-        for batch in read_paths([real_data / "blocks/mainnet.jsonl.gz"]):
+        for batch in Reading([real_data / "blocks/mainnet.jsonl.gz"]):
             engine.process(batch)
         store.journal.append(CompactEntry())
         engine.apply_controls()

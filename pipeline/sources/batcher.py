@@ -14,7 +14,7 @@ _BATCH_BYTES = 32 << 20
 _MAX_PARTS = 256
 
 
-class Outlet:
+class Batcher:
     def __init__(self) -> None:
         self.has_records = False  # other than rejects
         self.has_rejects = False
