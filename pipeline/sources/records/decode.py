@@ -9,7 +9,7 @@ import pyarrow as pa
 from pipeline.sources.files.json_text import is_too_deep
 from pipeline.sources.files.lines import excerpt_of, storable
 from pipeline.sources.limits import TOO_DEEP
-from pipeline.sources.records.entries import REJECTED, Entry, MalformedError, entry_of
+from pipeline.sources.records.pairing import REJECTED, MalformedError, Paired, paired
 from pipeline.sources.records.regular import Line, spelled_if_regular
 from pipeline.sources.records.shapes import Record
 from pipeline.sources.records.spelled import spelled_of
@@ -70,21 +70,21 @@ def _decode(
     source: str,
     chain_id: int | None,
 ) -> Batch:
-    entries: list[Entry] = []
+    pairs: list[Paired] = []
     rejects: dict[int, tuple[str, str]] = {}
     for position, (_, item) in enumerate(numbered):
         try:
-            entries.append(entry_of(parse(item)))
+            pairs.append(paired(parse(item)))
         except (msgspec.DecodeError, MalformedError, RecursionError, UnicodeError) as error:
-            entries.append(REJECTED)
+            pairs.append(REJECTED)
             rejects[position] = cause_of(error), excerpt(item)
     while True:
         origins = _origins(source, numbered, rejects)
-        batch, causes = tabulate(spelled_of(entries), origins, chain_id)
+        batch, causes = tabulate(spelled_of(pairs), origins, chain_id)
         if not causes:
             return batch
         for position, cause in causes.items():
-            entries[position] = REJECTED
+            pairs[position] = REJECTED
             rejects[position] = cause, excerpt(numbered[position][1])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.sources.records.entries import Entry
+from pipeline.sources.records.pairing import Paired
 from storage.types.batch import Indices
 
 Columns = Callable[[str], pa.Array]
@@ -31,8 +31,8 @@ class Spelled:
     logs: Columns  # with "topic0" to "topic3"
 
 
-def spelled_of(entries: Sequence[Entry]) -> Spelled:
-    receipts = list(chain.from_iterable(entry.receipts for entry in entries))
+def spelled_of(pairs: Sequence[Paired]) -> Spelled:
+    receipts = list(chain.from_iterable(pair.receipts for pair in pairs))
     log_lists = [receipt.logs for receipt in receipts]
     logs = list(chain.from_iterable(filter(None, log_lists)))
 
@@ -43,12 +43,12 @@ def spelled_of(entries: Sequence[Entry]) -> Spelled:
         return _text([log.topics[place] if place < len(log.topics) else None for log in logs])
 
     return Spelled(
-        kinds=np.array([entry.kind for entry in entries], np.uint8),
-        tx_counts=np.array([len(entry.transactions) for entry in entries], np.int64),
+        kinds=np.array([pair.kind for pair in pairs], np.uint8),
+        tx_counts=np.array([len(pair.transactions) for pair in pairs], np.int64),
         log_counts=pa.array([None if own is None else len(own) for own in log_lists], pa.int32()),
-        records=_columns([entry.record for entry in entries]),
-        blocks=lambda name: _text([getattr(entry.record.block, name, None) for entry in entries]),
-        transactions=_columns(list(chain.from_iterable(entry.transactions for entry in entries))),
+        records=_columns([pair.record for pair in pairs]),
+        blocks=lambda name: _text([getattr(pair.record.block, name, None) for pair in pairs]),
+        transactions=_columns(list(chain.from_iterable(pair.transactions for pair in pairs))),
         receipts=_columns(receipts),
         logs=log_column,
     )

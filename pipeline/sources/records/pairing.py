@@ -14,7 +14,7 @@ class MalformedError(ValueError):
     """The record goes to the rejects, with this message as its cause."""
 
 
-class Entry(msgspec.Struct, gc=False):
+class Paired(msgspec.Struct, gc=False):
     """A record whose parts belong together, before its values are checked."""
 
     kind: RecordKind
@@ -23,23 +23,23 @@ class Entry(msgspec.Struct, gc=False):
     receipts: Sequence[Receipt] = ()
 
 
-REJECTED = Entry(RecordKind.REJECT, Record())
+REJECTED = Paired(RecordKind.REJECT, Record())
 
 
-def entry_of(record: Record) -> Entry:
+def paired(record: Record) -> Paired:
     parts = (record.block, record.transaction, record.retract_above, record.signals)
     if parts.count(None) != len(parts) - 1:
         raise MalformedError(
             "a record needs exactly one of the keys block, transaction, retract_above and signals"
         )
     if record.block is not None:
-        return _block_entry(record.block, record)
+        return _paired_block(record.block, record)
     if record.transaction is not None:
-        return _loose_entry(record.transaction, record)
-    return Entry(RecordKind.RETRACT if record.signals is None else RecordKind.SIGNALS, record)
+        return _paired_loose(record.transaction, record)
+    return Paired(RecordKind.RETRACT if record.signals is None else RecordKind.SIGNALS, record)
 
 
-def _loose_entry(transaction: Transaction, record: Record) -> Entry:
+def _paired_loose(transaction: Transaction, record: Record) -> Paired:
     receipt = record.receipt or _NO_RECEIPT
     for name, own, told in (
         ("hash", transaction.hash, receipt.transaction_hash),
@@ -51,10 +51,10 @@ def _loose_entry(transaction: Transaction, record: Record) -> Entry:
                 f"the receipt does not match its transaction: {name} is {told!r:.80}, "
                 f"not {own!r:.80}"
             )
-    return Entry(RecordKind.LOOSE, record, (transaction,), (receipt,))
+    return Paired(RecordKind.LOOSE, record, (transaction,), (receipt,))
 
 
-def _block_entry(block: Block, record: Record) -> Entry:
+def _paired_block(block: Block, record: Record) -> Paired:
     transactions = block.transactions
     hashes = [transaction.hash for transaction in transactions]
     known = [tx_hash.lower() for tx_hash in hashes if tx_hash]
@@ -62,9 +62,9 @@ def _block_entry(block: Block, record: Record) -> Entry:
         raise MalformedError("the block lists a transaction twice")
     _require_place("a transaction", transactions, block)
     if record.receipts is None:
-        return Entry(RecordKind.BLOCK, record, transactions, [_NO_RECEIPT] * len(transactions))
+        return Paired(RecordKind.BLOCK, record, transactions, [_NO_RECEIPT] * len(transactions))
     _require_place("a receipt", record.receipts, block)
-    return Entry(RecordKind.BLOCK, record, transactions, _in_order(record.receipts, hashes))
+    return Paired(RecordKind.BLOCK, record, transactions, _in_order(record.receipts, hashes))
 
 
 def _require_place(what: str, parts: Sequence[Transaction | Receipt], block: Block) -> None:
