@@ -8,7 +8,7 @@ import msgspec
 
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.evm.names import Names
-from pipeline.evm.transaction import checked_hex, find_all, find_each, only, sample
+from pipeline.evm.transaction import Transaction, checked_hex, find_all, find_each, only, sample
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels import teacher
 from pipeline.learning.labels.results import Classification, Family, Label, LabelImport, Watch
@@ -43,8 +43,7 @@ def label(
     request = teacher.Request(tx_hash, teacher.label_name(name), note, mute, chain_id, author)
     (stored,) = find_each(access.store, [tx_hash], chain_id)
     reader = Reader(access.store, access.config)
-    stored = reader.as_read(stored)
-    access.append(teacher.entries_for(request, stored, reader.labels, reader.names))
+    access.append(_entries(request, stored, reader))
     in_force = access.store.journal.fold(reader.labels)
     given = in_force.of(stored.row["chain_id"], stored.row["hash"])
     name = in_force.spelling(request.name)
@@ -66,7 +65,6 @@ def label_file(
     requests = teacher.read_requests(Path(path), mute=mute, chain_id=chain_id, author=author)
     found = find_all(access.store, (request.hash for request in requests), None)
     reader = Reader(access.store, access.config)
-    in_force, names = reader.labels, reader.names
     entries: list[Entry] = []
     added, missing = 0, []
     for request in requests:
@@ -74,9 +72,9 @@ def label_file(
         copies = [copy for copy in copies if request.chain_id in (None, copy.row["chain_id"])]
         if not copies:
             missing.append(request.hash)
-        elif new := teacher.entries_for(request, reader.as_read(only(copies)), in_force, names):
+        elif new := _entries(request, only(copies), reader):
             for entry in new:
-                in_force.take(entry)
+                reader.labels.take(entry)
             entries += new
             added += 1
     if entries:
@@ -160,6 +158,11 @@ def families(access: Access, *, chain_id: int | None = None) -> list[Family]:
     chains = [chain for chain in states if chain_id in (None, chain)]
     found = [family for chain in chains for family in read_summary(states[chain]).families]
     return sorted(found, key=lambda f: (-len(f.members) - f.provisional, f.chain_id, f.name))
+
+
+def _entries(request: teacher.Request, stored: Transaction, reader: Reader) -> list[Entry]:
+    stored = reader.as_read(stored)
+    return teacher.entries_for(request, stored, reader.labels, reader.names, reader.watch_points)
 
 
 def _in_force(access: Access) -> Labels:

@@ -14,6 +14,7 @@ from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.muted_examples import MAX_EXAMPLES, NOT_MUTED, MutedExamples
 from pipeline.learning.labels.stakes import stakes_of
 from pipeline.learning.triage.triage import Scores
+from pipeline.learning.triage.weights import watch_points_of
 from storage.files.folds import Labels
 from storage.types.entries import Entry, LabelEntry, UnlabelEntry
 
@@ -24,7 +25,7 @@ class Mutes:
     """One chain's learner."""
 
     def __init__(self, config: GolemConfig, chain_id: int) -> None:
-        self._chain_id = chain_id
+        self._chain_id, self._watch_points = chain_id, watch_points_of(config)
         self._muted = Labels()
         self._examples: MutedExamples | None = None
 
@@ -36,8 +37,8 @@ class Mutes:
         callees = np.where(facts.created, np.uint64(NO_ADDRESS), facts.callee)
         rows = Behaviours(facts.features, facts.feature_offsets, facts.sender, callees)
         columns = {"score": scores.score, "value": facts.value, **scores.columns}
-        muted: NDArray[np.bool_] = self._examples.match(rows, stakes_of(columns.get)) != NOT_MUTED
-        return muted
+        found = self._examples.match(rows, stakes_of(columns.get, self._watch_points))
+        return np.asarray(found != NOT_MUTED)
 
     def apply(self, entry: Entry) -> None:
         if not isinstance(entry, Labels.reads) or entry.chain_id != self._chain_id:

@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.learning.triage.weights import (
-    CONSEQUENCE,
-    SIGNAL_PREFIX,
-    WATCH_POINTS,
-    WEIGHTS,
-    evidence_of,
-)
+from pipeline.learning.triage.weights import CONSEQUENCE, SIGNAL_PREFIX, WEIGHTS, evidence_of
 
 # By how much a look-alike may exceed a muted example, in each measure, and stay muted.
 MARGINS = {
@@ -34,14 +28,14 @@ STAKE_COLUMNS = (
 )
 
 
-def stakes_of(column: Callable[[str], Any]) -> NDArray[np.float64]:
+def stakes_of(column: Callable[[str], Any], watch_points: float) -> NDArray[np.float64]:
     """Measure rows, given each of `STAKE_COLUMNS` as numbers or None. Shape (rows, margins)."""
 
     def numbers(name: str) -> NDArray[np.float64]:
         return np.nan_to_num(np.atleast_1d(np.asarray(column(name), np.float64)))
 
     measures = (
-        evidence_of(numbers("score")) - WATCH_POINTS * numbers(WATCH_COLUMN),
+        evidence_of(numbers("score")) - watch_points * numbers(WATCH_COLUMN),
         sum(WEIGHTS[name] * numbers(SIGNAL_PREFIX + name) for name in CONSEQUENCE),
         numbers(_SIZE_COLUMN),
         np.log2(1 + numbers("value") / _PETTY_WEI),

@@ -111,20 +111,22 @@ def label_entry(stored: Transaction, names: Names, label: str = "") -> LabelEntr
         score=row["score"],
         # NaN, an extension's "no opinion", is not equal to itself.
         signals={k: v for k, v in row.items() if k.startswith(SIGNAL_PREFIX) and v == (v or 0)},
-        stakes=dict(zip(MARGINS, stakes_of(row.get)[0].tolist(), strict=True)),
         from_address=row["from_address"],
         to_address=row["to_address"],
         outcome=outcome_of(stored, names.chain(row["chain_id"])),
     )
 
 
-def entries_for(request: Request, stored: Transaction, labels: Labels, names: Names) -> list[Entry]:
+def entries_for(
+    request: Request, stored: Transaction, labels: Labels, names: Names, watch_points: float
+) -> list[Entry]:
     """List what to journal: nothing if the label stands already, and a verdict's feedback once."""
     new = msgspec.structs.replace(
         label_entry(stored, names, labels.spelling(request.name)),
         note=request.note,
         mute=request.mute,
         author=request.author,
+        stakes=dict(zip(MARGINS, stakes_of(stored.row.get, watch_points)[0].tolist(), strict=True)),
     )
     given = {old.label: old for old in labels.of(new.chain_id, new.hash)}
     old = given.get(new.label)

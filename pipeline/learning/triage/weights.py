@@ -9,6 +9,8 @@ from typing import Final, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.core.config import GolemConfig
+
 # Printed by `python -m benchmarks triage`.
 FITTED: Final = {
     "heuristic": 1.7,
@@ -52,6 +54,10 @@ _Number = TypeVar("_Number", float, NDArray[np.float64])
 
 def shipped_weight(signal: str) -> float:
     return WEIGHTS.get(signal, EXTENSION_POINTS)
+
+
+def watch_points_of(config: GolemConfig) -> float:
+    return config.triage.weights.get("watch", WATCH_POINTS)
 
 
 def score_of(evidence: _Number) -> _Number:

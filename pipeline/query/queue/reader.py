@@ -14,7 +14,7 @@ from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.muted_examples import NOT_MUTED, MutedExamples
 from pipeline.learning.labels.stakes import STAKE_COLUMNS, WATCH_COLUMN, stakes_of
 from pipeline.learning.triage import reasons
-from pipeline.learning.triage.weights import WATCH_POINTS, evidence_of, score_of
+from pipeline.learning.triage.weights import evidence_of, score_of, watch_points_of
 from storage import Store
 from storage.files.folds import Labels, Watches
 from storage.types.entries import (
@@ -51,7 +51,7 @@ class Reader:
         self.last_watch_change = watches.changed_at
         self.journal_end = max(self.labels.changed_at, watches.changed_at)
         self.names = Names(config)
-        self.watch_points = config.triage.weights.get("watch", WATCH_POINTS)
+        self.watch_points = watch_points_of(config)
         muted = [label for label in self.labels.all() if label.mute]
         self.muted = {
             chain_id: MutedExamples([label for label in muted if label.chain_id == chain_id])
@@ -84,7 +84,8 @@ class Reader:
             part = rows.take(places)
             present = set(part.column_names).intersection(STAKE_COLUMNS)
             numbers = {name: part[name].cast(pa.float64()).to_numpy() for name in present}
-            found = examples.match(Behaviours.from_table(part), stakes_of(numbers.get))
+            stakes = stakes_of(numbers.get, self.watch_points)
+            found = examples.match(Behaviours.from_table(part), stakes)
             hashes = part["hash"].to_pylist()
             for place, example, tx_hash in zip(places, found.tolist(), hashes, strict=True):
                 if example != NOT_MUTED and not self._is_important(chain_id, tx_hash):

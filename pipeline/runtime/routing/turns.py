@@ -12,7 +12,6 @@ from pipeline.core.events import HeartbeatComplete, InferenceComplete, Inference
 from pipeline.core.messages import Alert, Block, Case, Routed, Steer, Turn, Verdict
 from pipeline.core.taint import TaintedString, TaintLabel
 from pipeline.core.tiers import CognitiveTier
-from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction, unpack
 from pipeline.learning.labels.authors import ANALYSER_PREFIX, taint_of
 from pipeline.runtime.extensions.host import Host
@@ -43,7 +42,7 @@ class Turns:
         self._registry = host.registry
         self._casebook = Casebook(host.config.routing, host.store)
         self._router = Router(host.config, self._casebook)
-        self._scribe = Scribe(host.store, Names(host.config))
+        self._scribe = Scribe(host.store, host.config)
         self._analysers = {a.name: (e, a) for e in host.registry.extensions for a in e.analysers}
         self._steered_through = host.store.journal.last()
         self._warned = False

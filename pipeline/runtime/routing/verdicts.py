@@ -1,19 +1,21 @@
 """A verdict goes back into the store as a person's would: labels, and feedback for Hedge."""
 
+from pipeline.core.config import GolemConfig
 from pipeline.core.messages import Verdict
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
 from pipeline.learning.labels import teacher
 from pipeline.learning.labels.authors import is_model
+from pipeline.learning.triage.weights import watch_points_of
 from storage import Store
 from storage.files.folds import Labels
 from storage.types.entries import BORING, IMPORTANT
 
 
 class Scribe:
-    def __init__(self, store: Store, names: Names) -> None:
+    def __init__(self, store: Store, config: GolemConfig) -> None:
         self._journal = store.journal
-        self._names = names
+        self._names, self._watch_points = Names(config), watch_points_of(config)
         self._labels = Labels()
 
     def write(self, verdict: Verdict, stored: Transaction, *, author: str) -> None:
@@ -31,5 +33,6 @@ class Scribe:
         labels = self._journal.fold(self._labels)
         if all(is_model(old.author) for old in labels.of(stored.row["chain_id"], tx_hash)):
             for request in requests:
-                for entry in teacher.entries_for(request, stored, labels, self._names):
+                new = teacher.entries_for(request, stored, labels, self._names, self._watch_points)
+                for entry in new:
                     self._journal.append(entry)

@@ -1,10 +1,13 @@
 import threading
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline import Grimoire
+from pipeline.core.config import GolemConfig
 from pipeline.core.errors import NotFoundError
 from pipeline.evm.facts.features import FeatureType, feature
 from pipeline.interfaces.tools.toolbox import Toolbox
@@ -147,6 +150,21 @@ def test_only_a_watched_example_mutes_what_is_watched(stocked, story):
     assert watched in shown(stocked)
     stocked.label(watched, "payroll", mute=True)
     assert watched not in shown(stocked)
+
+
+@pytest.mark.parametrize("points", [4, WATCH_POINTS, 40])
+def test_the_weight_of_a_watch_does_not_change_what_a_watched_example_mutes(stocked, story, points):
+    config = msgspec.convert({"triage": {"weights": {"watch": points}}}, GolemConfig)
+    grimoire = Grimoire(stocked.store.path, config=config)
+    grimoire.watch(TREASURY)
+    grimoire.label(hash_of(story.payment), "payroll", mute=True)
+    plain = at(9000, payment_to(BOB))
+    odd = at(9000, payment_to(BOB, sender=ALICE, nonce=0, gas=9_000_000))
+    watched = at(9000, payment_to(TREASURY))
+    grimoire.ingest_records([plain, odd, watched])
+    muted_by = [grimoire.explain(hash_of(r), recall=False).muted_by for r in (plain, odd, watched)]
+    assert muted_by == ["payroll", None, "payroll"]
+    assert hash_of(watched) not in alerted(grimoire)
 
 
 CASE = st.tuples(

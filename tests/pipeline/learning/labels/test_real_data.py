@@ -1,6 +1,5 @@
 """Teaching on real transactions, with the figures of docs/teaching.md held to their floors."""
 
-import msgspec
 import pyarrow as pa
 import pytest
 
@@ -12,9 +11,11 @@ from pipeline.evm.names import Names
 from pipeline.evm.transaction import find_each
 from pipeline.learning.labels import mutes
 from pipeline.learning.labels.muted_examples import MutedExamples
-from pipeline.learning.labels.teacher import label_entry
+from pipeline.learning.labels.teacher import Request, entries_for
 from pipeline.learning.triage.triage import Triage
+from pipeline.learning.triage.weights import WATCH_POINTS
 from pipeline.query.queue.reader import Reader
+from storage.files.folds import Labels
 from tests.pipeline.learning.triage.cases import batch_of
 from tests.support import read_records
 
@@ -48,10 +49,13 @@ def test_a_worker_and_a_reader_mute_the_same_rows(history, real_data):
     grimoire, _ = history
     chosen = grimoire.sql("SELECT hash FROM transactions ORDER BY hash LIMIT 150")
     stored = find_each(grimoire.store, [row["hash"] for row in chosen], None)
-    labels = [label_entry(one, Names(), "noise") for one in stored]
+    labels = [
+        entries_for(Request("", "noise", mute=True), one, Labels(), Names(), WATCH_POINTS)[0]
+        for one in stored
+    ]
     worker = mutes.Mutes(grimoire.config, 1)
     for label in labels:
-        worker.apply(msgspec.structs.replace(label, mute=True))
+        worker.apply(label)
     reader = Reader(grimoire.store, grimoire.config)
     reader.muted = {1: MutedExamples(labels)}
     triage, hidden = Triage(grimoire.config, 1), []

@@ -15,6 +15,7 @@ from tests.pipeline.learning.triage.cases import (
 )
 
 BOT, THIEF, LAIR, TREASURY = map(address, ("bot", "thief", "lair", "treasury"))
+PAYER = address(7)
 START = 1_700_000_000
 
 
@@ -47,8 +48,8 @@ def theft():
     return call(*moves, sender=THIEF, to=LAIR, nonce=0, gas=3_000_000, data="0xdeadbeef")
 
 
-def payment_to(receiver):
-    return call(transfer(USDC, address(7), receiver, 80 * DOLLAR), sender=address(7), to=USDC)
+def payment_to(receiver, sender=PAYER, **options):
+    return call(transfer(USDC, sender, receiver, 80 * DOLLAR), sender=sender, to=USDC, **options)
 
 
 class Story:
