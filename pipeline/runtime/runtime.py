@@ -8,7 +8,7 @@ from pipeline.core.messages import Alert
 from pipeline.evm.facts import Facts
 from pipeline.runtime.engine.report import ChainNotice, Report
 from pipeline.runtime.extensions.host import Host, ToolboxFactory
-from pipeline.runtime.extensions.live_status import Vitals
+from pipeline.runtime.extensions.live_status import LiveStatus
 from pipeline.runtime.extensions.signals import ExtensionSignals, Signals
 from pipeline.runtime.routing.agent import Agent
 from pipeline.runtime.routing.inputs import alert_of
@@ -30,7 +30,7 @@ class Runtime:
     def __init__(self, config: GolemConfig, store: Store, toolbox: ToolboxFactory) -> None:
         self._host = Host(config, store, toolbox)
         self.events = self._host.events
-        self._vitals = Vitals(self._host)
+        self._live_status = LiveStatus(self._host)
         self._lock = threading.Lock()
         self._agent: Agent | None = None
         self._signals: ExtensionSignals | None = None
@@ -42,7 +42,7 @@ class Runtime:
     def extra_signals(self, facts: Facts) -> Signals:
         """Take one chain's fresh rows, before they are scored."""
         with self._lock:
-            self._vitals.see(facts.behaviour_id)
+            self._live_status.see(facts.behaviour_id)
             return self._signals.of(facts.batch) if self._signals else {}
 
     def committed(self, report: Report) -> None:
@@ -58,7 +58,7 @@ class Runtime:
                     self.events.emit(payload(told.chain_id, told.notice.body))
             for alert in alerts:
                 self._raise(alert)
-            self._vitals.write(report, pending=self._agent.pending if self._agent else 0)
+            self._live_status.write(report, pending=self._agent.pending if self._agent else 0)
 
     def close(self) -> None:
         """When this returns, the last turn's verdicts are in the journal."""

@@ -58,7 +58,7 @@ class Queue(Tool, frozen=True):
 
 
 class Explain(Tool, frozen=True):
-    """One transaction: who gained and lost what, each signal's share, logs and earlier cases."""
+    """One transaction: who gained and lost what, each signal's share, logs and look-alikes."""
 
     hash: Hash
     chain_id: ChainId | None = None

@@ -1,4 +1,4 @@
-"""Verbs that route cases to analysers, and that keep field memory."""
+"""Verbs that route transactions to analysers, and that keep field memory."""
 
 import os
 from collections.abc import Collection, Iterable
@@ -11,17 +11,17 @@ from pipeline.interfaces.verbs.access import Access
 from pipeline.runtime.routing.results import FieldChoice, FieldHead, FieldUpdate, Route
 
 if TYPE_CHECKING:
-    from pipeline.runtime.routing.analyser_record import Casebook
+    from pipeline.runtime.routing.analyser_record import AnalyserRecord
 
 
 def route(
     access: Access, hashes: str | Iterable[str], *, run: bool = False, chain_id: int | None = None
 ) -> list[Route]:
-    """Give each transaction's tier and analyser. With `run`, have it judged, at its cost."""
-    from pipeline.runtime.drivers.on_request import route_cases
+    """Give each transaction's tier and analyser. With `run`, have it analysed, at its cost."""
+    from pipeline.runtime.drivers.on_request import route_stored
 
-    cases = find_each(access.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
-    return route_cases(access.config, access.store, access.toolbox, cases, run=run)
+    asked = find_each(access.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
+    return route_stored(access.config, access.store, access.toolbox, asked, run=run)
 
 
 def field_record(
@@ -36,7 +36,7 @@ def field_record(
 ) -> FieldUpdate:
     """Tell field memory how well an analyser did on a transaction, from -1 to 1."""
     row = _row(access, tx_hash, chain_id)
-    status, family = _open_casebook(access).record(
+    status, family = _analyser_record(access).report(
         row, analyser, reward=reward, cost_usd=cost_usd, author=author
     )
     return FieldUpdate(
@@ -55,13 +55,13 @@ def field_choose(
     allowed: Collection[str] | None = None,
     chain_id: int | None = None,
 ) -> list[FieldChoice]:
-    """Rank the analysers that have a record on cases like this one, best first."""
+    """Rank the analysers that have a record on transactions like this one, best first."""
     from pipeline.runtime.routing.analyser_record import embed
 
-    row, casebook = _row(access, tx_hash, chain_id), _open_casebook(access)
-    if not casebook.records.exists:
+    row, record = _row(access, tx_hash, chain_id), _analyser_record(access)
+    if not record.lmdb.exists:
         return []
-    with casebook.field() as field:
+    with record.field() as field:
         choice = field.choose(embed(row["features"]), allowed=allowed)
     return [
         FieldChoice(
@@ -77,11 +77,11 @@ def field_choose(
 
 
 def field_heads(access: Access) -> list[FieldHead]:
-    """List each analyser's record on each family of cases."""
-    casebook = _open_casebook(access)
-    if not casebook.records.exists:
+    """List each analyser's record on each family of transactions."""
+    record = _analyser_record(access)
+    if not record.lmdb.exists:
         return []
-    with casebook.field() as field:
+    with record.field() as field:
         heads = field.heads()
     return [
         FieldHead(
@@ -99,10 +99,10 @@ def field_heads(access: Access) -> list[FieldHead]:
 
 def field_export(access: Access, path: str | os.PathLike[str]) -> None:
     """Write field memory to a file that only the holder of its key can import."""
-    casebook = _open_casebook(access)
-    if not casebook.records.exists:
+    record = _analyser_record(access)
+    if not record.lmdb.exists:
         raise UsageError("field memory is empty: record an outcome first")
-    with casebook.field() as field:
+    with record.field() as field:
         sealed = field.export_snapshot()
     draft = Path(f"{os.fspath(path)}.partial")
     try:
@@ -125,19 +125,19 @@ def field_import(
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     access.writable_store()
-    with _open_casebook(access).field() as field:
+    with _analyser_record(access).field() as field:
         try:
             field.import_snapshot(sealed, allow_rollback=allow_rollback)
         except SnapshotError as error:
             raise InputError(f"{path}: {error}") from error
 
 
-def _open_casebook(access: Access) -> "Casebook":
-    from pipeline.runtime.routing.analyser_record import Casebook
+def _analyser_record(access: Access) -> "AnalyserRecord":
+    from pipeline.runtime.routing.analyser_record import AnalyserRecord
 
-    casebook = Casebook(access.config.routing, access.store)
-    casebook.grade_verdicts()
-    return casebook
+    record = AnalyserRecord(access.config.routing, access.store)
+    record.grade_verdicts()
+    return record
 
 
 def _row(access: Access, tx_hash: str, chain_id: int | None) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction, checked_hex, find_all, find_each, only, sample
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels import teacher
-from pipeline.learning.labels.results import Classification, Family, Label, LabelImport, Watch
+from pipeline.learning.labels.results import Classification, Label, LabelImport, Watch
+from pipeline.learning.protocols.results import Family
 from pipeline.learning.protocols.summary import read_summary
 from pipeline.learning.triage.weights import MAX_WATCHES
 from pipeline.query.queue.reader import Reader

@@ -16,7 +16,7 @@ from pipeline.learning.memories.results import (
     Found,
     Legacy,
     Period,
-    Recollection,
+    RecalledEpisode,
 )
 from storage.types.entries import (
     Entry,
@@ -45,7 +45,7 @@ def find(
 
 def recall(
     access: Access, cue: str | None = None, *, n: int = 10, chain_id: int | None = None
-) -> list[Recollection]:
+) -> list[RecalledEpisode]:
     """Bring back episodes by a transaction hash or some words; with no cue, the strongest."""
     from pipeline.query.memories.recall import recall
 
@@ -175,14 +175,14 @@ def settle_case(access: Access, case: str, outcome: str) -> Consensus:
 
 def export_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
     """Write what this store has learned and inherited to a file."""
-    from pipeline.query.memories.legacy.export import bequeath, summary
-    from pipeline.query.memories.legacy.file import write_testament
+    from pipeline.query.memories.legacy.export import legacy_of, summary
+    from pipeline.query.memories.legacy.file import write_legacy
 
     if access.store.exists:
         access.store.require_encoder()
-        testament = bequeath(access.store, Names(access.config), _episodes(access, None))
-        if any(g.shards or g.regimes or g.strategies for g in testament.generations):
-            return summary(Path(path), write_testament(Path(path), testament), testament, 0)
+        legacy = legacy_of(access.store, Names(access.config), _episodes(access, None))
+        if any(g.shards or g.regimes or g.strategies for g in legacy.generations):
+            return summary(Path(path), write_legacy(Path(path), legacy), legacy, 0)
     raise NotFoundError(
         "there is nothing to pass on yet: it takes an alert, a label, a named regime or an "
         "outcome. Start with `golem ingest`"
@@ -192,13 +192,13 @@ def export_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
 def import_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
     """Make the writer of a legacy file this store's parent. A bad file changes nothing."""
     from pipeline.query.memories.legacy.export import summary
-    from pipeline.query.memories.legacy.file import read_testament
+    from pipeline.query.memories.legacy.file import read_legacy
     from pipeline.query.memories.legacy.imported import news_in
 
-    testament, size = read_testament(Path(path))
-    if news := news_in(testament, access.store, Path(path)):
+    legacy, size = read_legacy(Path(path))
+    if news := news_in(legacy, access.store, Path(path)):
         access.writable_store().journal.append(LegacyEntry(news))
-    return summary(Path(path), size, testament, len(news))
+    return summary(Path(path), size, legacy, len(news))
 
 
 def _memories(access: Access, chain_id: int | None) -> dict[int, dict[str, bytes]]:

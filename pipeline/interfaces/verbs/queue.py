@@ -13,7 +13,7 @@ from pipeline.query.queue.ranking import read_queue
 from pipeline.query.queue.reader import Reader
 from pipeline.query.queue.results import Explanation, QueueRow
 
-_EARLIER_CASES = 3
+_EARLIER_LOOKALIKES = 3
 
 
 def top(
@@ -51,7 +51,7 @@ def explain(
 ) -> Explanation:
     """Say what a transaction did and why it scored as it did.
 
-    Without `recall`, the slower part is left out: earlier cases, and what the memories say.
+    Without `recall`, the slower part is left out: earlier look-alikes, and what the memories say.
     """
     from pipeline.query.explain.explanation import explain
 
@@ -65,9 +65,9 @@ def explain(
     earlier = similar(
         access,
         row["hash"],
-        k=_EARLIER_CASES,
+        k=_EARLIER_LOOKALIKES,
         before_block=row["block_number"],
         chain_id=row["chain_id"],
     )
-    close = [case for case in earlier if case.close]
+    close = [one for one in earlier if one.close]
     return explain(stored, reader, close, familiarity(access.store, reader.names, row))

@@ -16,11 +16,11 @@ def pack(state: object) -> bytes:
     return _VERSION + msgspec.msgpack.encode(state, enc_hook=_from_array)
 
 
-def unpack(stored: bytes, kind: type[T]) -> T:
+def unpack(stored: bytes, shape: type[T]) -> T:
     try:
         if stored[:1] != _VERSION:
             raise ValueError(f"it has version {stored[:1].hex()}, not {_VERSION.hex()}")
-        return msgspec.msgpack.decode(stored[1:], type=kind, dec_hook=_to_array)
+        return msgspec.msgpack.decode(stored[1:], type=shape, dec_hook=_to_array)
     except (ValueError, msgspec.DecodeError) as error:
         raise StoreError(f"cannot read the checkpoint of the memories: {error}") from error
 

@@ -83,7 +83,7 @@ class Episodes:
         self.memory.store(vector, episode, strength=min(1.0, score + _ALERT_BONUS), charge=charge)
 
     def labelled(self, entry: LabelEntry) -> None:
-        """A label is a reader's judgement: it takes the fast track, and merges with nothing."""
+        """A label is a reader's word: it takes the fast track, and merges with nothing."""
         tx_hash, label = entry.hash, entry.label
         self.memory.forget(lambda e: e.hash == tx_hash and e.label in (None, label))
         episode = Episode(
@@ -93,8 +93,8 @@ class Episodes:
             label=label,
             note=entry.note,
         )
-        vector, kind = vector_of(episode.features), f"{tx_hash} {label}"
-        self.memory.store(vector, episode, strength=_LABEL_STRENGTH, charge=1.0, kind=kind)
+        vector, own = vector_of(episode.features), f"{tx_hash} {label}"
+        self.memory.store(vector, episode, strength=_LABEL_STRENGTH, charge=1.0, kind=own)
 
     def unlabelled(self, entry: UnlabelEntry) -> None:
         tx_hash, label = entry.hash, entry.label

@@ -84,7 +84,7 @@ class Memories:
     def snapshot(self) -> dict[str, bytes]:
         return {
             "market": pack(self._market.state),
-            "climate": pack(self._regimes.state()),
+            "climate": pack(self._regimes.state()),  # the key is a stored format
             "traffic": pack(self._traffic.state()),
             "drift": pack(self._traffic.reports),
             "episodes": pack(self._episodes.state()),

@@ -70,8 +70,8 @@ class Attention(_Result, frozen=True):
     weights: dict[str, float]
 
 
-class Recollection(_Result, frozen=True):
-    """An episode: an alert or a labelled case."""
+class RecalledEpisode(_Result, frozen=True):
+    """An episode: an alert or a labelled transaction."""
 
     hash: str
     chain_id: int
@@ -132,7 +132,7 @@ class Legacy(_Result, frozen=True):
 class AncestorSighting(_Result, frozen=True):
     lesson: str
     generations_back: int
-    likeness: float  # estimated cosine with the ancestor's case
+    likeness: float  # estimated cosine with the ancestor's transaction
 
 
 class Familiarity(_Result, frozen=True):

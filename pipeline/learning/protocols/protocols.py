@@ -18,10 +18,10 @@ from pipeline.core.config import GolemConfig
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.facts.keys import address_key
 from pipeline.evm.names import Names
-from pipeline.learning.labels.results import Family
 from pipeline.learning.learner import Tick
 from pipeline.learning.protocols import kernel
 from pipeline.learning.protocols.kernel import NONE
+from pipeline.learning.protocols.results import Family
 from pipeline.learning.protocols.summary import STATE_VERSION, Summary, read_summary
 
 # A tenth of a fingerprint tells families apart, at a tenth of the time and the checkpoint.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from pipeline.core.errors import StoreError
-from pipeline.learning.labels.results import Family
+from pipeline.learning.protocols.results import Family
 
 STATE_VERSION = 1
 

@@ -1,5 +1,5 @@
 """Scores each transaction by how much it deserves a look, and says why.
 
-`model.Triage` does the scoring and loads numba. `weights` and `reasons` work from stored rows
+`triage.Triage` does the scoring and loads numba. `weights` and `reasons` work from stored rows
 and must stay free of it, so this file imports nothing.
 """

@@ -70,14 +70,16 @@ def reason(signal: str, row: Row, logs: Sequence[Row], names: Names) -> str:
     if signal not in WORDINGS:
         return f"flagged by the extension signal {signal.removeprefix(EXTENSION_PREFIX)}"
     try:
-        return WORDINGS[signal](_Case(signal, row, logs, names))
+        return WORDINGS[signal](_Fired(signal, row, logs, names))
     except (LookupError, TypeError, ValueError):
         # A row keeps its score when a reorg mines it again, perhaps with other logs.
         return f"raised by the {signal.replace('_', ' ')} signal"
 
 
 @dataclass(frozen=True)
-class _Case:
+class _Fired:
+    """One signal on one row."""
+
     signal: str
     row: Row
     logs: Sequence[Row]
@@ -130,95 +132,95 @@ def _counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
-def _heuristic(case: _Case) -> str:
-    row, parts = case.row, []
+def _heuristic(fired: _Fired) -> str:
+    row, parts = fired.row, []
     if int(row.get("value") or 0) > 100 * 10**18:
-        parts.append(case.sent())
+        parts.append(fired.sent())
     if (row.get("gas_used") or 0) > 100_000:
         parts.append(f"used {rounded_units(row['gas_used'], 0)} gas")
-    if row.get("input") and 3 * (1 + len(row["input"]) / 64) < len(case.logs) + 2:
+    if row.get("input") and 3 * (1 + len(row["input"]) / 64) < len(fired.logs) + 2:
         size = _counted(len(row["input"]) // 2 - 1, "byte")
-        parts.append(f"made {_counted(len(case.logs), 'log')} from {size} of input")
+        parts.append(f"made {_counted(len(fired.logs), 'log')} from {size} of input")
     listed = [", ".join(parts[:-1]), *parts[-1:]]
     return " and ".join(filter(None, listed)) or "did much work for its input"
 
 
-def _surprise(case: _Case) -> str:
-    if case.detail("of_value"):
-        return f"{case.sent()}, far more than its protocol gets"
+def _surprise(fired: _Fired) -> str:
+    if fired.detail("of_value"):
+        return f"{fired.sent()}, far more than its protocol gets"
     return "used far more gas than is usual for its protocol"
 
 
-def _prediction(case: _Case) -> str:
-    made = _counted(len(case.logs), "log")
-    return f"made {made} where this function usually makes {case.detail('logs'):,.0f}"
+def _prediction(fired: _Fired) -> str:
+    made = _counted(len(fired.logs), "log")
+    return f"made {made} where this function usually makes {fired.detail('logs'):,.0f}"
 
 
-def _novelty(case: _Case) -> str:
-    if case.strength > 0.55:
+def _novelty(fired: _Fired) -> str:
+    if fired.strength > 0.55:
         return "behaves like nothing seen before"
     # The strength does not say whether every part is known, so the words must not.
     return "a combination of steps not seen before"
 
 
-def _episode(case: _Case) -> str:
-    if case.strength > 0.25:
+def _episode(fired: _Fired) -> str:
+    if fired.strength > 0.25:
         return "resembles a transaction marked important"
     return "resembles a remembered episode"
 
 
-def _size(case: _Case) -> str:
-    times = rounded_units(float(f"{2 ** case.detail('doublings'):.1e}"), 0)
-    return f"moved {case.moved(case.log())}, {times}× the usual amount"
+def _size(fired: _Fired) -> str:
+    times = rounded_units(float(f"{2 ** fired.detail('doublings'):.1e}"), 0)
+    return f"moved {fired.moved(fired.log())}, {times}× the usual amount"
 
 
-def _gain(case: _Case) -> str:
-    return f"the sender's side gained {case.net(case.log())} and paid no token for it"
+def _gain(fired: _Fired) -> str:
+    return f"the sender's side gained {fired.net(fired.log())} and paid no token for it"
 
 
-def _drain(case: _Case) -> str:
-    log, holder = case.topic()
-    return f"{case.address(holder)} lost {case.net(log)} and got no token back"
+def _drain(fired: _Fired) -> str:
+    log, holder = fired.topic()
+    return f"{fired.address(holder)} lost {fired.net(log)} and got no token back"
 
 
-def _reserves(case: _Case) -> str:
-    pool = case.address(case.log()["address"])
-    return f"took {min(case.detail('percent'), 99):.0f}% of a reserve of the pool {pool}"
+def _reserves(fired: _Fired) -> str:
+    pool = fired.address(fired.log()["address"])
+    return f"took {min(fired.detail('percent'), 99):.0f}% of a reserve of the pool {pool}"
 
 
-def _mint(case: _Case) -> str:
-    return f"minted {case.moved(case.log())}, far more than that token usually moves"
+def _mint(fired: _Fired) -> str:
+    return f"minted {fired.moved(fired.log())}, far more than that token usually moves"
 
 
-def _loan(case: _Case) -> str:
-    lender, lent = "0x" + case.log()["topic1"][-40:], case.moved(case.log())
+def _loan(fired: _Fired) -> str:
+    lender, lent = "0x" + fired.log()["topic1"][-40:], fired.moved(fired.log())
     if int(lender, 16) == 0:
         return f"{lent} was minted and burned again, as in a flash loan"
-    return f"flash loan: {lent} left {case.address(lender)} and came back"
+    return f"flash loan: {lent} left {fired.address(lender)} and came back"
 
 
-def _cycles(case: _Case) -> str:
+def _cycles(fired: _Fired) -> str:
     parts = []
-    if trips := case.detail("round_trips"):
+    if trips := fired.detail("round_trips"):
         parts.append(f"tokens went there and back on {_counted(trips, 'route')}")
-    if (repeats := case.detail("repeats")) > 2 or not trips:
+    if (repeats := fired.detail("repeats")) > 2 or not trips:
         parts.append(f"one token went the same way {repeats:,.0f} times")
     return "; ".join(parts)
 
 
-def _newcomer(case: _Case) -> str:
-    if not case.row["nonce"]:
+def _newcomer(fired: _Fired) -> str:
+    if not fired.row["nonce"]:
         return "the sender's first transaction"
-    sent = _counted(case.row["nonce"], "transaction")
-    if case.row["nonce"] <= _FEW_TRANSACTIONS:
+    sent = _counted(fired.row["nonce"], "transaction")
+    if fired.row["nonce"] <= _FEW_TRANSACTIONS:
         return f"the sender had sent only {sent}"
     return f"the sender is little used ({sent})"
 
 
-def _fresh(case: _Case) -> str:
-    if case.row["to_address"] is None:
-        return case.deploys("a new contract")
-    callee, calls = case.address(case.row["to_address"]), case.detail("calls")
+def _fresh(fired: _Fired) -> str:
+    if fired.row["to_address"] is None:
+        return fired.deploys("a new contract")
+    callee, calls = fired.address(fired.row["to_address"]), fired.detail("calls")
     if calls == 0:
         return f"the first call seen to {callee}"
     if calls < 50:
@@ -226,34 +228,34 @@ def _fresh(case: _Case) -> str:
     return f"calls a function of {callee} that is seldom used"
 
 
-def _own_contract(case: _Case) -> str:
-    if case.row["to_address"] is None:
+def _own_contract(fired: _Fired) -> str:
+    if fired.row["to_address"] is None:
         return "a new contract acted on others while it was being deployed"
-    ago = _counted(case.detail("ago"), "transaction")
+    ago = _counted(fired.detail("ago"), "transaction")
     return f"calls a contract that the sender itself deployed {ago} earlier"
 
 
-def _admin(case: _Case) -> str:
-    log = case.log()
-    return f"{ADMIN_EVENTS[event_key(log['topic0'])]} {case.address(log['address'])}"
+def _admin(fired: _Fired) -> str:
+    log = fired.log()
+    return f"{ADMIN_EVENTS[event_key(log['topic0'])]} {fired.address(log['address'])}"
 
 
-def _burst(case: _Case) -> str:
-    callee = case.address(case.row["to_address"])
-    return f"{callee} is being called {case.detail('times'):,.0f}× as often as usual"
+def _burst(fired: _Fired) -> str:
+    callee = fired.address(fired.row["to_address"])
+    return f"{callee} is being called {fired.detail('times'):,.0f}× as often as usual"
 
 
-def _watch(case: _Case) -> str:
-    place = case.detail("topic")
+def _watch(fired: _Fired) -> str:
+    place = fired.detail("topic")
     if place == -1:
-        return f"sent by the watched address {case.address(case.row['from_address'])}"
-    if place == -2 and case.row["to_address"] is None:
-        return case.deploys("a watched address")
-    address = case.row["to_address"] if place == -2 else case.topic()[1]
-    return f"touches the watched address {case.address(address)}"
+        return f"sent by the watched address {fired.address(fired.row['from_address'])}"
+    if place == -2 and fired.row["to_address"] is None:
+        return fired.deploys("a watched address")
+    address = fired.row["to_address"] if place == -2 else fired.topic()[1]
+    return f"touches the watched address {fired.address(address)}"
 
 
-WORDINGS: dict[str, Callable[[_Case], str]] = {
+WORDINGS: dict[str, Callable[[_Fired], str]] = {
     "heuristic": _heuristic,
     "surprise": _surprise,
     "prediction": _prediction,

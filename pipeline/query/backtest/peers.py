@@ -7,6 +7,11 @@ from numpy.typing import NDArray
 
 from pipeline.evm.facts.columns import Facts
 
+try:
+    from sklearn.ensemble import IsolationForest
+except ImportError:
+    IsolationForest = None
+
 Features = NDArray[np.float32]
 Scorer = Callable[[Features], NDArray[np.floating]]
 
@@ -38,9 +43,7 @@ def peer_scorers(sample: Features) -> dict[str, Scorer]:
         "gas": lambda rows: rows[:, _GAS],
         "log_count": lambda rows: rows[:, _LOGS],
     }
-    try:
-        from sklearn.ensemble import IsolationForest
-    except ImportError:
+    if IsolationForest is None:
         return scorers
     forest = IsolationForest(random_state=0).fit(np.log1p(sample))
     return {**scorers, "isolation_forest": lambda rows: -forest.score_samples(np.log1p(rows))}

@@ -1,7 +1,7 @@
 """How alike two transactions are: the cosine of their rarity-weighted traits.
 
 A trait is a behaviour feature, a contract touched, or the callee. It weighs the squared logarithm
-of its rarity in the store, times what its kind is worth.
+of its rarity in the store, times what its type is worth.
 """
 
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ FEATURE_WORTH = {
     FeatureType.EVENT: 1.0,
     FeatureType.PAIR: 0.25,
 }
-_WORTH_BY_KIND = np.bincount(list(FEATURE_WORTH), list(FEATURE_WORTH.values()), 256)
+_WORTH_BY_TYPE = np.bincount(list(FEATURE_WORTH), list(FEATURE_WORTH.values()), 256)
 
 
 class Rarity:
@@ -59,7 +59,7 @@ class Rarity:
             )
         rarity: Floats = np.log1p(max(self._rows, 1) / np.maximum(rows, 1)) ** 2
         if family == "features":
-            return rarity * _WORTH_BY_KIND[keys >> np.uint64(KIND_SHIFT)]  # type: ignore[no-any-return]
+            return rarity * _WORTH_BY_TYPE[keys >> np.uint64(KIND_SHIFT)]  # type: ignore[no-any-return]
         if family == "callees":
             return np.where(keys == NO_PARTY, 0.0, rarity * CALLEE_WORTH)
         return rarity * CONTRACT_WORTH

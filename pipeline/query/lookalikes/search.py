@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+import hdc
 from pipeline.query.lookalikes.candidates import NEIGHBOURS, Proposer, Scope
 from pipeline.query.lookalikes.ranking import Family, Pool, Query, Rarity
 from storage import Store
@@ -75,8 +76,6 @@ class _ShardSearch:
 
 
 def _vectors(queries: Sequence[Query]) -> Keys:
-    import hdc  # late: a small store is searched without numba
-
     features = [query.keys["features"] for query in queries]
     return hdc.encode(np.concatenate(features), offsets_of(np.array([len(f) for f in features])))
 

@@ -20,17 +20,17 @@ from storage.types.batch import offsets_of
 
 ROWS_BACK = 50_000
 # Gas, value and token moves have a few levels that every chain soon shows; they are never news.
-_TELLING_KINDS = (FeatureType.SELECTOR, FeatureType.EVENT)
+_TELLING_TYPES = (FeatureType.SELECTOR, FeatureType.EVENT)
 _FAMILIAR_COSINE = 0.65
 _ANCESTOR_LIKENESS = 0.65
 _SHOWN = 3
 
 
 def familiarity(store: Store, names: Names, row: Mapping[str, Any]) -> Familiarity:
-    """Judge a stored row by the rows of its chain that arrived just before it."""
+    """Compare a stored row with the rows of its chain that arrived just before it."""
     features = np.array(row["features"], np.uint64)
     known, earlier = _known_before(store, row)
-    novelty = known.judge(features, telling=np.isin(features >> KIND_SHIFT, _TELLING_KINDS))
+    novelty = known.judge(features, telling=np.isin(features >> KIND_SHIFT, _TELLING_TYPES))
     unknown = [names.feature(part) for part in novelty.unknown_parts]
     seen_before = sightings(ancestors_of(store), vector_of(features))
     return Familiarity(

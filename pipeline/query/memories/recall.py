@@ -11,7 +11,7 @@ from hdc.memory.hippocampus import Hippocampus, Trace
 from pipeline.core.errors import NotFoundError
 from pipeline.learning.memories.codec import unpack
 from pipeline.learning.memories.episodes import Episode, Episodes, EpisodesState, vector_of
-from pipeline.learning.memories.results import Recollection
+from pipeline.learning.memories.results import RecalledEpisode
 from pipeline.learning.memories.vocabulary import SIGNAL_WORDS, feature_words, name_words
 from pipeline.query.memories.find import parse
 from storage import Store
@@ -25,7 +25,7 @@ def memories_of(learned: Learned) -> list[tuple[int, Hippocampus[Episode]]]:
     return [(chain, Episodes(unpack(state, EpisodesState)).memory) for chain, state in learned]
 
 
-def recall(store: Store, learned: Learned, cue: str | None, n: int) -> list[Recollection]:
+def recall(store: Store, learned: Learned, cue: str | None, n: int) -> list[RecalledEpisode]:
     memories = memories_of(learned)
     traces = [(chain, m, t) for chain, m in memories for t in m.long_term + m.staging]
     if not traces:
@@ -41,7 +41,7 @@ def recall(store: Store, learned: Learned, cue: str | None, n: int) -> list[Reco
         ]
     found.sort(key=lambda episode: (-(episode.similarity or 0), -episode.strength))
     # A label reaches every shard of its chain, and is told once.
-    distinct: dict[tuple[int, str, str | None], Recollection] = {}
+    distinct: dict[tuple[int, str, str | None], RecalledEpisode] = {}
     for episode in found:
         distinct.setdefault((episode.chain_id, episode.hash, episode.label), episode)
     return [_placed(store, episode) for episode in list(distinct.values())[:n]]
@@ -78,9 +78,9 @@ def _described(
     cosine: float | None = None,
     *,
     completed: bool = False,
-) -> Recollection:
+) -> RecalledEpisode:
     copied = ("hash", "block_number", "time", "label", "note", "protocol", "concepts")
-    return Recollection(
+    return RecalledEpisode(
         **{key: getattr(trace.episode, key) for key in copied},
         chain_id=chain_id,
         stage="long_term" if trace in memory.long_term else "staging",
@@ -91,7 +91,7 @@ def _described(
     )
 
 
-def _placed(store: Store, episode: Recollection) -> Recollection:
+def _placed(store: Store, episode: RecalledEpisode) -> RecalledEpisode:
     """A label does not say where its transaction is; the store does, until it is pruned."""
     if episode.block_number is not None:
         return episode

@@ -15,7 +15,9 @@ class Moment(msgspec.Struct, frozen=True, array_like=True):
     earliest: int | None  # what `since` came to, in Unix seconds
 
 
-class Cursor(msgspec.Struct, frozen=True, array_like=True):
+class PageToken(msgspec.Struct, frozen=True, array_like=True):
+    """What a row of the queue shows as its `cursor`."""
+
     moment: Moment
     filters: int  # a checksum
     score: float
@@ -26,8 +28,8 @@ class Cursor(msgspec.Struct, frozen=True, array_like=True):
         return base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).decode().rstrip("=")
 
     @staticmethod
-    def decode(text: str) -> "Cursor":
+    def decode(text: str) -> "PageToken":
         try:
-            return msgspec.msgpack.decode(base64.urlsafe_b64decode(text + "=="), type=Cursor)
+            return msgspec.msgpack.decode(base64.urlsafe_b64decode(text + "=="), type=PageToken)
         except (ValueError, msgspec.DecodeError):
             raise UsageError(f"{text[:80]!r} is not the cursor of a row of the queue") from None

@@ -16,7 +16,7 @@ from pipeline.evm.transaction import Transaction, unpack
 from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.stakes import WATCH_COLUMN
 from pipeline.query.queue.candidates import Filters, best_rows
-from pipeline.query.queue.page_token import Cursor, Moment
+from pipeline.query.queue.page_token import Moment, PageToken
 from pipeline.query.queue.reader import Reader
 from pipeline.query.queue.results import QueueRow
 from storage import Store
@@ -37,37 +37,35 @@ class _Group:
     folded: list[str]
     muted_by: str | None
 
-    def follows(self, cursor: Cursor) -> bool:
-        return (-self.score, self.shard, self.seq) > (-cursor.score, cursor.shard, cursor.seq)
+    def follows(self, token: PageToken) -> bool:
+        return (-self.score, self.shard, self.seq) > (-token.score, token.shard, token.seq)
 
 
 def read_queue(
     store: Store, config: GolemConfig, n: int, filters: Filters, after: str | None
 ) -> list[QueueRow]:
     checksum = zlib.crc32(repr(filters).encode(errors="replace"))
-    cursor = None if after is None else Cursor.decode(after)
-    if cursor and (cursor.filters, len(cursor.moment.next_seqs)) != (checksum, store.shards):
+    token = None if after is None else PageToken.decode(after)
+    if token and (token.filters, len(token.moment.next_seqs)) != (checksum, store.shards):
         raise UsageError(
             "that cursor belongs to other filters or another store; give the same ones"
         )
-    reader = Reader(store, config, cursor.moment.journal_end if cursor else None)
-    moment = cursor.moment if cursor else _now(store, filters, reader)
+    reader = Reader(store, config, token.moment.journal_end if token else None)
+    moment = token.moment if token else _now(store, filters, reader)
     filters = replace(filters, label=filters.label and reader.labels.spelling(filters.label))
     if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.muted):
         return []
     depth = max(_FIRST_DEPTH, n)
     while True:
         rows = best_rows(store, reader, filters, moment, depth)
-        groups = (
-            g for g in _groups(store, rows, reader, filters) if not cursor or g.follows(cursor)
-        )
+        groups = (g for g in _groups(store, rows, reader, filters) if not token or g.follows(token))
         page = list(islice(groups, n))
         if len(page) == n or rows.num_rows < depth or depth >= max(_LAST_DEPTH, 4 * n):
             break
         depth *= 4
     stored = _whole_rows(store, ((group.shard, group.seq) for group in page))
     return [
-        _describe(group, found, reader, Cursor(moment, checksum, group.score, *place))
+        _describe(group, found, reader, PageToken(moment, checksum, group.score, *place))
         for group in page
         if (found := stored.get(place := (group.shard, group.seq)))
     ]
@@ -137,7 +135,7 @@ def _whole_rows(
     }
 
 
-def _describe(group: _Group, stored: Transaction, reader: Reader, cursor: Cursor) -> QueueRow:
+def _describe(group: _Group, stored: Transaction, reader: Reader, token: PageToken) -> QueueRow:
     row, reading = stored.row, reader.read(stored)
     return QueueRow(
         hash=row["hash"],
@@ -158,5 +156,5 @@ def _describe(group: _Group, stored: Transaction, reader: Reader, cursor: Cursor
         watched=reading.watched,
         muted_by=group.muted_by,
         folded=group.folded,
-        cursor=cursor.encode(),
+        cursor=token.encode(),
     )

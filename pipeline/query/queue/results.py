@@ -107,5 +107,5 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     labels: list[Label]
     watched: list[str]
     muted_by: str | None
-    similar: list[Lookalike]  # close cases in earlier blocks
+    similar: list[Lookalike]  # close ones in earlier blocks
     familiarity: Familiarity | None

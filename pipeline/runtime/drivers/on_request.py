@@ -17,28 +17,31 @@ from storage import Store
 _PATIENCE_SECONDS = 5
 
 
-def route_cases(
+def route_stored(
     config: GolemConfig,
     store: Store,
     toolbox: ToolboxFactory,
-    cases: Sequence[Transaction],
+    transactions: Sequence[Transaction],
     *,
     run: bool,
 ) -> list[Route]:
     host = Host(config, store, toolbox, strict=True)
     turns = Turns(host)
     if not run:
-        return [turns.route(case.row) for case in cases]
+        return [turns.route(stored.row) for stored in transactions]
     if not any(extension.analysers for extension in host.registry.extensions):
         raise ConfigError("no extension offers an analyser: name one under [extensions]")
     names = Names(config)
     host.open()
     try:
-        routes = turns.take(0, [alert_for(c.row, reasons(c.row, c.logs, names)) for c in cases])
+        alerts = [alert_for(one.row, reasons(one.row, one.logs, names)) for one in transactions]
+        routes = turns.take(0, alerts)
     finally:
         host.close()
     settle(store, config, store.journal.last(), patience=_PATIENCE_SECONDS)
     for extension, hook in host.failures:
         if hook == "analyse":
-            raise ExtensionError(extension, "failed to judge a case; other verdicts were kept")
+            raise ExtensionError(
+                extension, "failed to analyse a transaction; other verdicts were kept"
+            )
     return routes

@@ -12,7 +12,7 @@ _RECENT_ROWS = 5_000
 _FLOAT32_MAX = 3e38
 
 
-class Vitals:
+class LiveStatus:
     """Counts start with the process. Nothing here feeds a score."""
 
     def __init__(self, host: Host) -> None:

@@ -62,7 +62,7 @@ class Agent:
             self._host.warn(
                 "turns",
                 f"the extensions had not finished after {seconds:g} s; every alert is stored, "
-                "and `golem route --run HASH` judges one",
+                "and `golem route --run HASH` analyses one",
             )
 
     def _note(self, hook: str, value: Alert | GolemError) -> None:

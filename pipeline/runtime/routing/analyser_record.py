@@ -1,4 +1,4 @@
-"""A store's field memory: its key, its policy, who may report outcomes, and cases as vectors."""
+"""A store's field memory: its key, its policy, who may report outcomes, and rows as vectors."""
 
 import hashlib
 import os
@@ -28,7 +28,7 @@ from pipeline.core.config.agent import RoutingConfig
 from pipeline.core.errors import StoreError, UsageError
 from pipeline.learning.labels.authors import is_model
 from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
-from pipeline.runtime.routing.spending import Decision, Ledger
+from pipeline.runtime.routing.spending import Decision, Spending
 from storage import Store
 from storage.types.entries import (
     BORING,
@@ -63,12 +63,12 @@ def family_of(field: FieldMemory, embedding: Embedding) -> str:
     )
 
 
-class Casebook:
+class AnalyserRecord:
     def __init__(self, settings: RoutingConfig, store: Store) -> None:
         self._settings = settings
         self._store = store
-        self.records = LmdbFieldStore(store.path / "runtime")
-        self.ledger = Ledger(self.records)
+        self.lmdb = LmdbFieldStore(store.path / "runtime")
+        self.spending = Spending(self.lmdb)
 
     @contextmanager
     def field(self) -> Iterator[FieldMemory]:
@@ -80,9 +80,9 @@ class Casebook:
         except ValueError as error:
             raise UsageError(str(error)) from error
 
-    def record(
+    def report(
         self,
-        case: Mapping[str, Any],
+        row: Mapping[str, Any],
         analyser: str,
         *,
         reward: float,
@@ -90,8 +90,8 @@ class Casebook:
         author: str,
         observed_at: float | None = None,
     ) -> tuple[UpdateStatus, str]:
-        """`case` has chain_id, hash and features. Give the status and the case's family."""
-        embedding = embed(case["features"])
+        """`row` has chain_id, hash and features. Give the status and the row's family."""
+        embedding = embed(row["features"])
         with self.field() as field:
             outcome = Outcome(
                 centroid=family_of(field, embedding),
@@ -100,22 +100,22 @@ class Casebook:
                 reward=reward,
                 cost=cost_usd,
                 observed_at=time.time() if observed_at is None else observed_at,
-                idempotency_key=f"{case['chain_id']}:{case['hash']}:{analyser}",
+                idempotency_key=f"{row['chain_id']}:{row['hash']}:{analyser}",
                 proof=author,
             )
             return field.update(outcome), outcome.centroid
 
     def grade_verdicts(self) -> None:
-        """Turn people's new labels on judged cases into outcomes."""
-        if not self.records.exists:
+        """Turn people's new labels on analysed transactions into outcomes."""
+        if not self.lmdb.exists:
             return
-        news = self._store.journal.read(LabelEntry, after=self.ledger.graded_through)
+        news = self._store.journal.read(LabelEntry, after=self.spending.graded_through)
         for each in news:
             if not isinstance(label := each.entry, LabelEntry) or is_model(label.author):
                 continue
-            decision = self.ledger.decision(label.chain_id, label.hash)
+            decision = self.spending.decision(label.chain_id, label.hash)
             if decision and (reward := _reward(decision, label)):
-                self.record(
+                self.report(
                     msgspec.structs.asdict(label),
                     decision.analyser,
                     reward=reward,
@@ -124,13 +124,13 @@ class Casebook:
                     observed_at=each.time,
                 )
         if news:
-            self.ledger.graded_through = news[-1].number
+            self.spending.graded_through = news[-1].number
 
     @cached_property
     def _field(self) -> FieldMemory:
         key = self._settings.key
         return FieldMemory(
-            self.records,
+            self.lmdb,
             verifier=self._verify,
             key=key.reveal().encode() if key else self._stored_key(),
             clock=time.time,
@@ -144,8 +144,8 @@ class Casebook:
         return Principal(author, domain) if domain else None
 
     def _stored_key(self) -> bytes:
-        path = self.records.folder / "field.key"
-        with self.records.transaction():  # so that two processes cannot each make one
+        path = self.lmdb.folder / "field.key"
+        with self.lmdb.transaction():  # so that two processes cannot each make one
             if not path.exists():
                 _write_private(path, secrets.token_hex(32))
             return path.read_bytes().strip()
@@ -161,7 +161,7 @@ def _write_private(path: Path, text: str) -> None:
 
 
 def _reward(decision: Decision, label: LabelEntry) -> float | None:
-    """Another name for the case proves nothing: it may be a synonym."""
+    """Another name for the transaction proves nothing: it may be a synonym."""
     if label.label == decision.label:
         return 1.0
     if decision.important is None:

@@ -4,7 +4,7 @@ import msgspec
 
 
 class Route(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a case goes and, once it is judged, what came back."""
+    """Where a transaction goes and, once it is analysed, what came back."""
 
     hash: str
     chain_id: int
@@ -27,7 +27,7 @@ class FieldUpdate(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class FieldChoice(msgspec.Struct, frozen=True, kw_only=True):
-    """One analyser's standing for a case."""
+    """One analyser's standing for a transaction."""
 
     hash: str
     analyser: str
@@ -38,7 +38,7 @@ class FieldChoice(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class FieldHead(msgspec.Struct, frozen=True, kw_only=True):
-    """One analyser's record on one family of cases."""
+    """One analyser's record on one family of transactions."""
 
     family: str
     analyser: str

@@ -1,4 +1,4 @@
-"""Give a case its tier under the day's budget, and an analyser that the tier allows."""
+"""Give a transaction its tier under the day's budget, and an analyser that the tier allows."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.cortex import CorticalSnapshot
 from pipeline.core.messages import Analyser
 from pipeline.core.tiers import CognitiveTier, deliberation_threshold, surprise_of, tier_for
-from pipeline.runtime.routing.analyser_record import Casebook, embed
+from pipeline.runtime.routing.analyser_record import AnalyserRecord, embed
 from pipeline.runtime.routing.results import Route
 
 # An analyser with no record gets a try once the best has less reward or more evidence than this.
@@ -33,23 +33,23 @@ def pick(allowed: Sequence[Analyser], choice: Choice | None, exploration: float)
     by_default = sorted(allowed, key=lambda a: (-a.tier, a.cost_usd, a.name))
     untried = [a.name for a in by_default if a.name not in standing]
     if choice is None:
-        return untried[0], "no outcomes for such cases yet, so the highest tier allowed"
+        return untried[0], "no outcomes for such transactions yet, so the highest tier allowed"
     hopes = {c.analyser: c.score + exploration / math.sqrt(c.evidence) for c in choice.candidates}
     best = standing[choice.analyser]
     if untried and exploration and (best.reward < _GOOD_ENOUGH or best.evidence > _WELL_KNOWN):
-        return untried[0], "exploring: it has no outcomes for such cases"
+        return untried[0], "exploring: it has no outcomes for such transactions"
     if choice.held:
         return choice.analyser, "kept by hysteresis"
     hopeful = max(hopes, key=hopes.__getitem__)
     if hopeful != choice.analyser:
-        return hopeful, "exploring: its record on such cases is thin"
-    return choice.analyser, "best record on such cases"
+        return hopeful, "exploring: its record on such transactions is thin"
+    return choice.analyser, "best record on such transactions"
 
 
 class Router:
-    def __init__(self, config: GolemConfig, casebook: Casebook) -> None:
+    def __init__(self, config: GolemConfig, record: AnalyserRecord) -> None:
         self._config = config
-        self._casebook = casebook
+        self._record = record
         self._previous: tuple[str, Embedding] | None = None
 
     def route(
@@ -68,7 +68,7 @@ class Router:
             vitality=state.vitality,
             arousal=state.arousal,
         )
-        spent, wanted = self._casebook.ledger.spent_today(), tier_for(surprise, threshold)
+        spent, wanted = self._record.spending.spent_today(), tier_for(surprise, threshold)
         tier = min(wanted, self._ceiling(spent))
         left = max(round(daily_budget(self._config) - spent, 9), 0.0)
         allowed = [a for a in analysers if a.tier <= tier and a.cost_usd <= left]
@@ -100,8 +100,8 @@ class Router:
         if len(allowed) == 1:
             return allowed[0].name, "the only analyser that fits"
         embedding, choice = embed(row["features"]), None
-        if self._casebook.records.exists:
-            with self._casebook.field() as field:
+        if self._record.lmdb.exists:
+            with self._record.field() as field:
                 names = [a.name for a in allowed]
                 choice = field.choose(embedding, allowed=names, previous=self._previous)
         analyser, why = pick(allowed, choice, self._config.routing.exploration)

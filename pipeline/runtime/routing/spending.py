@@ -22,7 +22,7 @@ class Decision(msgspec.Struct, frozen=True):
     time: float
 
 
-class Ledger:
+class Spending:
     """Money is real even in a backfill, so a day here is a UTC day of the wall clock."""
 
     def __init__(self, store: LmdbFieldStore, clock: Callable[[], float] = time.time) -> None:

@@ -1,4 +1,4 @@
-"""One turn: route the pending alerts, have them judged, and journal the verdicts."""
+"""One turn: route the pending alerts, have them analysed, and journal the verdicts."""
 
 import threading
 import time
@@ -16,12 +16,12 @@ from pipeline.evm.transaction import Transaction, unpack
 from pipeline.learning.labels.authors import ANALYSER_PREFIX, taint_of
 from pipeline.runtime.extensions.host import Host
 from pipeline.runtime.routing import inputs
-from pipeline.runtime.routing.analyser_record import Casebook
+from pipeline.runtime.routing.analyser_record import AnalyserRecord
 from pipeline.runtime.routing.inputs import Row
 from pipeline.runtime.routing.results import Route
 from pipeline.runtime.routing.router import Router, daily_budget
 from pipeline.runtime.routing.spending import Decision
-from pipeline.runtime.routing.verdicts import Scribe
+from pipeline.runtime.routing.verdicts import VerdictWriter
 from storage.types.entries import (
     Entry,
     LabelEntry,
@@ -40,9 +40,9 @@ class Turns:
         self.abandoned = threading.Event()
         self._host = host
         self._registry = host.registry
-        self._casebook = Casebook(host.config.routing, host.store)
-        self._router = Router(host.config, self._casebook)
-        self._scribe = Scribe(host.store, host.config)
+        self._record = AnalyserRecord(host.config.routing, host.store)
+        self._router = Router(host.config, self._record)
+        self._verdicts = VerdictWriter(host.store, host.config)
         self._analysers = {a.name: (e, a) for e in host.registry.extensions for a in e.analysers}
         self._steered_through = host.store.journal.last()
         self._warned = False
@@ -52,7 +52,7 @@ class Turns:
     def take(
         self, tick: int, pending: Sequence[Alert], between: Callable[[], None] = lambda: None
     ) -> list[Route]:
-        """`between` runs before each case, for work that should not wait for a long turn."""
+        """`between` runs before each alert, for work that should not wait for a long turn."""
         started = time.perf_counter()
         turn = Turn(tick, tuple(sorted(pending, key=lambda alert: -(alert.score or 0))))
         self._steer()
@@ -80,8 +80,8 @@ class Turns:
         return routes
 
     def route(self, row: Row) -> Route:
-        """Say where a case would go, and spend nothing."""
-        self._casebook.grade_verdicts()
+        """Say where a transaction would go, and spend nothing."""
+        self._record.grade_verdicts()
         awake = [
             a for e, a in self._analysers.values() if not self._registry.is_resting(e, "analyse")
         ]
@@ -89,7 +89,7 @@ class Turns:
         return self._router.route(row, awake, scores, self._host.cortex.snapshot())
 
     def remember(self, alerts: Iterable[Alert]) -> None:
-        """Add to the recent alerts, against which a case is ranked."""
+        """Add to the recent alerts, against which a new one is ranked."""
         for alert in alerts:
             if alert.hash and alert.score is not None and not alert.withdrawn:
                 recent = self._recent[alert.chain_id]
@@ -113,7 +113,7 @@ class Turns:
             if isinstance(case, Block):
                 route = msgspec.structs.replace(route, analyser=None, why=case.reason)
             else:
-                verdict = self._judge(case, stored, name)
+                verdict = self._analyse(case, stored, name)
                 self._registry.notify("on_agent_end", Routed(alert, tier, name, verdict))
         route = msgspec.structs.replace(route, budget_left_usd=self._show_budget(tier))
         if verdict is not None:
@@ -131,11 +131,11 @@ class Turns:
             messages=self._registry.transform("on_context", inputs.messages_of(alert)),
         )
 
-    def _judge(self, case: Case, stored: Transaction, name: str) -> Verdict | None:
+    def _analyse(self, case: Case, stored: Transaction, name: str) -> Verdict | None:
         row, (extension, analyser) = stored.row, self._analysers[name]
-        ledger, cost = self._casebook.ledger, analyser.cost_usd
+        spending, cost = self._record.spending, analyser.cost_usd
         # Paid first, so that two workers cannot spend the same dollar and a crash refunds nothing.
-        if not ledger.charge(cost, limit=daily_budget(self._host.config)):
+        if not spending.charge(cost, limit=daily_budget(self._host.config)):
             return None
         self._registry.notify("on_agent_start", case)
         self._host.events.emit(InferenceStart(row["hash"], case.tier, name))
@@ -144,7 +144,7 @@ class Turns:
         except ExtensionError:
             verdict = None
         if verdict is not None and verdict.cost_usd is not None:
-            ledger.charge(verdict.cost_usd - cost)
+            spending.charge(verdict.cost_usd - cost)
             cost = verdict.cost_usd
         if verdict is not None and not self._journal(verdict, stored, name, cost):
             verdict = None
@@ -157,18 +157,18 @@ class Turns:
         if self.abandoned.is_set():
             return False
         try:
-            self._scribe.write(verdict, stored, author=ANALYSER_PREFIX + name)
+            self._verdicts.write(verdict, stored, author=ANALYSER_PREFIX + name)
         except UsageError as error:
             owner = self._analysers[name][0].name
             self._host.report(ExtensionError(owner, f"verdict refused: {error}"), "analyse")
             return False
         decision = Decision(name, verdict.important, verdict.label, cost, time.time())
-        self._casebook.ledger.record(stored.row["chain_id"], stored.row["hash"], decision)
+        self._record.spending.record(stored.row["chain_id"], stored.row["hash"], decision)
         return True
 
     def _show_budget(self, tier: CognitiveTier) -> float:
         config = self._host.config
-        budget, spent = daily_budget(config), self._casebook.ledger.spent_today()
+        budget, spent = daily_budget(config), self._record.spending.spent_today()
         low = spent > 0 and spent >= config.heartbeat.cost_warning_threshold * budget
         if low and not self._warned:
             self._host.warn("budget", f"analysers have spent ${spent:.2f} of today's ${budget:.2f}")

@@ -12,7 +12,7 @@ from storage.files.folds import Labels
 from storage.types.entries import BORING, IMPORTANT
 
 
-class Scribe:
+class VerdictWriter:
     def __init__(self, store: Store, config: GolemConfig) -> None:
         self._journal = store.journal
         self._names, self._watch_points = Names(config), watch_points_of(config)

@@ -58,7 +58,7 @@ def recall(cue: tuple[str, ...], n: int, chain_id: int | None, as_json: bool) ->
     if not (rows or grimoire.recall(n=1, chain_id=chain_id)):
         what = "There are no episodes yet: alerts and labelled cases become them."
         empty = _needs(grimoire.config.memories.enabled, what)
-    emit(rows, as_json, render.recollections, empty=empty)
+    emit(rows, as_json, render.episodes, empty=empty)
 
 
 @click.command()

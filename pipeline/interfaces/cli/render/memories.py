@@ -21,7 +21,7 @@ def found(rows: list[results.Found]) -> None:
         _line(f"       {_place(row)} · {' + '.join(row.concepts)}")
 
 
-def recollections(rows: list[results.Recollection]) -> None:
+def episodes(rows: list[results.RecalledEpisode]) -> None:
     for row in rows:
         stage = "completed from staging" if row.completed else row.stage.replace("_", "-")
         likeness = "" if row.similarity is None else f", similarity {row.similarity:.2f}"
@@ -86,7 +86,7 @@ def legacies(rows: list[results.Legacy]) -> None:
         _line(f"{row.path}: {row.size_bytes:,} bytes; {held}")
 
 
-def _place(row: results.Found | results.Recollection) -> str:
+def _place(row: results.Found | results.RecalledEpisode) -> str:
     block = "" if row.block_number is None else f" block {row.block_number}"
     return " · ".join(filter(None, [f"chain {row.chain_id}{block}", _time(row.time), row.protocol]))
 

@@ -37,12 +37,12 @@ class Admin(Signal):
         contract_row = owners(facts.contract_offsets)
         uses = self._contracts.count(facts.contracts, contract_row)
         logs = np.flatnonzero(_MAY_BE_LISTED[facts.log_event.astype(np.uint16)])
-        kinds = np.searchsorted(_EVENTS[:-1], facts.log_event[logs])
-        listed = _EVENTS[kinds] == facts.log_event[logs]
-        logs, kinds = logs[listed], kinds[listed]
+        events = np.searchsorted(_EVENTS[:-1], facts.log_event[logs])
+        listed = _EVENTS[events] == facts.log_event[logs]
+        logs, events = logs[listed], events[listed]
         if not len(logs):
             return Reading(np.zeros(len(context)), {"log": np.zeros(len(context))})
-        rows, sets_up = context.log_row[logs], _SETS_UP[kinds]
+        rows, sets_up = context.log_row[logs], _SETS_UP[events]
         ownership = facts.log_event[logs] == OWNERSHIP_TRANSFERRED
         first_owner = ownership & (facts.log_topics[logs, 0] == ZERO_ADDRESS)
         renounced = ownership & (facts.log_topics[logs, 1] == ZERO_ADDRESS)

@@ -22,7 +22,7 @@ REMEMBERED_STRENGTH = 0.25
 _CACHED_BEHAVIOURS = 2**14
 
 
-class _Shelf:
+class _Newest:
     """The newest distinct vectors, oldest first, each followed by a word that names its source."""
 
     def __init__(self, capacity: int) -> None:
@@ -56,7 +56,7 @@ class Episode(Signal):
     name = "episode"
 
     def __init__(self) -> None:
-        self._marked, self._remembered = _Shelf(128), _Shelf(32)
+        self._marked, self._remembered = _Newest(128), _Newest(32)
         self._forget_results()
 
     def arrays(self) -> Arrays:
@@ -90,7 +90,7 @@ class Episode(Signal):
         return Reading(self.strength(context.facts))
 
     def strength(self, facts: Facts) -> Floats:
-        if not self._shelves:
+        if not self._sets:
             return np.zeros(len(facts))
         behaviours = facts.behaviour_id
         slots = (behaviours >> np.uint64(8)).astype(np.int64) % _CACHED_BEHAVIOURS
@@ -105,13 +105,13 @@ class Episode(Signal):
 
     def _likeness(self, vectors: Vector) -> Floats:
         strength = np.zeros(len(vectors))
-        for worth, held in self._shelves:
+        for worth, held in self._sets:
             similarity = 1 - top_k(vectors, held, 1)[1][:, 0] / DIMENSIONS
             strength = np.maximum(strength, worth * ramp(similarity, 0.7, 0.9))
         return strength
 
     def _forget_results(self) -> None:
-        shelves = ((1.0, self._marked.vectors()), (REMEMBERED_STRENGTH, self._remembered.vectors()))
-        self._shelves = [(worth, held) for worth, held in shelves if len(held)]
+        sets = ((1.0, self._marked.vectors()), (REMEMBERED_STRENGTH, self._remembered.vectors()))
+        self._sets = [(worth, held) for worth, held in sets if len(held)]
         self._cached_behaviour = np.zeros(_CACHED_BEHAVIOURS, np.uint64)
         self._cached_strength = np.zeros(_CACHED_BEHAVIOURS)

@@ -17,8 +17,8 @@ from pipeline.query.memories.legacy.file import (
     MAX_REGIMES,
     MAX_STRATEGIES,
     Generation,
+    LegacyFile,
     Shard,
-    Testament,
 )
 from pipeline.query.memories.legacy.imported import inherited, packed, product_of
 from pipeline.query.memories.recall import Learned, memories_of
@@ -32,7 +32,7 @@ _MAX_LESSONS = 2048
 _MIN_STRENGTH = 0.4
 
 
-def bequeath(store: Store, names: Names, learned: Learned) -> Testament:
+def legacy_of(store: Store, names: Names, learned: Learned) -> LegacyFile:
     """This store's generation, then those it inherited."""
     lessons = [*_labelled(store, names), *_alerted(names, learned)][:_MAX_LESSONS]
     pairs = sorted(strategies(store).rank(), key=lambda pair: -pair.count)[:MAX_STRATEGIES]
@@ -45,7 +45,7 @@ def bequeath(store: Store, names: Names, learned: Learned) -> Testament:
         regimes=[(n.name, product_of(n.states[0][0])) for n in namings(store)][-MAX_REGIMES:],
         strategies=[(p.left, p.right, round(p.mean, 6), p.count) for p in pairs],
     )
-    return Testament([own, *inherited(store)][:MAX_GENERATIONS])
+    return LegacyFile([own, *inherited(store)][:MAX_GENERATIONS])
 
 
 def shards_of(lessons: Sequence[tuple[Vector, str]]) -> list[Shard]:
@@ -57,8 +57,8 @@ def shards_of(lessons: Sequence[tuple[Vector, str]]) -> list[Shard]:
     ]
 
 
-def summary(path: Path, size_bytes: int, testament: Testament, new_generations: int) -> Legacy:
-    generations = testament.generations
+def summary(path: Path, size_bytes: int, legacy: LegacyFile, new_generations: int) -> Legacy:
+    generations = legacy.generations
     return Legacy(
         path=str(path),
         size_bytes=size_bytes,

@@ -1,6 +1,6 @@
 """The legacy file.
 
-Layout: ``GOLEMLEG`` | version, 2 bytes big-endian | SHA-256 of the rest | MessagePack `Testament`.
+Layout: ``GOLEMLEG`` | version, 2 bytes big-endian | SHA-256 of the rest | MessagePack `LegacyFile`.
 The checksum finds damage; it does not say who wrote the file.
 """
 
@@ -52,17 +52,17 @@ class Generation(msgspec.Struct, frozen=True):
     strategies: Annotated[list[tuple[Name, Name, Share, Count]], Meta(max_length=MAX_STRATEGIES)]
 
 
-class Testament(msgspec.Struct, frozen=True):
+class LegacyFile(msgspec.Struct, frozen=True):
     generations: Annotated[list[Generation], Meta(min_length=1, max_length=MAX_GENERATIONS)]
 
 
-def write_testament(path: Path, testament: Testament) -> int:
+def write_legacy(path: Path, legacy: LegacyFile) -> int:
     """Replace `path` whole or not at all; give its size."""
     if path.is_dir() or (path.is_file() and path.stat().st_size and not _is_legacy(path)):
         raise UsageError(f"{path} exists and is not a legacy file; choose another name")
     if path.exists() and not path.is_file():
         raise UsageError(f"{path} is not a plain file; choose another name")
-    body = msgspec.msgpack.encode(testament)
+    body = msgspec.msgpack.encode(legacy)
     content = _MAGIC + _VERSION.to_bytes(2) + hashlib.sha256(body).digest() + body
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -79,7 +79,7 @@ def write_testament(path: Path, testament: Testament) -> int:
     return len(content)
 
 
-def read_testament(path: Path) -> tuple[Testament, int]:
+def read_legacy(path: Path) -> tuple[LegacyFile, int]:
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_BYTES)
@@ -96,7 +96,7 @@ def _is_legacy(path: Path) -> bool:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-def _decoded(content: bytes) -> Testament:
+def _decoded(content: bytes) -> LegacyFile:
     header, body = content[:_HEADER_BYTES], content[_HEADER_BYTES:]
     if not header.startswith(_MAGIC):
         raise ValueError("it is not a legacy file; `golem legacy export` writes one")
@@ -105,11 +105,11 @@ def _decoded(content: bytes) -> Testament:
         raise ValueError(f"it has format {version}, and this Golem reads format {_VERSION}")
     if header[-32:] != hashlib.sha256(body).digest():
         raise ValueError("its checksum is wrong, so it is damaged or cut short; copy it again")
-    testament = msgspec.msgpack.decode(body, type=Testament)
-    for generation in testament.generations:
+    legacy = msgspec.msgpack.decode(body, type=LegacyFile)
+    for generation in legacy.generations:
         if generation.encoder_version != ENCODER_VERSION:
             raise ValueError(
                 f"its fingerprints are of encoder {generation.encoder_version}, and this Golem's "
                 f"of {ENCODER_VERSION}; run `golem reindex` on the ancestor and export again"
             )
-    return testament
+    return legacy

@@ -13,7 +13,7 @@ from hdc.memory.resonator import Resonator
 from pipeline.core.errors import InputError
 from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.learning.memories.scales import SCALES, UNKNOWN
-from pipeline.query.memories.legacy.file import MAX_GENERATIONS, Generation, Testament
+from pipeline.query.memories.legacy.file import MAX_GENERATIONS, Generation, LegacyFile
 from storage import Store
 from storage.types.entries import (
     LegacyEntry,
@@ -35,11 +35,11 @@ def inherited(store: Store) -> list[Generation]:
     return sorted(usable, key=lambda generation: generation.back)[:MAX_GENERATIONS]
 
 
-def news_in(testament: Testament, store: Store, path: Path) -> list[Generation]:
+def news_in(legacy: LegacyFile, store: Store, path: Path) -> list[Generation]:
     """The generations of a file that this store does not have yet, as its ancestors."""
     known = {generation.store_id: generation for generation in inherited(store)}
     news = []
-    for generation in testament.generations:
+    for generation in legacy.generations:
         for name, product in generation.regimes:
             if state_of(product) is None:
                 raise InputError(

@@ -1,6 +1,5 @@
 import gzip
 import json
-import sys
 
 import msgspec
 import pytest
@@ -94,7 +93,7 @@ def test_the_command_prints_ranks_and_keeps_names_as_text(golem, stored, history
 
 
 def test_without_scikit_learn_the_other_ranks_remain(golem, stored, history, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn.ensemble", None)
+    monkeypatch.setattr("pipeline.query.backtest.peers.IsolationForest", None)
     path = tmp_path / "incidents.txt"
     path.write_text(history[1]["first"][0])
     done = golem("backtest", "--incidents", path, "--json", data_dir=stored.store.path)

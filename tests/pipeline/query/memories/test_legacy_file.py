@@ -114,7 +114,7 @@ def test_export_replaces_a_legacy_but_no_other_file(demo, tmp_path):
         with pytest.raises(UsageError):
             demo[0].export_legacy(path)
     sizes = [demo[0].export_legacy(tmp_path / "legacy").size_bytes for _ in range(2)]
-    assert sizes == [file.read_testament(tmp_path / "legacy")[1]] * 2
+    assert sizes == [file.read_legacy(tmp_path / "legacy")[1]] * 2
     assert sizes[0] < 20_000
     assert sorted(path.name for path in tmp_path.iterdir()) == ["legacy", "notes"]
     assert (tmp_path / "notes").read_text() == "mine"

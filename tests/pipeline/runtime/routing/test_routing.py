@@ -18,7 +18,7 @@ from pipeline.core import (
 )
 from pipeline.core.errors import InputError, StoreError
 from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
-from pipeline.runtime.routing.spending import Decision, Ledger
+from pipeline.runtime.routing.spending import Decision, Spending
 
 
 class Panel(Extension):
@@ -100,7 +100,7 @@ def test_a_persons_labels_grade_the_analyser_and_change_the_next_choice(running,
     grimoire.label(ranked[0], "false alarm", mute=True, author="ann")
     assert grimoire.route(ranked[0], run=True)[0].analyser == "balanced"
     grimoire.label(ranked[0], "theft", author="bob")
-    assert grimoire.route(ranked[0])[0].why == "best record on such cases"
+    assert grimoire.route(ranked[0])[0].why == "best record on such transactions"
     heads = {head.analyser: (head.reward, head.cost_usd) for head in grimoire.field_heads()}
     assert heads == {"frontier": (-1, 1), "balanced": (1, 0.25)}
 
@@ -152,19 +152,22 @@ def test_reading_an_empty_store_creates_nothing(golem, tmp_path):
 
 def test_the_budget_renews_each_day_and_old_decisions_go(tmp_path):
     now = [0]
-    ledger = Ledger(LmdbFieldStore(tmp_path), clock=lambda: now[0])
-    ledger.record(1, "0xab", Decision("cheap", True, None, 0, time=0))
-    assert [ledger.charge(0.1, limit=0.3) for _ in range(4)] == [True, True, True, False]
+    spending = Spending(LmdbFieldStore(tmp_path), clock=lambda: now[0])
+    spending.record(1, "0xab", Decision("cheap", True, None, 0, time=0))
+    assert [spending.charge(0.1, limit=0.3) for _ in range(4)] == [True, True, True, False]
     now[0] = 86_400
-    assert (ledger.charge(0.3, limit=0.3), ledger.decision(1, "0xab").analyser) == (True, "cheap")
+    assert (spending.charge(0.3, limit=0.3), spending.decision(1, "0xab").analyser) == (
+        True,
+        "cheap",
+    )
     now[0] *= 100
-    assert (ledger.charge(0), ledger.decision(1, "0xab")) == (True, None)
+    assert (spending.charge(0), spending.decision(1, "0xab")) == (True, None)
 
 
 RACER = """
 import sys
 from hdc.memory.field import FieldMemory, FieldPolicy, Outcome, Principal
-from pipeline.runtime.routing.spending import Ledger
+from pipeline.runtime.routing.spending import Spending
 from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
 
 store = LmdbFieldStore(sys.argv[1])
@@ -175,7 +178,7 @@ field = FieldMemory(
 print(flush=True), input()
 same = dict(centroid="c", embedding=[1], analyser="a", reward=1, cost=0, observed_at=0, proof="")
 kept = sum(field.update(Outcome(idempotency_key=str(n), **same)).kept for n in range(80))
-print(kept, sum(Ledger(store, int).charge(1, limit=70) for _ in range(60)))
+print(kept, sum(Spending(store, int).charge(1, limit=70) for _ in range(60)))
 """
 
 
