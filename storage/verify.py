@@ -17,6 +17,7 @@ from storage.read.layout import JOURNAL_FILE
 from storage.read.reader import StoreReader
 from storage.read.shard import Shard, Snapshot
 from storage.sql.stock import missing_files
+from storage.types.batch import CHILDREN
 from storage.types.errors import DamageError
 from storage.types.ranges import Ranges
 from storage.types.schema import numbers
@@ -79,7 +80,7 @@ def _check_segment(snapshot: Snapshot, segment: Segment) -> None:
 
 
 def _check_counts(snapshot: Snapshot) -> None:
-    """The manifest's counts are those of the files, and each transaction has all its logs."""
+    """The manifest's counts are those of the files, and each transaction has all its children."""
     snapshot, head = replace(snapshot, hidden=Ranges()), snapshot.head
 
     def count(table: str, chain_id: int | None) -> int:
@@ -88,9 +89,10 @@ def _check_counts(snapshot: Snapshot) -> None:
 
     expected: list[tuple[str, int | None, int]] = [("rejects", None, head.rejects)]
     for chain_id, chain in head.chains.items():
-        tables = snapshot.read("transactions", ["log_count"], Selection(chain_id=chain_id))
-        logs = sum(int(numbers(rows["log_count"], 0).sum()) for rows in tables)
-        expected += [("transactions", chain_id, chain.transactions), ("logs", chain_id, logs)]
+        expected += [("transactions", chain_id, chain.transactions)]
+        for child, (column, _) in CHILDREN.items():
+            tables = snapshot.read("transactions", [column], Selection(chain_id=chain_id))
+            expected += [(child, chain_id, sum(int(numbers(t[column], 0).sum()) for t in tables))]
         expected += [("blocks", chain_id, chain.blocks)]
     for table, owner, wanted in expected:
         if (found := count(table, owner)) != wanted:

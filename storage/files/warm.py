@@ -2,8 +2,8 @@
 
 Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
 The checksum covers the length and the header, which holds each section's length and checksum.
-The sections are `keys`, and `records`, `transactions`, `inputs` (their calldata) and `logs` as
-Zstd Arrow streams. Header and sections are padded to 8 bytes.
+The sections are `keys`, and `records`, `transactions`, `inputs` (their calldata) and each child
+table as Zstd Arrow streams. Header and sections are padded to 8 bytes.
 
 Invariant: every byte before the segment's `end` in the manifest is synced and belongs to a
 whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.
@@ -24,10 +24,10 @@ from storage.files.checked import map_file
 from storage.files.disk import Chunk
 from storage.files.keys import KeyRun, Pairs, sort_pairs
 from storage.files.manifest import Segment
-from storage.types.batch import LOG_SCHEMA, Batch, RecordKind
+from storage.types.batch import CHILDREN, Batch, RecordKind
 from storage.types.errors import DamageError
 from storage.types.schema import (
-    LOG_PARENT,
+    INHERITED,
     ROW_TABLES,
     conform,
     from_ipc,
@@ -69,7 +69,8 @@ def _bounds(values: pa.ChunkedArray) -> tuple[int, int]:
 
 def encode_bulk(rows: Batch) -> Sections:
     """Compress the largest sections, which need not wait for the rows' scores."""
-    tables = {"inputs": rows.transactions.select(["input"]), "logs": conform(rows.logs, LOG_SCHEMA)}
+    tables = {"inputs": rows.transactions.select(["input"])}
+    tables |= {name: conform(getattr(rows, name), own) for name, (_, own) in CHILDREN.items()}
     return {name: _section(table) for name, table in tables.items()}
 
 
@@ -133,15 +134,15 @@ class Frame:
         return np.frombuffer(self.section("keys"), "<u8").reshape(-1, 2)
 
     def batch(self) -> Batch:
-        records, logs = (from_ipc(self.section(name)) for name in ("records", "logs"))
-        return Batch(records, self._transactions(None), logs)
+        records, *children = (from_ipc(self.section(name)) for name in ("records", *CHILDREN))
+        return Batch(records, self._transactions(None), *children)
 
     def read(self, table: str, columns: Sequence[str]) -> pa.Table:
         """Give at least those of the columns that the frame has, dead rows included."""
         if table == "transactions":
             return self._transactions(columns)
-        if table == "logs":
-            return self._logs(columns)
+        if table in CHILDREN:
+            return self._children(table, columns)
         records = from_ipc(self.section("records"), [*columns, "kind", "timestamp"])
         wanted = numbers(records["kind"]) == RECORD_TABLES[table]
         records = records.filter(wanted & (numbers(records["seq"]) >= 0))
@@ -154,14 +155,15 @@ class Frame:
             return rows.append_column("input", from_ipc(self.section("inputs"))["input"])
         return rows
 
-    def _logs(self, columns: Sequence[str]) -> pa.Table:
-        inherited = {name: LOG_PARENT[name] for name in columns if name in LOG_PARENT}
-        parents = self.read("transactions", [*inherited.values(), "log_count"])
-        owners = np.repeat(np.arange(parents.num_rows), numbers(parents["log_count"], 0))
-        logs = from_ipc(self.section("logs"), columns)
-        for name, source in inherited.items():
-            logs = logs.append_column(name, parents[source].take(owners))
-        return logs
+    def _children(self, table: str, columns: Sequence[str]) -> pa.Table:
+        count, _ = CHILDREN[table]
+        inherited = {name: INHERITED[name] for name in columns if name in INHERITED}
+        parents = self._transactions([*inherited.values(), "seq", count])
+        owners = np.repeat(np.arange(parents.num_rows), numbers(parents[count], 0))
+        rows = from_ipc(self.section(table), columns)
+        for name, source in (inherited | {"seq": "seq"}).items():
+            rows = rows.append_column(name, parents[source].take(owners))
+        return rows
 
 
 class WarmFile:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from storage.files.cold import highest
 from storage.files.manifest import Part
 from storage.read.shard import Snapshot
-from storage.types.batch import LOG_SCHEMA, RECORD_SCHEMA, Batch, Indices, children_of
+from storage.types.batch import RECORD_SCHEMA, Batch, Indices
 from storage.types.schema import TABLES, concat, conform, numbers, schema_of, signal_columns
 from storage.types.selection import LARGEST, Selection
 
@@ -33,19 +33,20 @@ def find(
     wanted = pa.chunked_array([list(filter(_HASH.fullmatch, distinct))], pa.string())
     schema = _schema(snapshots, columns)
     places: list[Indices] = [np.empty((2, 0), np.int64)]
-    found = [Batch(RECORD_SCHEMA.empty_table(), schema.empty_table(), LOG_SCHEMA.empty_table())]
+    no_records = RECORD_SCHEMA.empty_table()
+    found = [Batch(no_records, schema.empty_table())]
     for snapshot in snapshots:
         asked, rows = snapshot.locate(wanted, [*schema.names, "chain_id"])
         chains = numbers(rows["chain_id"])
         order = np.argsort(numbers(rows["seq"]))
         order = order if chain_id is None else order[chains[order] == chain_id]
-        rows = rows.take(order)
-        logs = snapshot.logs_of(rows) if columns is None else found[0].logs
-        found.append(Batch(found[0].records, conform(rows, schema), logs))
+        rows = conform(rows.take(order), schema)
+        found.append(snapshot.with_children(rows) if columns is None else Batch(no_records, rows))
         places.append(np.stack([chains[order], asked[order]]))
     batch, order = Batch.concat(found), np.lexsort(np.concatenate(places, axis=1))
-    logs = batch.logs.take(children_of(batch.log_offsets, order)) if columns is None else batch.logs
-    return Batch(batch.records, batch.transactions.take(order), logs)
+    if columns is None:
+        return batch.take_transactions(order, no_records)
+    return Batch(no_records, batch.transactions.take(order))
 
 
 def best(

@@ -18,7 +18,7 @@ from storage.files.cold import ColdFile, part_name
 from storage.files.hot import Hot
 from storage.files.manifest import Blob, Catalog, Head, Part, Segment, load_catalog, load_head
 from storage.files.warm import Frame, WarmFile
-from storage.types.batch import LOG_SCHEMA, RECORD_SCHEMA, Batch, Indices
+from storage.types.batch import CHILDREN, RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import MissingFileError
 from storage.types.ranges import Ranges
 from storage.types.schema import (
@@ -225,14 +225,15 @@ class Snapshot:
         return self.collect("transactions", columns, Selection(seqs=np.unique(seqs)))
 
     def fetch_rows(self, seqs: Indices) -> Batch:
-        """Gather whole transactions with their logs. The batch has no records."""
-        rows = self.fetch(seqs, self.columns("transactions"))
-        return Batch(RECORD_SCHEMA.empty_table(), rows, self.logs_of(rows))
+        return self.with_children(self.fetch(seqs, self.columns("transactions")))
 
-    def logs_of(self, rows: pa.Table) -> pa.Table:
-        """Gather the logs of transactions that are in the order of `seq`."""
-        seqs = numbers(rows["seq"])[numbers(rows["log_count"]) > 0]
-        return self.collect("logs", LOG_SCHEMA.names, Selection(seqs=seqs)).drop_columns("seq")
+    def with_children(self, rows: pa.Table) -> Batch:
+        """Add their logs and other children to rows in the order of `seq`, but no records."""
+        children = []
+        for table, (count, schema) in CHILDREN.items():
+            parents = Selection(seqs=numbers(rows["seq"])[numbers(rows[count]) > 0])
+            children.append(self.collect(table, schema.names, parents).drop_columns("seq"))
+        return Batch(RECORD_SCHEMA.empty_table(), rows, *children)
 
     def lookup(self, wanted: keys.Keys) -> tuple[Indices, Indices]:
         """Propose rows for keys: each match's place in `wanted`, and its seq."""

@@ -1,12 +1,12 @@
 """The columnar batch that every source yields and every stage reads.
 
-Three Arrow tables nest by counts: a record owns the next `tx_count` transactions, and a
-transaction the next `log_count` logs. Hashes, addresses and bytes are lower-case 0x text,
-256-bit amounts are decimal text, and null means unknown. Stages may append columns.
+Arrow tables nest by counts: a record owns the next `tx_count` transactions, and a transaction
+the next rows of each table in `CHILDREN`, such as `log_count` logs. Hashes, addresses and bytes
+are lower-case 0x text, 256-bit amounts decimal text, and null is unknown. Stages may add columns.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
@@ -79,6 +79,10 @@ LOG_SCHEMA = pa.schema(
     ]
 )
 
+# The tables whose rows belong to a transaction, each with the column that counts them.
+# Each is also a field of `Batch`, in this order.
+CHILDREN = {"logs": ("log_count", LOG_SCHEMA)}
+
 Indices = NDArray[np.int64]
 
 
@@ -110,12 +114,11 @@ class Batch:
 
     records: pa.Table
     transactions: pa.Table
-    logs: pa.Table
+    logs: pa.Table = field(default_factory=LOG_SCHEMA.empty_table)
 
     @classmethod
     def empty(cls) -> "Batch":
-        schemas = (RECORD_SCHEMA, TRANSACTION_SCHEMA, LOG_SCHEMA)
-        return cls(*(schema.empty_table() for schema in schemas))
+        return cls(RECORD_SCHEMA.empty_table(), TRANSACTION_SCHEMA.empty_table())
 
     @classmethod
     def reject(cls, *, source: str, line: int | None, cause: str, excerpt: str = "") -> "Batch":
@@ -124,20 +127,23 @@ class Batch:
         # A file name or a cut-off line may hold lone surrogates, which Arrow refuses.
         row = {key: text.encode(errors="replace").decode() for key, text in texts.items()}
         record = {"kind": RecordKind.REJECT, "tx_count": 0, "line": line, **row}
-        records = pa.Table.from_pylist([record], RECORD_SCHEMA)
-        return cls(records, TRANSACTION_SCHEMA.empty_table(), LOG_SCHEMA.empty_table())
+        return cls(pa.Table.from_pylist([record], RECORD_SCHEMA), TRANSACTION_SCHEMA.empty_table())
 
     @classmethod
     def concat(cls, batches: Sequence["Batch"]) -> "Batch":
         if len(batches) <= 1:
             return batches[0] if batches else cls.empty()
-        parts = zip(*((b.records, b.transactions, b.logs) for b in batches), strict=True)
+        parts = zip(*((b.records, b.transactions, *b.children) for b in batches), strict=True)
         return cls(*(pa.concat_tables(tables, promote_options="default") for tables in parts))
 
     def joined(self) -> "Batch":
         """Give each column as one array: every later stage pays for each piece."""
-        tables = (self.records, self.transactions, self.logs)
+        tables = (self.records, self.transactions, *self.children)
         return Batch(*(table.combine_chunks() for table in tables))
+
+    @property
+    def children(self) -> list[pa.Table]:
+        return [getattr(self, name) for name in CHILDREN]
 
     @cached_property
     def tx_offsets(self) -> Indices:
@@ -145,25 +151,32 @@ class Batch:
         return _count_offsets(self.records["tx_count"])
 
     @cached_property
+    def offsets(self) -> dict[str, Indices]:
+        """For each child table, transaction i owns rows `offsets[i]:offsets[i + 1]`."""
+        return {name: _count_offsets(self.transactions[n]) for name, (n, _) in CHILDREN.items()}
+
+    @property
     def log_offsets(self) -> Indices:
-        """Transaction i owns logs `log_offsets[i]:log_offsets[i + 1]`."""
-        return _count_offsets(self.transactions["log_count"])
+        return self.offsets["logs"]
 
     def slice(self, start: int, stop: int) -> "Batch":
         """Keep records `start:stop`, without copying."""
         if start == 0 and stop >= self.records.num_rows:
             return self
         first, last = self.tx_offsets[[start, min(stop, self.records.num_rows)]].tolist()
-        first_log, last_log = self.log_offsets[[first, last]].tolist()
-        return Batch(
-            self.records[start:stop], self.transactions[first:last], self.logs[first_log:last_log]
-        )
+        children = (getattr(self, name)[at[first] : at[last]] for name, at in self.offsets.items())
+        return Batch(self.records[start:stop], self.transactions[first:last], *children)
 
     def take(self, records: Indices) -> "Batch":
         """Keep the given records, in the given order."""
         rows = children_of(self.tx_offsets, records)
-        logs = children_of(self.log_offsets, rows)
-        return Batch(self.records.take(records), self.transactions.take(rows), self.logs.take(logs))
+        return self.take_transactions(rows, self.records.take(records))
+
+    def take_transactions(self, rows: Indices, records: pa.Table) -> "Batch":
+        """Put the given transactions, with their children, under other records."""
+        places = {name: children_of(offsets, rows) for name, offsets in self.offsets.items()}
+        children = (getattr(self, name).take(places[name]) for name in CHILDREN)
+        return Batch(records, self.transactions.take(rows), *children)
 
     def filter_transactions(self, keep: NDArray[np.bool_]) -> "Batch":
         """Keep every record, but only the marked transactions."""
@@ -172,6 +185,4 @@ class Batch:
         counts = np.diff(offsets_of(keep.astype(np.int64))[self.tx_offsets])
         position = self.records.schema.get_field_index("tx_count")
         records = self.records.set_column(position, "tx_count", pa.array(counts, pa.int32()))
-        rows = np.flatnonzero(keep)
-        logs = children_of(self.log_offsets, rows)
-        return Batch(records, self.transactions.take(rows), self.logs.take(logs))
+        return self.take_transactions(np.flatnonzero(keep), records)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from storage.types.batch import LOG_SCHEMA, TRANSACTION_SCHEMA
+from storage.types.batch import CHILDREN, TRANSACTION_SCHEMA
 
 FINGERPRINTS = pa.schema(
     [
@@ -26,16 +26,11 @@ SCORES = pa.schema(
 )
 SIGNAL_PREFIXES = ("signal_", "detail_")
 
-# A log repeats these columns of its transaction.
-LOG_PARENT = {
-    "seq": "seq",
-    "chain_id": "chain_id",
-    "block_number": "block_number",
-    "block_time": "block_time",
-    "tx_index": "tx_index",
-    "tx_hash": "hash",
-}
+# A child row repeats these columns of its transaction.
+INHERITED = {name: name for name in ("chain_id", "block_number", "block_time", "tx_index")}
+INHERITED |= {"tx_hash": "hash"}
 
+_PARENT = [TRANSACTION_SCHEMA.field(source).with_name(name) for name, source in INHERITED.items()]
 _PLACE = [("shard", pa.int32()), ("seq", pa.int64())]
 TABLES = {
     "transactions": pa.schema(
@@ -48,17 +43,7 @@ TABLES = {
             *_PLACE,
         ]
     ),
-    "logs": pa.schema(
-        [
-            ("chain_id", pa.int64()),
-            ("block_number", pa.int64()),
-            ("block_time", pa.timestamp("ms")),
-            ("tx_index", pa.int64()),
-            ("tx_hash", pa.string()),
-            *LOG_SCHEMA,
-            *_PLACE,
-        ]
-    ),
+    **{name: pa.schema([*_PARENT, *own, *_PLACE]) for name, (_, own) in CHILDREN.items()},
     "blocks": pa.schema(
         [
             ("chain_id", pa.int64()),
@@ -95,7 +80,7 @@ TABLES = {
     ),
 }
 # These are numbered by transaction; the other tables share a count of records.
-ROW_TABLES = ("transactions", "logs")
+ROW_TABLES = ("transactions", *CHILDREN)
 
 # Bit i of `facts` says that column i is known. The order is part of the stored format.
 TRANSACTION_FACTS = (

@@ -81,7 +81,7 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     useful[list(heights.changers)] = True
     useful[:1] |= bool(leaving.size)
     if not useful.all():
-        rows = Batch(rows.records.filter(useful), rows.transactions, rows.logs)
+        rows = replace(rows, records=rows.records.filter(useful))
 
     again = int((matches.earlier[keep] >= 0).sum())
     counts = Counts(

@@ -82,7 +82,7 @@ def stored_rows(
     records = records.append_column("transaction_count", pa.array(plan.sizes, pa.int32()))
     notes = plan.note_keys[plan.note_keys != 0]
     keys = [pairs_of(plan.keys, seqs), pairs_of(notes, np.full(len(notes), NO_ROW))]
-    return Batch(records, pa.table(columns), rows.logs), np.concatenate(keys)
+    return Batch(records, pa.table(columns), *rows.children), np.concatenate(keys)
 
 
 def open_segment(head: Head, number: int) -> Segment:

@@ -298,7 +298,9 @@ def _refingerprint(snapshot: Snapshot, rows: pa.Table, fingerprint: Fingerprinte
     records = records.append_column("kind", [np.full(rows.num_rows, RecordKind.LOOSE, np.uint8)])
     records = records.append_column("tx_count", [np.ones(rows.num_rows, np.int32)])
     transactions = rows.select(TRANSACTION_SCHEMA.names)
-    batch = Batch(conform(records, RECORD_SCHEMA), transactions, snapshot.logs_of(rows))
+    batch = Batch(
+        conform(records, RECORD_SCHEMA), transactions, *snapshot.with_children(rows).children
+    )
     made = checked_columns(fingerprint(batch), FINGERPRINTS, rows.num_rows)
     for name in FINGERPRINTS.names:
         rows = rows.set_column(rows.schema.get_field_index(name), name, made[name])

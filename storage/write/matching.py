@@ -9,14 +9,7 @@ from numpy.typing import NDArray
 
 from storage.files.keys import Keys, hash_keys
 from storage.read.shard import Snapshot
-from storage.types.batch import (
-    LOG_SCHEMA,
-    TRANSACTION_SCHEMA,
-    Batch,
-    Indices,
-    RecordKind,
-    children_of,
-)
+from storage.types.batch import CHILDREN, Batch, Indices, RecordKind, children_of
 from storage.types.ranges import Mask
 from storage.types.schema import (
     KNOWS_OUTCOME,
@@ -136,14 +129,16 @@ def merge_facts(snapshot: Snapshot, rows: Batch, same: Indices) -> Batch:
     """Fill in what each row does not know from the stored row that it supersedes."""
     old = snapshot.fetch_rows(same[same >= 0])
     place = numbers(old.transactions["seq"]).searchsorted(same)
-    theirs = old.transactions.select(TRANSACTION_SCHEMA.names).take(pa.array(place, mask=same < 0))
-    merged = rows.transactions
-    takes_old = numbers(theirs["log_count"]) > numbers(merged["log_count"])
+    theirs = old.transactions.select(TRANSACTION_FACTS).take(pa.array(place, mask=same < 0))
+    merged, counts, children = rows.transactions, dict(CHILDREN.values()), []
+    for table, (count, schema) in CHILDREN.items():
+        ours, stored = getattr(rows, table).select(schema.names), getattr(old, table)
+        takes_old = numbers(theirs[count]) > numbers(merged[count])
+        owners = np.where(takes_old, len(same) + place, np.arange(len(same)))
+        offsets = np.concatenate([rows.offsets[table][:-1], len(ours) + old.offsets[table]])
+        children.append(pa.concat_tables([ours, stored]).take(children_of(offsets, owners)))
     for name in TRANSACTION_FACTS:
-        combine = pc.max_element_wise if name == "log_count" else pc.coalesce
+        combine = pc.max_element_wise if name in counts else pc.coalesce
         position = merged.schema.get_field_index(name)
         merged = merged.set_column(position, name, combine(merged[name], theirs[name]))
-    owners = np.where(takes_old, len(same) + place, np.arange(len(same)))
-    offsets = np.concatenate([rows.log_offsets[:-1], rows.logs.num_rows + old.log_offsets])
-    logs = pa.concat_tables([rows.logs.select(LOG_SCHEMA.names), old.logs])
-    return Batch(rows.records, merged, logs.take(children_of(offsets, owners)))
+    return Batch(rows.records, merged, *children)

@@ -103,7 +103,8 @@ class ShardWriter:
                 if frame.header.number >= snapshot.head.checkpoint_frame:
                     stored = frame.batch()
                     rows = stored.transactions.drop_columns(["fresh", "facts"])
-                    batch = Batch(stored.records.select(RECORD_SCHEMA.names), rows, stored.logs)
+                    records = stored.records.select(RECORD_SCHEMA.names)
+                    batch = Batch(records, rows, *stored.children)
                     yield batch.filter_transactions(numbers(stored.transactions["fresh"]))
 
     def admit(self, batch: Batch) -> Admission:
