@@ -29,35 +29,6 @@ _DATA_NAME = re.compile(r"[.](csv|tsv|(nd)?jsonl?|parquet|gz|zst|bz2|xz)$", re.I
 _log = logging.getLogger(__name__)
 
 
-class ByteCount:
-    """How far the reading is. An export counts in part when it is read, the rest when joined."""
-
-    def __init__(self, files: list[InputFile]) -> None:
-        sizes = [file.size for file in files if file.size is not None]
-        self.total = sum(sizes) if len(sizes) == len(files) else None
-        self.done = self._earned = self._deferred = self._in_file = 0
-        self.share = 1.0  # of the present file's bytes, that count at once
-
-    def read(self, size: int) -> None:
-        self._in_file += size
-        # The first chunk is read before anything is known of the file.
-        if self._in_file > size or self.total is None:
-            self._reach(self._in_file * (self.share if self.total else 1))
-
-    def end_file(self, file: InputFile) -> None:
-        size = self._in_file if file.size is None else file.size
-        self._earned += round(size * self.share)
-        self._deferred += size - round(size * self.share)
-        self._in_file, self.share = 0, 1.0
-        self._reach(0)
-
-    def joined(self, share: float) -> None:
-        self._reach(self._deferred * min(share, 1))
-
-    def _reach(self, beyond_earned: float) -> None:
-        self.done = max(self.done, self._earned + round(beyond_earned))
-
-
 class Reading:
     """Reads files, folders or "-" in any known format. What cannot be read becomes a reject.
 
@@ -74,7 +45,11 @@ class Reading:
         on_warning: Callable[[str], None] = _log.warning,
     ) -> None:
         self._files = find_files(paths, skip=store.path if store else None)
-        self.bytes = ByteCount(self._files)
+        sizes = [file.size for file in self._files if file.size is not None]
+        self.total_bytes = sum(sizes) if len(sizes) == len(self._files) else None
+        self.done_bytes = 0  # records count as they are read, and exports as they are joined
+        self._read_bytes = self._export_bytes = 0
+        self._file_has_rows = False
         self._chain_id, self._store, self._warn = chain_id, store, on_warning
         self._batcher = Batcher()
         self._staging: Staging | None = None
@@ -89,13 +64,16 @@ class Reading:
     def records(self) -> Iterator[Batch]:
         """Read every file: the first phase."""
         for file in self._files:
+            before, self._file_has_rows = self._read_bytes, False
             try:
                 yield from self._read_file(file)
             except UnreadableError as error:
                 self._batcher.reject(file.name, Problem(error.line, str(error)))
             except OSError as error:
                 self._batcher.reject(file.name, Problem(None, f"cannot be read: {error.strerror}"))
-            self.bytes.end_file(file)
+            if file.size is not None:  # Parquet and zip are read by their path, uncounted
+                self._read_bytes = before + file.size
+                self._export_bytes += file.size if self._file_has_rows else 0
         yield from self._batcher.flush()
 
     def joined_exports(self) -> Iterator[Batch]:
@@ -103,19 +81,21 @@ class Reading:
 
         It ends in `InputError` if the input was of no use without something that it lacks.
         """
-        if self._staging:
-            yield from self._join(self._staging)
-            self._conclude(self._staging)
+        if staging := self._staging:
+            for batch in self._join(staging):
+                self._count_done(staging.rows_joined / max(staging.rows_staged, 1))
+                yield batch
+            self._conclude(staging)
         if not self._batcher.has_records and not self._batcher.has_rejects:
             self._warn("the input holds no blocks or transactions")
-        self.bytes.joined(1)
+        self._count_done(1)
         yield from self._batcher.flush()
 
     def _read_file(self, file: InputFile) -> Iterator[Batch]:
         path = None if file.size is None else file.path
         is_live = path is None and len(self._files) == 1
         with file.open() as stream:
-            chunks = read_chunks(stream, self.bytes.read)
+            chunks = read_chunks(stream, self._count_read)
             parts = contents(file.name, chunks, self._chain_id, path=path, is_live=is_live)
             for name, events in parts:
                 self._staged = None
@@ -137,6 +117,7 @@ class Reading:
                 case Batch():
                     rejects = rejects_in(event)
                     streak = streak + rejects if rejects == len(event.records) else 0
+                    self._count_done(0)
                     yield from self._batcher.add(event)
                 case Problem():
                     streak += 1
@@ -144,6 +125,7 @@ class Reading:
                 case Mark.PAUSE:
                     yield from self._batcher.flush()
                 case Mark.ROUND_END:
+                    self._count_done(0)
                     yield from self._join(self._staging) if self._staging else ()
                 case Layout():
                     self._check(name, event)
@@ -151,13 +133,20 @@ class Reading:
                     streak = 0
                     self._staged_file(name).add(event)
                 case ParquetTable():
-                    self.bytes.share = 0 if self._staged_file(name).add_parquet(event) else 0.5
+                    self._staged_file(name).add_parquet(event)
             yield from self._batcher.when_full()
             if streak >= MAX_REJECTS_IN_A_ROW:
                 raise UnreadableError(
                     f"{MAX_REJECTS_IN_A_ROW:,} records in a row were rejected; "
                     "the rest of the file was not read"
                 )
+
+    def _count_read(self, size: int) -> None:
+        self._read_bytes += size
+
+    def _count_done(self, joined: float) -> None:
+        waiting = round(self._export_bytes * max(1 - joined, 0))
+        self.done_bytes = max(self.done_bytes, self._read_bytes - waiting)
 
     def _reject(self, name: str, problem: Problem) -> None:
         self._batcher.reject(name, problem)
@@ -168,7 +157,7 @@ class Reading:
         self._staging = self._staging or Staging(self._store, self._batcher.reject)
         if self._staged is None:
             self._staged = StagedFile(self._staging, name, chain_for(name, self._chain_id))
-            self.bytes.share = 0.5
+            self._file_has_rows = True
         return self._staged
 
     def _check(self, name: str, layout: Layout) -> None:
@@ -179,7 +168,6 @@ class Reading:
 
     def _join(self, staging: Staging) -> Iterator[Batch]:
         for batch in staging.batches():
-            self.bytes.joined(staging.rows_joined / max(staging.rows_staged, 1))
             yield from self._batcher.add(batch)
 
     def _conclude(self, staging: Staging) -> None:

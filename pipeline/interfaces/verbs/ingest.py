@@ -60,7 +60,7 @@ def ingest(
 
     def show(transactions: int) -> None:
         if on_progress:
-            on_progress(Progress(transactions, reading.bytes.done, reading.bytes.total))
+            on_progress(Progress(transactions, reading.done_bytes, reading.total_bytes))
 
     return _store(access, [reading.records(), reading.joined_exports()], show)
 

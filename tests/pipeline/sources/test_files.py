@@ -218,8 +218,9 @@ def test_progress_rises_to_the_size_of_the_files(tmp_path):
     write_tables(tmp_path, cryo_tables(RECORDS, binary=False))
     saved(tmp_path, SAVED_AS["gzip"])
     reading = Reading([tmp_path], chain_id=1)
-    records, exports = (reading.bytes.done for _ in reading)
-    assert 0 < records < exports == reading.bytes.total
+    records, exports = (reading.done_bytes for _ in reading)
+    assert records == len(SAVED_AS["gzip"])
+    assert exports == reading.total_bytes
     assert exports == sum(path.stat().st_size for path in tmp_path.iterdir())
 
 
