@@ -3,8 +3,6 @@
 Row groups are small, so that fetching one row decompresses little. A file of transactions
 also carries a copy of its highest-scoring rows, as an Arrow stream that Parquet readers step
 over, because those rows lie in every row group and the queue wants them all at once.
-
-The Parquet library is imported late, so that reading only warm rows does not load it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-import hdc
 from storage.index.postings import Keys, Narrow, Postings, narrowed
 from storage.types.batch import Indices
 
@@ -115,6 +114,8 @@ class Run:
 
     def vectors(self, slots: Indices) -> Keys:
         """Encode the fingerprints of these behaviour slots."""
+        import hdc
+
         features = self.features.keys_of(slots)
         return hdc.encode(features.values.to_numpy(), features.offsets.to_numpy())
 

@@ -1,19 +1,21 @@
-"""The two kinds of vector that an index can hold, each with its exact scan and its graph."""
+"""The two kinds of vector that an index can hold, each with its exact scan and its graph.
+
+numba and usearch take a second to import and most runs need neither, so both are imported late.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from usearch.compiled import MetricKind, MetricSignature
-from usearch.index import CompiledMetric, Index
 
-import hdc
 from storage.index.layout import GraphLayout
-from storage.index.walk import head_metric, link_back, nearest
+
+if TYPE_CHECKING:
+    from usearch.index import Index
 
 Vectors = NDArray[Any]
 GraphSearch = Callable[[Vectors, int, int], list[tuple[Vectors, Vectors]]]
@@ -34,10 +36,17 @@ class Hamming:
         return _stack(vectors, np.uint64, self.dimensions // 64)
 
     def scan(self, queries: Vectors, vectors: Vectors, k: int) -> tuple[Vectors, Vectors]:
+        import hdc
+
         return hdc.top_k(queries, vectors, k)
 
-    def graph(self, saved: GraphLayout | None) -> Index:
+    def graph(self, saved: GraphLayout | None) -> "Index":
         """A graph to add to: an empty one, or a copy of `saved`."""
+        from usearch.compiled import MetricKind, MetricSignature
+        from usearch.index import CompiledMetric
+
+        from storage.index.walk import head_metric
+
         graph = _graph(self.dimensions, "hamming", "b1", saved)
         # Set last, because loading puts usearch's own metric back.
         address = head_metric().address
@@ -45,10 +54,14 @@ class Hamming:
         return graph
 
     def searcher(self, saved: GraphLayout) -> GraphSearch:
+        from storage.index.walk import nearest
+
         return partial(nearest, saved)
 
     def polish(self, path: Path) -> None:
         """Improve a saved graph that nobody reads yet."""
+        from storage.index.walk import link_back
+
         # A private mapping and a plain write, since a full disk would kill a shared mapping's user.
         saved = GraphLayout(np.asarray(np.memmap(path, np.uint8, "c")))
         link_back(saved)
@@ -85,10 +98,12 @@ class Cosine:
         rows = np.argpartition(distances, k - 1, axis=1)[:, :k]
         return rows, np.take_along_axis(distances, rows, axis=1)
 
-    def graph(self, saved: GraphLayout | None) -> Index:
+    def graph(self, saved: GraphLayout | None) -> "Index":
         return _graph(self.dimensions, "cos", "f32", saved)
 
     def searcher(self, saved: GraphLayout) -> GraphSearch:
+        from usearch.index import Index
+
         # A search asks for as many results as it wants explored, so threads share no setting.
         graph = Index(
             ndim=self.dimensions,
@@ -123,7 +138,9 @@ def _stack(vectors: Vectors, dtype: type[np.generic], width: int) -> Vectors:
     return np.ascontiguousarray(vectors)
 
 
-def _graph(dimensions: int, metric: str, dtype: str, saved: GraphLayout | None) -> Index:
+def _graph(dimensions: int, metric: str, dtype: str, saved: GraphLayout | None) -> "Index":
+    from usearch.index import Index
+
     graph = Index(
         ndim=dimensions,
         metric=metric,

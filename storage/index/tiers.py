@@ -11,15 +11,17 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from usearch.index import Index
 
 from storage.index.file_set import FileSet, ListedFile
 from storage.index.layout import GraphLayout
 from storage.index.spaces import Cosine, GraphSearch, Hamming, Vectors
+
+if TYPE_CHECKING:
+    from usearch.index import Index
 
 Keys = NDArray[np.uint64]
 
@@ -173,8 +175,8 @@ class VectorIndex:
                 yield keys[new], vectors[new]
 
     def _insert(
-        self, graph: Index | None, keys: Keys, vectors: Vectors, threads: int
-    ) -> Index | None:
+        self, graph: "Index | None", keys: Keys, vectors: Vectors, threads: int
+    ) -> "Index | None":
         """Add to the open segment, which is published and closed whenever it is full."""
         while len(keys):
             if graph is None:
@@ -196,7 +198,7 @@ class VectorIndex:
         return None
 
     def _publish(
-        self, graph: Index | None, mark: int, merged_blocks: int, *, polish: bool = False
+        self, graph: "Index | None", mark: int, merged_blocks: int, *, polish: bool = False
     ) -> None:
         main = self._main
         if graph is not None:
