@@ -15,9 +15,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import find_each
 from pipeline.learning.labels.teacher import label_entry
-from storage.types.entries import (
-    UnlabelEntry,
-)
+from storage.types.entries import UnlabelEntry
 from tests.support import REAL_DATA, read_records
 
 Record = dict[str, Any]

@@ -19,9 +19,7 @@ from pipeline.learning.learner import Emit, Learner, Notice, Tick
 from pipeline.learning.memories.memories import Memories
 from pipeline.learning.protocols.protocols import Assigned, Protocols
 from pipeline.learning.triage.triage import Scores, Triage
-from storage.types.entries import (
-    Entry,
-)
+from storage.types.entries import Entry
 
 Extra = Mapping[str, NDArray[np.float32]]
 

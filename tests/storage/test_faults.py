@@ -8,9 +8,7 @@ import pytest
 
 from storage import DamageError, DiskError, Limits
 from storage.files import checked
-from storage.types.entries import (
-    LabelEntry,
-)
+from storage.types.entries import LabelEntry
 from tests.storage import forks as jobs
 from tests.storage import rig
 from tests.storage.disks import FillingDisk, VolatileDisk

@@ -15,9 +15,7 @@ from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels.authors import AGENT_PREFIX, is_model
 from pipeline.runtime.engine.stores import golem_errors
 from pipeline.runtime.extensions.host import Host
-from storage.types.entries import (
-    LabelEntry,
-)
+from storage.types.entries import LabelEntry
 
 
 class Toolbox:

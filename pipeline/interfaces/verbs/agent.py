@@ -40,11 +40,7 @@ def field_record(
         row, analyser, reward=reward, cost_usd=cost_usd, author=author
     )
     return FieldUpdate(
-        hash=row["hash"],
-        analyser=analyser,
-        family=family,
-        status=status.value,
-        kept=status.kept,
+        hash=row["hash"], analyser=analyser, family=family, status=status.value, kept=status.kept
     )
 
 

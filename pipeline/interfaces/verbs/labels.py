@@ -12,17 +12,11 @@ from pipeline.evm.transaction import Transaction, checked_hex, find_all, find_ea
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels import teacher
 from pipeline.learning.labels.results import Classification, Label, LabelImport, Watch
-from pipeline.learning.protocols.results import Family
-from pipeline.learning.protocols.summary import read_summary
+from pipeline.learning.protocols.summary import Family, read_summary
 from pipeline.learning.triage.weights import MAX_WATCHES
 from pipeline.query.queue.reader import Reader
 from storage.files.folds import Labels, Watches
-from storage.types.entries import (
-    Entry,
-    UnlabelEntry,
-    UnwatchEntry,
-    WatchEntry,
-)
+from storage.types.entries import Entry, UnlabelEntry, UnwatchEntry, WatchEntry
 
 
 def label(
@@ -88,7 +82,7 @@ def labels(access: Access, name: str | None = None, *, chain_id: int | None = No
     """List the labels in force, newest first."""
     from pipeline.learning.labels.categories import describe_labels
 
-    in_force = _in_force(access)
+    in_force = access.store.journal.fold(Labels())
     name = name and in_force.spelling(teacher.label_name(name))
     chosen = [
         entry
@@ -119,7 +113,7 @@ def classify(
     asked = find_each(access.store, [hashes] if isinstance(hashes, str) else hashes, chain_id)
     names = Names(access.config)
     everyday = (teacher.label_entry(row, names) for row in sample(access.store))
-    classifier = Classifier(_in_force(access).all(), everyday)
+    classifier = Classifier(access.store.journal.fold(Labels()).all(), everyday)
     return [classifier.classify(teacher.label_entry(stored, names)) for stored in asked]
 
 
@@ -164,7 +158,3 @@ def families(access: Access, *, chain_id: int | None = None) -> list[Family]:
 def _entries(request: teacher.Request, stored: Transaction, reader: Reader) -> list[Entry]:
     stored = reader.as_read(stored)
     return teacher.entries_for(request, stored, reader.labels, reader.names, reader.watch_points)
-
-
-def _in_force(access: Access) -> Labels:
-    return access.store.journal.fold(Labels())

@@ -13,10 +13,7 @@ from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
 from pipeline.stream.lag import Lag, read_lag
 from storage import Gap, Limits, Problem, SqlResult
-from storage.types.entries import (
-    CompactEntry,
-    PruneEntry,
-)
+from storage.types.entries import CompactEntry, PruneEntry
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -9,10 +9,7 @@ from hdc.memory.prototypes import Categories, Disposition
 from pipeline.evm.facts.features import KIND_SHIFT, FeatureType
 from pipeline.learning.labels.results import Classification, Label
 from storage.files.folds import Labels
-from storage.types.entries import (
-    VERDICTS,
-    LabelEntry,
-)
+from storage.types.entries import VERDICTS, LabelEntry
 
 _CANDIDATES = 3
 _OUTCOME_WEIGHT = 2.0

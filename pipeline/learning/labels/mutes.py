@@ -11,8 +11,7 @@ from pipeline.core.errors import StoreError
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.facts.keys import NO_ADDRESS
 from pipeline.learning.labels.likeness import Behaviours
-from pipeline.learning.labels.muted_examples import MAX_EXAMPLES, NOT_MUTED, MutedExamples
-from pipeline.learning.labels.stakes import stakes_of
+from pipeline.learning.labels.stakes import MAX_EXAMPLES, NOT_MUTED, MutedExamples, stakes_of
 from pipeline.learning.triage.triage import Scores
 from pipeline.learning.triage.weights import watch_points_of
 from storage.files.folds import Labels
@@ -54,8 +53,6 @@ class Mutes:
         return {"examples": msgspec.msgpack.encode([_STATE_VERSION, self._muted.all()])}
 
     def restore(self, state: Mapping[str, bytes]) -> None:
-        if not state:
-            return
         version, labels = msgspec.msgpack.decode(state["examples"])
         if version != _STATE_VERSION:
             raise StoreError(f"the mutes were saved in format {version}; upgrade Golem")

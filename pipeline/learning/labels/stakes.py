@@ -1,12 +1,14 @@
-"""How much is at stake in a transaction, in terms that a worker and a reader both have."""
+"""Which rows a mute covers: look-alikes with no more at stake. Workers and readers both ask."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.triage.weights import CONSEQUENCE, SIGNAL_PREFIX, WEIGHTS, evidence_of
+from storage.types.entries import LabelEntry
 
 # By how much a look-alike may exceed a muted example, in each measure, and stay muted.
 MARGINS = {
@@ -21,6 +23,9 @@ WATCH_COLUMN = SIGNAL_PREFIX + "watch"
 _SIZE_COLUMN = "detail_size_doublings"
 _ADMIN_COLUMN = SIGNAL_PREFIX + "admin"
 _PETTY_WEI = 1e18
+NOT_MUTED = -1
+MAX_EXAMPLES = 1000
+_PAIRS_AT_ONCE = 200_000
 
 STAKE_COLUMNS = (
     *("score", "value", _SIZE_COLUMN, _ADMIN_COLUMN, WATCH_COLUMN),
@@ -43,3 +48,33 @@ def stakes_of(column: Callable[[str], Any], watch_points: float) -> NDArray[np.f
         numbers(WATCH_COLUMN),
     )
     return np.stack(np.broadcast_arrays(*measures), axis=1)
+
+
+class MutedExamples:
+    """One chain's muted examples. Only the newest `MAX_EXAMPLES` count."""
+
+    def __init__(self, labels: Sequence[LabelEntry]) -> None:
+        self.labels = labels = labels[-MAX_EXAMPLES:]
+        self._behaviours = Behaviours.from_lists(
+            [label.features for label in labels],
+            [label.from_address for label in labels],
+            [label.to_address for label in labels],
+        )
+        self._ceilings = np.array(
+            [
+                [label.stakes.get(measure, 0.0) + margin for measure, margin in MARGINS.items()]
+                for label in labels
+            ]
+        )
+
+    def match(self, rows: Behaviours, stakes: NDArray[np.float64]) -> NDArray[np.int64]:
+        """Give, for each row, the first example that it resembles without far more at stake."""
+        found = np.full(len(rows), NOT_MUTED)
+        step = _PAIRS_AT_ONCE // len(self.labels)
+        for start in range(0, len(rows), step):
+            part = np.arange(start, min(start + step, len(rows)))
+            alike, examples = np.nonzero(self._behaviours.alike(rows.take(part)))
+            within = (stakes[part[alike]] <= self._ceilings[examples]).all(axis=1)
+            muted, first = np.unique(part[alike[within]], return_index=True)
+            found[muted] = examples[within][first]
+        return found

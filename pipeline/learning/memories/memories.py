@@ -19,12 +19,7 @@ from pipeline.learning.memories.results import Drift
 from pipeline.learning.memories.traffic import Traffic, TrafficState
 from pipeline.learning.protocols.protocols import Assigned
 from pipeline.learning.triage.triage import Adjustments, Scores
-from storage.types.entries import (
-    Entry,
-    FeedbackEntry,
-    LabelEntry,
-    UnlabelEntry,
-)
+from storage.types.entries import Entry, FeedbackEntry, LabelEntry, UnlabelEntry
 
 T = TypeVar("T")
 

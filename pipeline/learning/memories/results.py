@@ -5,11 +5,7 @@ from typing import Literal
 import msgspec
 
 
-class _Result(msgspec.Struct, frozen=True, kw_only=True):
-    pass
-
-
-class Found(_Result, frozen=True):
+class Found(msgspec.Struct, frozen=True):
     """A transaction that fits a description."""
 
     hash: str
@@ -22,7 +18,7 @@ class Found(_Result, frozen=True):
     match: float  # cosine with the description: 1 when it holds nothing else
 
 
-class FeatureShift(_Result, frozen=True):
+class FeatureShift(msgspec.Struct, frozen=True):
     """The share of transactions with a feature, before and after."""
 
     feature: str
@@ -33,7 +29,7 @@ class FeatureShift(_Result, frozen=True):
         return f"{self.feature} {self.before:.0%} → {self.after:.0%}"
 
 
-class Drift(_Result, frozen=True):
+class Drift(msgspec.Struct, frozen=True):
     """One window of traffic, compared with those before it."""
 
     chain_id: int
@@ -49,7 +45,7 @@ class Drift(_Result, frozen=True):
     moved: list[FeatureShift]  # largest first; empty when healthy
 
 
-class Period(_Result, frozen=True):
+class Period(msgspec.Struct, frozen=True):
     """A stretch of one chain: a regime, or a time when the terms of `when` held."""
 
     chain_id: int
@@ -62,7 +58,7 @@ class Period(_Result, frozen=True):
     similarity: float | None  # cosine with the named regime, None if there is none near
 
 
-class Attention(_Result, frozen=True):
+class Attention(msgspec.Struct, frozen=True):
     """The signal weights that come back with a regime."""
 
     chain_id: int
@@ -70,7 +66,7 @@ class Attention(_Result, frozen=True):
     weights: dict[str, float]
 
 
-class RecalledEpisode(_Result, frozen=True):
+class RecalledEpisode(msgspec.Struct, frozen=True):
     """An episode: an alert or a labelled transaction."""
 
     hash: str
@@ -88,7 +84,7 @@ class RecalledEpisode(_Result, frozen=True):
     completed: bool  # staging filled a gap in long-term memory
 
 
-class Advice(_Result, frozen=True):
+class Advice(msgspec.Struct, frozen=True):
     """How a strategy has done in a regime."""
 
     strategy: str
@@ -98,14 +94,14 @@ class Advice(_Result, frozen=True):
     outcomes: int
 
 
-class Verdict(_Result, frozen=True):
+class Verdict(msgspec.Struct, frozen=True):
     voter: str
     position: str
     confidence: float
     trust: float
 
 
-class Consensus(_Result, frozen=True):
+class Consensus(msgspec.Struct, frozen=True):
     """The merged verdicts on one case."""
 
     case: str
@@ -117,7 +113,7 @@ class Consensus(_Result, frozen=True):
     outcome: str | None  # what the case turned out to be, once settled
 
 
-class Legacy(_Result, frozen=True):
+class Legacy(msgspec.Struct, frozen=True):
     """What a legacy file holds."""
 
     path: str
@@ -129,13 +125,13 @@ class Legacy(_Result, frozen=True):
     new_generations: int  # those that an import added to this store
 
 
-class AncestorSighting(_Result, frozen=True):
+class AncestorSighting(msgspec.Struct, frozen=True):
     lesson: str
     generations_back: int
     likeness: float  # estimated cosine with the ancestor's transaction
 
 
-class Familiarity(_Result, frozen=True):
+class Familiarity(msgspec.Struct, frozen=True):
     """What the memories say of one transaction, for `explain`."""
 
     verdict: Literal["familiar", "new mix", "unknown"]

@@ -21,8 +21,7 @@ from pipeline.evm.names import Names
 from pipeline.learning.learner import Tick
 from pipeline.learning.protocols import kernel
 from pipeline.learning.protocols.kernel import NONE
-from pipeline.learning.protocols.results import Family
-from pipeline.learning.protocols.summary import STATE_VERSION, Summary, read_summary
+from pipeline.learning.protocols.summary import STATE_VERSION, Family, Summary, read_summary
 
 # A tenth of a fingerprint tells families apart, at a tenth of the time and the checkpoint.
 BITS = 1024

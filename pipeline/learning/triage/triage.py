@@ -31,10 +31,7 @@ from pipeline.learning.triage.weights import (
     score_of,
     shipped_weight,
 )
-from storage.types.entries import (
-    Entry,
-    FeedbackEntry,
-)
+from storage.types.entries import Entry, FeedbackEntry
 
 Column = NDArray[np.float32]
 

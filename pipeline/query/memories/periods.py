@@ -15,9 +15,7 @@ from pipeline.learning.memories.scales import SCALES, UNKNOWN, checked_term, des
 from pipeline.query.memories.legacy.imported import inherited_namings
 from pipeline.query.memories.taught import namings
 from storage import Store
-from storage.types.entries import (
-    RegimeNameEntry,
-)
+from storage.types.entries import RegimeNameEntry
 
 _STATES_A_NAME = 16
 

@@ -14,9 +14,7 @@ from pipeline.learning.triage.weights import evidence_of
 from pipeline.query.queue.page_token import Moment
 from pipeline.query.queue.reader import MUTE_COLUMNS, Reader
 from storage import Store
-from storage.types.entries import (
-    WatchEntry,
-)
+from storage.types.entries import WatchEntry
 
 BEST_FIRST = [("score", "descending"), ("shard", "ascending"), ("seq", "ascending")]
 

@@ -11,16 +11,18 @@ from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
 from pipeline.learning.labels.likeness import Behaviours
-from pipeline.learning.labels.muted_examples import NOT_MUTED, MutedExamples
-from pipeline.learning.labels.stakes import STAKE_COLUMNS, WATCH_COLUMN, stakes_of
+from pipeline.learning.labels.stakes import (
+    NOT_MUTED,
+    STAKE_COLUMNS,
+    WATCH_COLUMN,
+    MutedExamples,
+    stakes_of,
+)
 from pipeline.learning.triage import reasons
 from pipeline.learning.triage.weights import evidence_of, score_of, watch_points_of
 from storage import Store
 from storage.files.folds import Labels, Watches
-from storage.types.entries import (
-    IMPORTANT,
-    WatchEntry,
-)
+from storage.types.entries import IMPORTANT, WatchEntry
 
 BEHAVIOUR_COLUMNS = ("chain_id", "hash", "from_address", "to_address", "features")
 MUTE_COLUMNS = (*BEHAVIOUR_COLUMNS, *STAKE_COLUMNS)
@@ -88,12 +90,9 @@ class Reader:
             found = examples.match(Behaviours.from_table(part), stakes)
             hashes = part["hash"].to_pylist()
             for place, example, tx_hash in zip(places, found.tolist(), hashes, strict=True):
-                if example != NOT_MUTED and not self._is_important(chain_id, tx_hash):
+                if example != NOT_MUTED and (chain_id, tx_hash, IMPORTANT) not in self.labels.times:
                     labels[place] = examples.labels[example].label
         return labels
-
-    def _is_important(self, chain_id: int, tx_hash: str) -> bool:
-        return (chain_id, tx_hash, IMPORTANT) in self.labels.times
 
     def watches_on(self, stored: Transaction) -> dict[str, WatchEntry]:
         touched = stored.touches() if self.watches else set()

@@ -20,10 +20,7 @@ from pipeline.runtime.engine.shard_model import ShardModel, holds_signals
 from pipeline.runtime.engine.upkeep import Upkeep
 from storage import Admission, Batch, StorageError, Store
 from storage.index import ShardIndex
-from storage.types.entries import (
-    CompactEntry,
-    PruneEntry,
-)
+from storage.types.entries import CompactEntry, PruneEntry
 
 # Checkpoints change no result, so the wall clock may time them. Readers see the last one.
 _CHECKPOINT_SECONDS = 30

@@ -15,9 +15,7 @@ from pipeline.learning.learner import Notice
 from pipeline.runtime.engine.report import ChainNotice
 from storage import Batch, ShardWriter, Store
 from storage.types.batch import RecordKind
-from storage.types.entries import (
-    Journalled,
-)
+from storage.types.entries import Journalled
 
 _EXTENSION_PREFIX = "signal_ext_"
 

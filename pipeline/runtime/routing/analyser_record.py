@@ -30,11 +30,7 @@ from pipeline.learning.labels.authors import is_model
 from pipeline.runtime.routing.lmdb_store import LmdbFieldStore
 from pipeline.runtime.routing.spending import Decision, Spending
 from storage import Store
-from storage.types.entries import (
-    BORING,
-    IMPORTANT,
-    LabelEntry,
-)
+from storage.types.entries import BORING, IMPORTANT, LabelEntry
 
 # Cosines. Unrelated transactions share common features, and so are not at zero.
 SAME_FAMILY = 0.5

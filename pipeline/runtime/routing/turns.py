@@ -22,13 +22,7 @@ from pipeline.runtime.routing.results import Route
 from pipeline.runtime.routing.router import Router, daily_budget
 from pipeline.runtime.routing.spending import Decision
 from pipeline.runtime.routing.verdicts import VerdictWriter
-from storage.types.entries import (
-    Entry,
-    LabelEntry,
-    UnlabelEntry,
-    UnwatchEntry,
-    WatchEntry,
-)
+from storage.types.entries import Entry, LabelEntry, UnlabelEntry, UnwatchEntry, WatchEntry
 
 _RECENT_ALERTS = 500
 

@@ -12,9 +12,7 @@ from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
 from pipeline.stream.lag import read_lag
-from storage.types.entries import (
-    CompactEntry,
-)
+from storage.types.entries import CompactEntry
 from tests.pipeline.stream.support import (
     assert_same_contents,
     blocks,

@@ -5,10 +5,7 @@ import pytest
 
 from storage import Gap
 from storage.files import warm
-from storage.types.entries import (
-    LabelEntry,
-    UnlabelEntry,
-)
+from storage.types.entries import LabelEntry, UnlabelEntry
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, log, loose, rows
 

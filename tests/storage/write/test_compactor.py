@@ -4,10 +4,7 @@ import pytest
 
 from storage import Counts, IncompatibleStoreError, StorageError
 from storage.files import policy
-from storage.types.entries import (
-    LabelEntry,
-    UnlabelEntry,
-)
+from storage.types.entries import LabelEntry, UnlabelEntry
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, loose, names, rows
 

@@ -4,9 +4,7 @@ import pytest
 
 from storage import Alert, Counts
 from storage.files import alerts, faults
-from storage.types.entries import (
-    LabelEntry,
-)
+from storage.types.entries import LabelEntry
 from storage.write import orphans
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, loose, names, retract, rows

@@ -9,7 +9,7 @@ from pipeline.interfaces.cli.common import console
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.learning.labels.authors import is_model
 from pipeline.learning.labels.results import Classification, Label, Watch
-from pipeline.learning.protocols.results import Family
+from pipeline.learning.protocols.summary import Family
 
 _MEMBERS_SHOWN = 8
 

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.learning.triage.context import Arrays, SignalContext
 from pipeline.learning.triage.ragged import Floats
-from storage.types.entries import (
-    Entry,
-)
+from storage.types.entries import Entry
 
 
 @dataclass(frozen=True)

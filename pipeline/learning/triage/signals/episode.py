@@ -9,12 +9,7 @@ from pipeline.evm.facts.columns import Facts
 from pipeline.learning.triage.context import Arrays, SignalContext
 from pipeline.learning.triage.ragged import Floats, ramp
 from pipeline.learning.triage.signals.base import Reading, Signal
-from storage.types.entries import (
-    IMPORTANT,
-    Entry,
-    FeedbackEntry,
-    UnlabelEntry,
-)
+from storage.types.entries import IMPORTANT, Entry, FeedbackEntry, UnlabelEntry
 
 # Nobody vouched for what the memories kept, and at full strength alerts would breed alerts.
 REMEMBERED_STRENGTH = 0.25

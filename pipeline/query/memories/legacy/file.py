@@ -17,6 +17,8 @@ from hdc.memory.legacy import MAX_SHARD_PAIRS
 from pipeline.core.config.section import Count, Share
 from pipeline.core.errors import InputError, UsageError
 from pipeline.evm.facts.features import ENCODER_VERSION
+from storage import DiskError
+from storage.files.disk import Disk
 from storage.types.entries import Name
 
 MAX_GENERATIONS = 20
@@ -60,22 +62,14 @@ def write_legacy(path: Path, legacy: LegacyFile) -> int:
     """Replace `path` whole or not at all; give its size."""
     if path.is_dir() or (path.is_file() and path.stat().st_size and not _is_legacy(path)):
         raise UsageError(f"{path} exists and is not a legacy file; choose another name")
-    if path.exists() and not path.is_file():
-        raise UsageError(f"{path} is not a plain file; choose another name")
+    if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+        raise UsageError(f"{path} is not a plain file in an existing folder; choose another name")
     body = msgspec.msgpack.encode(legacy)
     content = _MAGIC + _VERSION.to_bytes(2) + hashlib.sha256(body).digest() + body
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as out:
-            out.write(content)
-            out.flush()
-            os.fsync(out.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
+        Disk().put(path, [content], tag=f".{os.getpid()}")
+    except DiskError as error:
+        raise UsageError(str(error)) from error
     return len(content)
 
 

@@ -15,11 +15,7 @@ from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.learning.memories.scales import SCALES, UNKNOWN
 from pipeline.query.memories.legacy.file import MAX_GENERATIONS, Generation, LegacyFile
 from storage import Store
-from storage.types.entries import (
-    LegacyEntry,
-    OutcomeEntry,
-    RegimeNameEntry,
-)
+from storage.types.entries import LegacyEntry, OutcomeEntry, RegimeNameEntry
 
 # An ancestor's long record counts as this many outcomes, so that the heir's own soon prevail.
 _INHERITED_OUTCOMES = 5

@@ -4,9 +4,7 @@ from pipeline.core.errors import InputError, NotFoundError, UsageError
 from pipeline.evm.transaction import sample
 from pipeline.learning.labels.teacher import Request, read_requests
 from pipeline.learning.triage.weights import WEIGHTS
-from storage.types.entries import (
-    FeedbackEntry,
-)
+from storage.types.entries import FeedbackEntry
 from tests.pipeline.learning.triage.cases import ordinary_traffic
 from tests.pipeline.query.queue.story import at, bot_run, hash_of, theft
 

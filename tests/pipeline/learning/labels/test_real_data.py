@@ -10,7 +10,7 @@ from pipeline.evm.facts import Facts
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import find_each
 from pipeline.learning.labels import mutes
-from pipeline.learning.labels.muted_examples import MutedExamples
+from pipeline.learning.labels.stakes import MutedExamples
 from pipeline.learning.labels.teacher import Request, entries_for
 from pipeline.learning.triage.triage import Triage
 from pipeline.learning.triage.weights import WATCH_POINTS

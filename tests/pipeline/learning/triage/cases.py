@@ -12,9 +12,7 @@ from pipeline.evm.names import Names
 from pipeline.learning.triage.reasons import reason
 from pipeline.learning.triage.triage import Triage
 from pipeline.sources.records import decode_objects
-from storage.types.entries import (
-    FeedbackEntry,
-)
+from storage.types.entries import FeedbackEntry
 
 ZERO = "0x" + "00" * 20
 USDC = "0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48"

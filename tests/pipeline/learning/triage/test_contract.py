@@ -13,10 +13,7 @@ from pipeline.learning.triage.signals import SIGNALS
 from pipeline.learning.triage.triage import Adjustments, Triage
 from pipeline.learning.triage.weights import WEIGHTS
 from pipeline.sources.simulated import SimulatedChain
-from storage.types.entries import (
-    FeedbackEntry,
-    WatchEntry,
-)
+from storage.types.entries import FeedbackEntry, WatchEntry
 from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,

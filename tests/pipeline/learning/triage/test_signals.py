@@ -2,11 +2,7 @@
 
 import pytest
 
-from storage.types.entries import (
-    UnlabelEntry,
-    UnwatchEntry,
-    WatchEntry,
-)
+from storage.types.entries import UnlabelEntry, UnwatchEntry, WatchEntry
 from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,

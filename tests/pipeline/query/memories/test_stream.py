@@ -22,9 +22,7 @@ from pipeline.learning.memories.scales import level
 from pipeline.learning.prices.native import PricePath, PriceReader
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
-from storage.types.entries import (
-    FeedbackEntry,
-)
+from storage.types.entries import FeedbackEntry
 
 CALM, FRENZY = 100, 50  # blocks; 50 make a Delta
 

@@ -18,9 +18,7 @@ from pipeline.runtime.engine.stores import open_store
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
 from storage import DiskError, ShardWriter
-from storage.types.entries import (
-    WatchEntry,
-)
+from storage.types.entries import WatchEntry
 from tests.storage.files.test_journal import Addressless
 from tests.support import read_records
 

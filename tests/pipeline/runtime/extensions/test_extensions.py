@@ -32,11 +32,7 @@ from pipeline.runtime.extensions.loading import load_extensions
 from pipeline.runtime.runtime import Runtime
 from pipeline.sources.reading import Reading
 from pipeline.sources.records import decode_objects
-from storage.types.entries import (
-    CompactEntry,
-    FeedbackEntry,
-    WatchEntry,
-)
+from storage.types.entries import CompactEntry, FeedbackEntry, WatchEntry
 from tests.support import ROOT
 
 seen = []
