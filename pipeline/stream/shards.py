@@ -138,7 +138,7 @@ class Shards:
             log.info("shard %d is asked to %s; scoring waits for that", engine.shard, verb)
         self.is_tidying = bool(tidying)
         try:
-            engine.apply_controls()
+            engine.apply_entries()
         finally:
             self.is_tidying = False
         if entries:

@@ -71,7 +71,7 @@ class StoreSink:
         return self._store.block_hashes(chain_id, first, head.block_number)
 
     def idle(self) -> None:
-        self._engine.apply_controls()
+        self._engine.apply_entries()
 
 
 class KafkaSink:

@@ -83,7 +83,7 @@ def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], 
     ):
         for batch in ready:
             if batch is None:
-                engine.apply_controls()
+                engine.apply_entries()
                 continue
             if engine.process(batch).rejected:
                 rejects = [*rejects, *_first_rejects(batch)][:_SHOWN_REJECTS]

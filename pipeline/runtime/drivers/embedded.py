@@ -50,10 +50,10 @@ class Engine:
         self.counts += counts
         return counts
 
-    def apply_controls(self) -> None:
+    def apply_entries(self) -> None:
         """Call this every second or so while there is nothing to process."""
         for engine in self._shards.values():
-            engine.apply_controls()
+            engine.apply_entries()
 
     def close(self) -> None:
         with ExitStack() as closing:

@@ -34,7 +34,7 @@ def _apply(store: Store, config: GolemConfig, shard: int, number: int) -> bool:
     except ShardBusyError:
         return False
     with engine:
-        engine.apply_controls()
+        engine.apply_entries()
     return _is_applied(store, shard, number)
 
 

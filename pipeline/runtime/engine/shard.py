@@ -78,7 +78,7 @@ class ShardEngine:
 
     def process(self, batch: Batch, offsets: Mapping[str, int] | None = None) -> list[Report]:
         """Store a batch durably; `offsets` move in the commit that ends it."""
-        self.apply_controls()
+        self.apply_entries()
         reports = []
         while total := batch.records.num_rows:
             started = time.perf_counter()
@@ -92,7 +92,7 @@ class ShardEngine:
             self.writer.commit_state(offsets=offsets)
         return reports
 
-    def apply_controls(self) -> None:
+    def apply_entries(self) -> None:
         """Take up the journal's new entries. An idle driver calls this every second or so."""
         with self._changing():
             news = self._store.journal.read(after=self._model.progress.applied)
@@ -110,7 +110,7 @@ class ShardEngine:
         with self._opened:
             try:
                 if not self._ahead_of_store:
-                    self.apply_controls()
+                    self.apply_entries()
                     if self._model.unsaved or self.writer.wants_checkpoint:
                         self._save()
             finally:

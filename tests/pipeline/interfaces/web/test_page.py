@@ -114,7 +114,7 @@ def test_running_queries_and_downloading_one(page, serve, real):
     page.get_by_label("Query").fill(
         "SELECT count(*) AS n, 9007199254740993 AS odd FROM transactions"
     )
-    page.keyboard.press("JournalEntry+Enter")
+    page.keyboard.press("Control+Enter")
     count = str(real.status().transactions)
     expect(page.locator(".result td")).to_have_text([count, "9007199254740993"])
     with page.expect_download() as download:

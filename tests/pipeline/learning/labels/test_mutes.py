@@ -88,7 +88,7 @@ def test_a_running_engine_stops_alerting_and_still_does_after_a_restart(stocked,
         )
         teaching.start()
         while teaching.is_alive():
-            engine.apply_controls()
+            engine.apply_entries()
             teaching.join(0.02)
         engine.process(batch_of([quiet := run()]))
     stocked.ingest_records([restarted := run()])

@@ -134,7 +134,7 @@ def test_a_running_writer_carries_out_a_request_to_compact(records, tmp_path):
         asking = threading.Thread(target=reader.compact)
         asking.start()
         while asking.is_alive():
-            engine.apply_controls()
+            engine.apply_entries()
             asking.join(0.05)
         tiers = reader.status().tiers
     assert (tiers.warm_rows, tiers.cold_rows) == (0, counts.new)

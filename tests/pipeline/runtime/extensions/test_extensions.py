@@ -185,7 +185,7 @@ def test_the_memories_and_the_index_reach_the_fabric(running, real_data):
         for batch in Reading([real_data / "blocks/mainnet.jsonl.gz"]):
             engine.process(batch)
         store.journal.append(CompactEntry())
-        engine.apply_controls()
+        engine.apply_entries()
     events = [event.payload for event in runtime.events.replay_from(0)]
     expected = {"drift_detected", "regime_changed", "episodes_consolidated", "index_merged"}
     assert {event.kind for event in events} >= expected
