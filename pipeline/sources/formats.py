@@ -15,7 +15,7 @@ from pathlib import Path
 from pipeline.sources.events import Event
 from pipeline.sources.exports.csv_rows import CsvReader, header_of
 from pipeline.sources.exports.parquet_rows import ParquetTable
-from pipeline.sources.files.archives import copied, members_of
+from pipeline.sources.files.archives import copied, tar_members, zip_members
 from pipeline.sources.files.json_text import split_objects
 from pipeline.sources.files.lines import Lines, excerpt_of, split_lines
 from pipeline.sources.files.paths import chain_for
@@ -65,7 +65,7 @@ def contents(
     elif depth == _MAX_ARCHIVE_DEPTH:
         raise UnreadableError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
     else:
-        for member, inner in members_of(chunks, path, is_zip=is_zip):
+        for member, inner in zip_members(chunks, path) if is_zip else tar_members(chunks):
             yield from contents(f"{name}/{member}", inner, chain_id, depth=depth + 1)
 
 

@@ -1,7 +1,11 @@
 """Bounds on what a reader takes, all far above real use."""
 
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
+
+from pipeline.core.errors import InputError
 
 _Event = TypeVar("_Event")
 
@@ -28,6 +32,18 @@ class UnreadableError(Exception):
 
 class NoChainError(UnreadableError):
     """A table says nothing of its chain, and neither did the user."""
+
+
+@contextmanager
+def room_named(doing: str) -> Iterator[None]:
+    """A full disk is no fault of the input, so it stops the run and leaves no reject."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot {doing} {tempfile.gettempdir()}: {error.strerror}; "
+            "set TMPDIR to a folder with room for it"
+        ) from error
 
 
 class BlankLimit:

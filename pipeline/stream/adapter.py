@@ -7,6 +7,7 @@ All seeks happen in the task that fetches, so a fetch can never cross one.
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Protocol
@@ -159,9 +160,9 @@ class Consumer(driver.Consumer):
         return await self._ask(self._client.committed(TopicPartition(*partition))) or 0
 
     async def _fetch(self, timeout: float) -> Any:
-        waiting: dict[str, int] = {}
+        waiting: Counter[str] = Counter()
         for partition, offsets in self.offsets.items():
-            waiting[partition.topic] = waiting.get(partition.topic, 0) + offsets.waiting_bytes
+            waiting[partition.topic] += offsets.waiting_bytes
         ready = {
             partition
             for partition, offsets in self.offsets.items()

@@ -1,8 +1,8 @@
 """The broker's topics and offsets, through its admin interface."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Self
 
 from kafka import IsolationLevel, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
@@ -48,12 +48,6 @@ class Cluster:
             self._admin = KafkaAdminClient(
                 **client_options(config), request_timeout_ms=max(self._timeout_ms, 10_000)
             )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._admin.close()
@@ -108,13 +102,9 @@ class Cluster:
         if outcome != "OK":
             raise UnavailableError(f"{name} needs {_SIZE_LIMIT}={max_bytes}: {outcome}")
 
-    def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.EARLIEST)
-
-    def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.LATEST)
-
-    def _offsets(self, partitions: Iterable[Partition], which: int) -> dict[Partition, int]:
+    def edges(
+        self, partitions: Iterable[Partition], which: int = OffsetSpec.LATEST
+    ) -> dict[Partition, int]:
         asked = {TopicPartition(*partition): which for partition in partitions}
         if not asked:
             return {}
@@ -140,17 +130,15 @@ class Cluster:
     def last_headers(self, topic: Topic) -> dict[str, bytes]:
         """Give the headers of the last message in the first partition that holds any."""
         partitions = topic.all_partitions
-        starts, ends = self.starts(partitions), self.ends(partitions)
+        starts, ends = self.edges(partitions, OffsetSpec.EARLIEST), self.edges(partitions)
         filled = [partition for partition in partitions if ends[partition] > starts[partition]]
         if not filled:
             return {}
         with broker_errors(self._config, f"read {topic.name} from"):
             consumer = KafkaConsumer(**client_options(self._config), fetch_max_wait_ms=10)
-            try:
+            with closing(consumer):
                 partition = TopicPartition(*filled[0])
                 consumer.assign([partition])
                 consumer.seek(partition, ends[filled[0]] - 1)
                 found = consumer.poll(timeout_ms=self._timeout_ms, max_records=1)
-            finally:
-                consumer.close()
         return dict(found[partition][0].headers) if found else {}

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from pipeline.sources.exports.window import with_column
 from pipeline.sources.records import decode_lines
 from pipeline.stream.message import KafkaMessage
 from pipeline.stream.shard_messages import PLACE, with_places
@@ -20,13 +21,11 @@ _BATCH_LINES = 20_000
 def decode_events(messages: Sequence[KafkaMessage]) -> Iterator[Batch]:
     """Decode consecutive messages of one partition into batches whose records have places."""
     lines = _Lines()
-    for message in messages:
+    for count, message in enumerate(messages, 1):
         lines.add(message)
-        if lines.is_full:
+        if lines.is_full or count == len(messages):
             yield lines.decode()
             lines = _Lines()
-    if not lines.is_empty:
-        yield lines.decode()
 
 
 class _Lines:
@@ -39,10 +38,6 @@ class _Lines:
         self._with_several: set[int] = set()
         self._rejects: list[Batch] = []  # each stands for a whole message
         self._size = 0
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self._texts or self._rejects)
 
     @property
     def is_full(self) -> bool:
@@ -74,7 +69,7 @@ class _Lines:
     def _decode_texts(self) -> Batch:
         batch = decode_lines(self._texts, source=self._source, line_numbers=self._places)
         places = batch.records["line"].to_numpy()
-        records = _replaced(batch.records, "line", pa.array(places // MAX_LINES))
+        records = with_column(batch.records, "line", pa.array(places // MAX_LINES))
         rejected = np.flatnonzero(records["kind"].to_numpy() == RecordKind.REJECT).tolist()
         if rejected:
             causes = records["cause"].to_pylist()
@@ -82,12 +77,8 @@ class _Lines:
                 offset, line = divmod(int(places[position]), MAX_LINES)
                 if offset in self._with_several:
                     causes[position] = f"line {line + 1} of the value: {causes[position]}"
-            records = _replaced(records, "cause", pa.array(causes, pa.string()))
+            records = with_column(records, "cause", pa.array(causes, pa.string()))
         return with_places(Batch(records, batch.transactions, batch.logs), places)
-
-
-def _replaced(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
-    return table.set_column(table.schema.get_field_index(name), name, column)
 
 
 def _forwarded_reject(message: KafkaMessage) -> Batch:

@@ -47,9 +47,14 @@ class LagMeter:
         try:
             ends = await asyncio.to_thread(self._ends, {*(owned or ()), *foreign})
         except UnavailableError as error:
-            self._note_outage(error)
+            self._watchdog.obstacle = str(error)
+            if self._is_reachable:
+                log.warning("%s; still trying", error)
+            self._is_reachable = False
             return False
-        self._note_outage(None)
+        if not self._is_reachable:
+            log.info("Kafka answers again")
+        self._is_reachable = True
         if owned is None or owned != consumer.owned:
             self._watchdog.obstacle = "the consumer group is rebalancing"
             return False
@@ -77,7 +82,7 @@ class LagMeter:
         try:
             # In this order, a shard message is counted before its event is seen to be done.
             committed = self._cluster.committed(group)
-            ends = self._cluster.ends(partitions)
+            ends = self._cluster.edges(partitions)
         except UnavailableError:
             return False
         return all(committed.get(partition, 0) >= ends[partition] for partition in partitions)
@@ -89,16 +94,7 @@ class LagMeter:
                 raise UnavailableError(f"the topic {topic.name} is missing; run `golem topics`")
             if found.id != topic.id:
                 raise GolemError(f"{topic.name} was deleted and made again; restart the worker")
-        return self._cluster.ends(owned)
-
-    def _note_outage(self, error: UnavailableError | None) -> None:
-        if error:
-            self._watchdog.obstacle = str(error)
-        if error and self._is_reachable:
-            log.warning("%s; still trying", error)
-        elif not error and not self._is_reachable:
-            log.info("Kafka answers again")
-        self._is_reachable = error is None
+        return self._cluster.edges(owned)
 
     def _require_no_loss(self, done: Mapping[TP, int], ends: Mapping[Partition, int]) -> None:
         for (topic, partition), offset in done.items():

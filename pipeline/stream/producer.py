@@ -8,7 +8,7 @@ import msgspec
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import ConfigError, InputError, UsageError
-from pipeline.stream.sender import Sender
+from pipeline.stream.line_sender import LineSender
 
 
 class Producer:
@@ -19,7 +19,7 @@ class Producer:
     """
 
     def __init__(self, brokers: str | None = None, *, config: GolemConfig | None = None) -> None:
-        self._sender = Sender(_with_brokers((config or load_config()).kafka, brokers))
+        self._sender = LineSender(_with_brokers((config or load_config()).kafka, brokers))
 
     def __enter__(self) -> Self:
         return self

@@ -21,10 +21,6 @@ class Topics:
     rejects: Topic
     spread: int
 
-    @property
-    def all(self) -> tuple[Topic, ...]:
-        return self.events, self.shards, self.alerts, self.rejects
-
 
 def prepare_store(cluster: Cluster, config: GolemConfig) -> tuple[Store, Topics]:
     """Make what is missing of the topics and the store; a new store takes the topics' layout."""

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from faust.types import TP
@@ -58,7 +58,7 @@ class Worker:
         self._chores: list[asyncio.Task[None]] = []
         self.watchdog = Watchdog(config.kafka.patience_seconds)
         with ExitStack() as opened:
-            cluster = opened.enter_context(Cluster(config.kafka))
+            cluster = opened.enter_context(closing(Cluster(config.kafka)))
             self._store, self._topics = store, topics = prepare_store(cluster, config)
             self._metrics = metrics = Metrics(store)
             if config.kafka.metrics:
@@ -69,10 +69,12 @@ class Worker:
             self._partitioner = Partitioner(store, topics, publisher, metrics)
             opened.callback(self._partitioner.close)
             self._bridge = Bridge.of(config.kafka, cluster, self._partitioner)
+            if self._bridge:
+                opened.callback(self._bridge.close)
             self._shards = Shards(store, config, topics, metrics, toolbox)
             self._relay = Relay(self._shards, publisher, topics.alerts.name, webhook, metrics)
             self._lag_meter = LagMeter(cluster, topics, store.path, metrics, self.watchdog)
-            self._opened = opened.pop_all()
+            self.close = opened.pop_all().close
         consumer.owner = self
 
     def start(self) -> None:
@@ -117,11 +119,6 @@ class Worker:
         )
         # Only the goodbye to the broker is left, and a dead one would never answer it.
         self.watchdog.end_within(_FAREWELL_SECONDS, failure=self._cause())
-
-    def close(self) -> None:
-        if self._bridge:
-            self._bridge.close()
-        self._opened.close()
 
     def keeps_offset(self, partition: TP) -> bool:
         return partition.topic == self._topics.shards.name
@@ -181,7 +178,7 @@ class Worker:
             await asyncio.sleep(_MEASURE_SECONDS / (2 if self._until_idle is not None else 1))
 
     async def _measure(self) -> bool:
-        bridged = self._bridge.positions if self._bridge else {}
+        bridged = self._bridge.reader.positions if self._bridge else {}
         is_tidying = self._shards.is_tidying
         return await self._lag_meter.measure(self._consumer, bridged, is_tidying=is_tidying)
 

@@ -26,9 +26,8 @@ def join_items(items: Iterable[Mapping[str, Any]], *, chain_id: int, source: str
     problems = []
     for event in read_items(enumerate(items, 1), LocaleHints()):
         if isinstance(event, Rows):
-            parts[event.dataset].append(
-                kept(event.table, truths(event.table["block_number"].is_valid()))
-            )
+            has_height = truths(event.table["block_number"].is_valid())
+            parts[event.layout.dataset].append(kept(event.table, has_height))
         elif isinstance(event, Problem):
             problems.append(event)
     batches = list(join_window(Window.of(parts), origins, Tally(origins)))

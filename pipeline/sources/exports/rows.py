@@ -18,7 +18,6 @@ from storage.types.batch import Indices
 class Rows:
     """Checked rows; `arrival` holds their lines. A log with no address stands for a lost one."""
 
-    dataset: Dataset
     table: pa.Table
     layout: Layout
 
@@ -48,7 +47,7 @@ def read_rows(
     arrays = [values[f.name] if f.name in values else pa.nulls(len(lines), f.type) for f in schema]
     table = pa.Table.from_arrays(arrays, schema=schema)
     if keep.any():
-        yield Rows(layout.dataset, table if keep.all() else table.filter(keep), layout)
+        yield Rows(table if keep.all() else table.filter(keep), layout)
     hashes = values.get("hash", values.get("block_hash"))
     for row in sorted(faults):
         excerpt = "" if hashes is None else hashes[row].as_py() or ""

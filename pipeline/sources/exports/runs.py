@@ -13,7 +13,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from pipeline.core.errors import InputError
+from pipeline.sources.limits import room_named
 from storage.types.batch import Indices
 
 _RUN_BYTES = 16 << 20
@@ -53,15 +53,10 @@ class _Spill:
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
             writer.write_table(table.combine_chunks())
-        try:
+        with room_named("sort the export in"):
             self._file = self._file or tempfile.TemporaryFile(prefix="golem-")  # noqa: SIM115
             place = self._file.seek(0, 2), self._file.write(sink.getvalue())
             self._file.flush()
-        except OSError as error:
-            raise InputError(
-                f"cannot sort the export in {tempfile.gettempdir()}: {error.strerror}; "
-                "set TMPDIR to a folder with room for it"
-            ) from error
         return place
 
     def _read(self, places: Sequence[tuple[int, int]]) -> Iterator[pa.Table]:
@@ -77,7 +72,7 @@ class Sorter:
 
     def __init__(self, key: str) -> None:
         self.key = key
-        self._runs: list[Run] = []
+        self.runs: list[Run] = []
         self._held: list[pa.Table] = []
         self._held_bytes = 0
         self._spill = _Spill()
@@ -88,10 +83,7 @@ class Sorter:
             # A table of a few rows weighs more in objects than in data.
             self._held_bytes += table.nbytes + (16 << 10)
         if self._held_bytes >= _RUN_BYTES:
-            self._runs += self._spill.write([self._take_held()], self.key)
-
-    def add_run(self, run: Run) -> None:
-        self._runs.append(run)
+            self.runs += self._spill.write([self._take_held()], self.key)
 
     def _take_held(self) -> pa.Table:
         held, self._held, self._held_bytes = self._held, [], 0
@@ -99,13 +91,13 @@ class Sorter:
 
     def drain(self) -> list[Run]:
         """Hand over everything that was added."""
-        if self._held and self._runs:
-            self._runs += self._spill.write([self._take_held()], self.key)
+        if self._held and self.runs:
+            self.runs += self._spill.write([self._take_held()], self.key)
         elif self._held:
             table = self._take_held()
             keys = table[self.key]
-            self._runs.append(Run(keys[0].as_py(), keys[-1].as_py(), partial(iter, [table])))
-        runs, self._runs, self._spill = self._runs, [], _Spill()
+            self.runs.append(Run(keys[0].as_py(), keys[-1].as_py(), partial(iter, [table])))
+        runs, self.runs, self._spill = self.runs, [], _Spill()
         while _most_overlapping(runs) > _FAN_IN:
             runs = self._merge_pass(sorted(runs, key=lambda run: run.first))
         return runs

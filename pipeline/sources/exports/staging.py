@@ -87,14 +87,14 @@ class StagedFile:
         self._staging.rows_staged += len(table)
         has_height = truths(table[_HEIGHT].is_valid())
         if not has_height.all():
-            unplaced = self._staging.unplaced.setdefault(rows.dataset, Sorter(HASH_KEY))
+            unplaced = self._staging.unplaced.setdefault(rows.layout.dataset, Sorter(HASH_KEY))
             unplaced.add(keyed_by_hash(table.filter(~has_height)))
         table = kept(table, has_height)
-        if rows.dataset is Dataset.LOGS and not rows.layout.has("place_in_receipt"):
+        if rows.layout.dataset is Dataset.LOGS and not rows.layout.has("place_in_receipt"):
             self._coverage.see(heights_of(table), numbers(table["log_index"]))
             self._last_logs = table.select([_HEIGHT, "arrival"]) if len(table) else self._last_logs
         self._coverage.widen(heights_of(table))
-        self._staging.sorters[rows.dataset].add(table)
+        self._staging.sorters[rows.layout.dataset].add(table)
 
     def lose(self, problem: Problem) -> None:
         """Note a line that could not be read: it may have been a log of the block before it."""
@@ -120,31 +120,32 @@ class StagedFile:
         lacking = [name for name in ("to_address", "input") if not layout.has(name)]
         return f"no column for {', '.join(lacking)}: stored as null" if lacking else None
 
-    def add_parquet(self, file: ParquetTable) -> bool:
-        """Say whether the file is in block order: then it stays where it is until the merge."""
+    def add_parquet(self, file: ParquetTable) -> None:
+        """A file that is in block order stays where it is until the merge."""
         coverage = Coverage(self.name, self.chain_id)
-        span = file.ordered_span(coverage)
-        if span:
+        if span := file.ordered_span(coverage):
             self._coverage = coverage
             self._staging.coverages.append(coverage)
             self._staging.rows_staged += file.row_count
-            self._staging.sorters[file.layout.dataset].add_run(Run(*span, lambda: self._read(file)))
-            return True
+            self._staging.sorters[file.layout.dataset].runs.append(
+                Run(*span, lambda: self._read(file))
+            )
+        else:
+            for rows in self._good_rows(file):
+                self.add(rows)
+
+    def _good_rows(self, file: ParquetTable) -> Iterator[Rows]:
         for event in file.rows():
             if isinstance(event, Problem):
                 self._staging.on_problem(self.name, event)
             else:
-                self.add(event)
-        return False
+                yield event
 
     def _read(self, file: ParquetTable) -> Iterator[pa.Table]:
         last = None
         try:
-            for event in file.rows():
-                if isinstance(event, Problem):
-                    self._staging.on_problem(self.name, event)
-                else:
-                    yield (last := self._stamped(event))
+            for rows in self._good_rows(file):
+                yield (last := self._stamped(rows))
         except UnreadableError as error:
             self._staging.on_problem(self.name, Problem(error.line, str(error)))
             self._coverage.is_broken = True

@@ -25,11 +25,7 @@ def with_stored(window: Window, store: Store | None, origins: Origins) -> Iterat
     is_empty = (numbers(window.blocks["tx_count"]) == 0) | truths(
         pc.equal(window.blocks["gas_used"], 0)
     )
-    told = [
-        heights_of(window.logs),
-        heights_of(window.receipts),
-        heights_of(window.blocks)[~is_empty],
-    ]
+    told = [*map(heights_of, (window.logs, window.receipts)), heights_of(window.blocks)[~is_empty]]
     given = heights_of(window.transactions)
     wanted = np.setdiff1d(np.concatenate(told), given)
     if not len(wanted):

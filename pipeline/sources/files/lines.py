@@ -49,50 +49,31 @@ def excerpt_of(text: bytes | memoryview) -> str:
     return str(text[:200], "utf-8", "replace")
 
 
-class _OpenLine:
-    """The line that the last chunk left unfinished."""
-
-    def __init__(self) -> None:
-        self.parts: list[bytes] = []
-        self.size = 0
-
-    def extend(self, part: bytes) -> None:
-        self.size += len(part)
-        self.parts.append(part)
-        if self.size > MAX_RECORD_BYTES:
-            del self.parts[1:]
-
-    def close(self, number: int) -> bytes | Problem:
-        parts, size = self.parts, self.size
-        self.parts, self.size = [], 0
-        if size > MAX_RECORD_BYTES:
-            return Problem(number, TOO_LARGE, excerpt_of(parts[0]))
-        return b"".join(parts)
-
-
 def split_lines(chunks: Chunks) -> Iterator[Lines | Problem]:
     """Cut a stream into lines. Where the stream breaks, the unfinished line is dropped."""
-    number, unfinished = 1, _OpenLine()
+    number, unfinished, size = 1, bytearray(), 0
     try:
         for chunk in chunks:
             if not chunk:
                 yield Lines((), [])
                 continue
-            if not unfinished.size and chunk.isspace():
+            if not size and chunk.isspace():
                 number += chunk.count(b"\n")
                 continue
             start, *texts = _cut(chunk)
-            unfinished.extend(bytes(start))
-            if unfinished.size > _GIVE_UP_BYTES:
+            if size <= MAX_RECORD_BYTES:  # of a longer line, only the size matters
+                unfinished += start
+            size += len(start)
+            if size > _GIVE_UP_BYTES:
                 raise UnreadableError(f"{TOO_LARGE}; the rest of the file was not read")
             if texts:
-                yield from _numbered(number, unfinished.close(number), texts[:-1])
-                unfinished.extend(bytes(texts[-1]))
+                yield from _numbered(number, unfinished, texts[:-1])
+                unfinished, size = bytearray(texts[-1]), len(texts[-1])
                 number += len(texts)
     except UnreadableError as error:
         raise UnreadableError(str(error), number) from error
-    if unfinished.size:
-        yield from _numbered(number, unfinished.close(number), [])
+    if size:
+        yield from _numbered(number, unfinished, [])
 
 
 def _cut(chunk: bytes) -> Sequence[bytes | memoryview]:
@@ -108,13 +89,13 @@ def _cut(chunk: bytes) -> Sequence[bytes | memoryview]:
 
 
 def _numbered(
-    number: int, first: bytes | Problem, rest: list[bytes | memoryview]
+    number: int, first: bytearray, rest: list[bytes | memoryview]
 ) -> Iterator[Lines | Problem]:
-    if isinstance(first, Problem):
-        yield first
+    if len(first) > MAX_RECORD_BYTES:
+        yield Problem(number, TOO_LARGE, excerpt_of(memoryview(first)))
         number += 1
     else:
-        rest.insert(0, first)
+        rest.insert(0, bytes(first))
     for at in range(0, len(rest), LINES_AT_ONCE):
         # Files joined by `cat` keep their byte-order marks.
         some = rest[at : at + LINES_AT_ONCE]

@@ -131,7 +131,7 @@ def _inflated(chunks: Chunks, codec: str) -> Chunks:
     # Small steps, since a step that meets damage loses all of its output.
     step = _ZSTD_STEP if codec == "zstd" else 1 << 16
     try:
-        for data in _steps(chunks, step):
+        for data in in_steps(chunks, step):
             if not data:
                 yield b""
             while data := data if member else data.lstrip(b"\0"):
@@ -144,7 +144,7 @@ def _inflated(chunks: Chunks, codec: str) -> Chunks:
         raise UnreadableError(f"the {codec} data is cut off: the end of the file is missing")
 
 
-def _steps(chunks: Chunks, size: int) -> Chunks:
+def in_steps(chunks: Chunks, size: int) -> Chunks:
     for chunk in chunks:
         for start in range(0, len(chunk) or 1, size):
             yield chunk[start : start + size]
@@ -169,7 +169,7 @@ def _coalesced(chunks: Chunks) -> Chunks:
             held.append(chunk)
             size += len(chunk)
             if size >= CHUNK_BYTES or not chunk:
-                yield from filter(None, _steps(iter([b"".join(held)]), 2 * CHUNK_BYTES))
+                yield from filter(None, in_steps(iter([b"".join(held)]), 2 * CHUNK_BYTES))
                 held, size = [], 0
             if not chunk:
                 yield b""

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -35,10 +35,8 @@ class BlockHeader(_Shape):
     def __post_init__(self) -> None:
         if not 0 <= self.height < 2**62 or len(self.hash) != 66:
             raise ValueError("its number or hash is not valid")
-        self.hash, self.parent_hash = (
-            self.hash.lower(),
-            self.parent_hash and self.parent_hash.lower(),
-        )
+        self.hash = self.hash.lower()
+        self.parent_hash = self.parent_hash and self.parent_hash.lower()
 
     @property
     def height(self) -> int:
@@ -100,21 +98,18 @@ class _Draft:
         return Fetched(header, len(self.block.transactions), record)
 
 
-def _parsed(result: Result, shape: type[T], what: str) -> T | Failure:
+def _parsed(result: Result, shape: type[T], what: str, height: int | None = None) -> T | Failure:
     if isinstance(result, Failure):
         return result
     if result == b"null":
         return Failure(f"the node gave null for {what}", 0)
     try:
-        return msgspec.json.decode(result, type=shape)
+        parsed = msgspec.json.decode(result, type=shape)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         return Failure(f"the node gave {what} that is malformed: {error!s:.120}", 0)
-
-
-def _at_height(header: Any, height: int) -> Any:
-    if isinstance(header, BlockHeader) and header.height != height:
-        return Failure(f"the node gave block {header.height} for block {height}", 0)
-    return header
+    if isinstance(parsed, BlockHeader) and height not in (None, parsed.height):
+        return Failure(f"the node gave block {parsed.height} for block {height}", 0)
+    return parsed
 
 
 class Blocks:
@@ -140,7 +135,7 @@ class Blocks:
         results = await self._client.call([_block_call(height, False) for height in heights])
         hashes = {}
         for height, result in zip(heights, results, strict=True):
-            header = _at_height(_parsed(result, BlockHeader, f"block {height}"), height)
+            header = _parsed(result, BlockHeader, f"block {height}", height)
             if isinstance(header, Failure):
                 return header
             hashes[height] = header.hash
@@ -165,10 +160,9 @@ class Blocks:
         results = await self._client.call([_block_call(height, True) for height in heights])
         drafts: dict[int, _Draft | Failure] = {}
         for height, result in zip(heights, results, strict=True):
-            block = _at_height(_parsed(result, _Block, "the block"), height)
-            is_block = isinstance(block, _Block)
+            block = _parsed(result, _Block, "the block", height)
             drafts[height] = (
-                _Draft(block, result) if is_block and isinstance(result, bytes) else block
+                _Draft(block, cast(bytes, result)) if isinstance(block, _Block) else block
             )
         unfinished = [d for d in drafts.values() if isinstance(d, _Draft) and d.missing()]
         if self._block_receipt_errors < _ERRORS_OF_A_MISSING_METHOD:

@@ -71,7 +71,12 @@ class Client:
                     if isinstance(answer, Failure) and self._again(answer, count, throttles, place):
                         waiting.append(place)
 
-        await _all([work() for _ in range(min(self._config.concurrency, len(calls)))])
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(self._config.concurrency, len(calls))):
+                    workers.create_task(work())
+        except ExceptionGroup as failures:  # the first has ended the others
+            raise failures.exceptions[0] from None
         return [results[place] for place in range(len(calls))]
 
     def _again(self, failure: Failure, count: int, throttles: list[int], place: int) -> bool:
@@ -154,13 +159,3 @@ class Client:
         if 300 <= reply.status < 400:
             cause += ", a redirect; give the final URL"
         return Failure(cause, told.code if told else None, is_too_much=True)
-
-
-async def _all(jobs: list[Any]) -> None:
-    """Run jobs together; the first failure ends the others, and is raised as it is."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()

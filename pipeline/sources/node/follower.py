@@ -14,11 +14,10 @@ from pipeline.sources.limits import BATCH_TRANSACTIONS
 from pipeline.sources.node.blocks import BlockHeader, Fetched
 from pipeline.sources.node.client import Failure
 from pipeline.sources.node.connection import Connection, StoppedError
-from pipeline.sources.node.delivery import END, Delivery
+from pipeline.sources.node.delivery import END, Delivery, Sink
 from pipeline.sources.node.progress import MAX_REORG_DEPTH, ProgressFile, heights_in, without
 from pipeline.sources.node.reorgs import first_orphan
 from pipeline.sources.node.results import Followed
-from pipeline.sources.node.sinks import Sink
 
 Outcomes = Mapping[int, Fetched | Failure]
 
@@ -101,7 +100,7 @@ class Follower:
     def _start(self) -> int:
         """Choose where to begin, when the user has not said."""
         if self._progress.top < 0:
-            held = self._delivery.held_blocks()
+            held = self._delivery.sink.highest_blocks(self._delivery.chain_id, MAX_REORG_DEPTH)
             if self._end - max(held, default=0) > _UNASKED_BACKFILL:
                 if self._end == self._last:
                     raise UsageError("nothing was followed before, so --to needs --from")

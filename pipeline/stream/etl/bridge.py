@@ -3,14 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from kafka.errors import KafkaError
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UnavailableError
-from pipeline.stream.cluster import Cluster, Partition
+from pipeline.stream.cluster import Cluster
 from pipeline.stream.connection import connection_errors, is_refusal
 from pipeline.stream.etl.reader import TOPICS, EtlReader
 from pipeline.stream.partitioning import Partitioner
@@ -22,7 +21,7 @@ class Bridge:
     def __init__(self, reader: EtlReader, partitioner: Partitioner) -> None:
         self.is_idle = False
         self.busy_at = time.monotonic()
-        self._reader = reader
+        self.reader = reader
         self._partitioner = partitioner
         self._thread = ThreadPoolExecutor(1, "etl")
 
@@ -36,10 +35,6 @@ class Bridge:
         with connection_errors(config):
             return cls(EtlReader(config, config.etl_chain_id), partitioner)
 
-    @property
-    def positions(self) -> Mapping[Partition, int]:
-        return self._reader.positions
-
     async def run(self) -> None:
         while True:
             try:
@@ -52,13 +47,13 @@ class Bridge:
 
     async def _step(self) -> None:
         loop = asyncio.get_running_loop()
-        if (batch := await loop.run_in_executor(self._thread, self._reader.poll)) is not None:
+        if (batch := await loop.run_in_executor(self._thread, self.reader.poll)) is not None:
             self.is_idle = False
             await self._partitioner.forward(iter([batch]), origin=None)
             self.busy_at = time.monotonic()
-        await loop.run_in_executor(self._thread, self._reader.commit)
-        self.is_idle = self._reader.is_idle
+        await loop.run_in_executor(self._thread, self.reader.commit)
+        self.is_idle = self.reader.is_idle
 
     def close(self) -> None:
-        self._thread.submit(self._reader.close)
+        self._thread.submit(self.reader.close)
         self._thread.shutdown()

@@ -9,7 +9,7 @@ from kafka.errors import KafkaConnectionError
 
 from dev.kafka.broker import free_port
 from pipeline.core.errors import ConfigError, InputError, UsageError
-from pipeline.stream import Producer, sender
+from pipeline.stream import Producer, line_sender
 from pipeline.stream.values import unpack_lines
 from tests.pipeline.stream.support import blocks, needs_broker
 from tests.support import write_records
@@ -66,7 +66,7 @@ def test_a_chain_keeps_its_key_partition_and_order(site):
 
 
 def test_the_producer_names_what_it_cannot_send(site, monkeypatch):
-    monkeypatch.setattr(sender, "MAX_VALUE_BYTES", 1 << 20)
+    monkeypatch.setattr(line_sender, "MAX_VALUE_BYTES", 1 << 20)
     (small,) = blocks(1)
     with Producer(config=site.config()) as producer:
         for wrong in ({}, {"chain_id": "1"}, [small], {"chain_id": 1, "block": object()}):
@@ -80,7 +80,7 @@ def test_the_producer_names_what_it_cannot_send(site, monkeypatch):
 
 
 def test_produce_refuses_a_block_too_large_by_file_and_line(site, golem, tmp_path, monkeypatch):
-    monkeypatch.setattr(sender, "MAX_VALUE_BYTES", 1 << 20)
+    monkeypatch.setattr(line_sender, "MAX_VALUE_BYTES", 1 << 20)
     (small,) = blocks(1)
     path = write_records(tmp_path / "in.jsonl", [small, heavy_block(2 << 20)])
     result = golem("produce", path, "--json", env=site.variables())

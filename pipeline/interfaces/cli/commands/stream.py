@@ -1,11 +1,13 @@
 """`golem topics`, `golem produce` and `golem worker`."""
 
+import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import click
 
+from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.cli.common import (
     CHAIN_ID,
     EXIT_REJECTED,
@@ -43,8 +45,9 @@ def topics(brokers: str | None, as_json: bool) -> None:
     from pipeline.stream.topics import ensure_topics
 
     config = settings({"kafka.brokers": brokers})
-    with Cluster(config.kafka) as cluster:
-        made = ensure_topics(cluster, config).all
+    with closing(Cluster(config.kafka)) as cluster:
+        found = ensure_topics(cluster, config)
+    made = found.events, found.shards, found.alerts, found.rejects
     if as_json:
         print_json({"topic": topic.name, "partitions": topic.partitions} for topic in made)
         return
@@ -134,9 +137,6 @@ def worker(
 @contextmanager
 def _worker_log() -> Iterator[None]:
     """Log with times. The libraries, which print a traceback for each retry, need --debug."""
-    import logging
-
-    from pipeline.core.taint import terminal_safe
 
     class Formatter(logging.Formatter):
         def formatMessage(self, record: logging.LogRecord) -> str:
