@@ -11,8 +11,7 @@ from storage.files.alerts import ALERT, OUTBOX
 from storage.files.heights import heights_between
 from storage.files.hot import check_pages
 from storage.files.keys import NO_ROW, hash_keys
-from storage.files.manifest import Segment, load_head
-from storage.files.warm import check_frames
+from storage.files.manifest import load_head
 from storage.read.layout import JOURNAL_FILE
 from storage.read.reader import StoreReader
 from storage.read.shard import Shard, Snapshot
@@ -49,7 +48,7 @@ def verify(store: StoreReader) -> list[Problem]:
         for file in snapshot.checked_files():
             attempt(file.read)
         for segment in snapshot.head.segments:
-            attempt(partial(_check_segment, snapshot, segment))
+            attempt(partial(snapshot.check_frames, segment))
     if problems or not snapshots:
         return problems
     for snapshot in snapshots:
@@ -73,10 +72,6 @@ def _check_entries(shard: Shard) -> None:
         prefixes = Counter(key[:1] for key, _ in entries.items(b""))
     if (prefixes[ALERT], prefixes[OUTBOX]) != (head.alerts, head.outbox_end - head.outbox_start):
         raise DamageError(shard.hot.path, "it has lost alerts")
-
-
-def _check_segment(snapshot: Snapshot, segment: Segment) -> None:
-    check_frames(snapshot.frames(segment))
 
 
 def _check_counts(snapshot: Snapshot) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from hdc.accumulator import Accumulator
 from hdc.algebra import similarity
-from hdc.vectors import DIMENSIONS, Vector, unpack
+from hdc.memory.measures import signs
+from hdc.vectors import DIMENSIONS, Vector
 
 # An example further than this cosine from every prototype of its category starts another.
 _NEW_KIND = 0.35
@@ -63,10 +64,10 @@ class _Category:
     floor: float = -1.0  # set by `Categories.calibrate`
 
     def nearest(self, vector: Vector) -> tuple[Accumulator | None, float]:
-        signs = unpack(vector).astype(np.float32) * 2 - 1
+        votes = signs(vector)
         best, largest = None, -1.0
         for prototype in self.prototypes:
-            dot, square = (np.einsum("i,i", prototype.votes, v) for v in (signs, prototype.votes))
+            dot, square = (np.einsum("i,i", prototype.votes, v) for v in (votes, prototype.votes))
             cosine = float(dot / np.sqrt(square * DIMENSIONS))
             if cosine > largest:
                 best, largest = prototype, min(cosine, 1.0)

@@ -55,12 +55,6 @@ def write_checked(
     return Checksum(written + len(table) + len(tail()), written, crc32(tail(), crc32(table)))
 
 
-def checksum_whole(path: Path) -> Checksum:
-    """Give the checksum of a file that was written by other means."""
-    mapped = map_file(path, 0)
-    return Checksum(mapped.size, 0, crc32(mapped))
-
-
 def map_file(path: Path, at_least: int) -> pa.Buffer:
     """Map a file. The mapping holds no descriptor and outlives the file's deletion."""
     try:

@@ -2,27 +2,6 @@
 
 from collections.abc import Callable
 
-CRASH_POINTS = (
-    "commit.log_written",
-    "commit.log_synced",
-    "commit.checkpoint_written",
-    "commit.committed",
-    "archive.files_written",
-    "archive.committed",
-    "archive.published",
-    "merge.files_written",
-    "merge.committed",
-    "merge.published",
-    "keys.files_written",
-    "keys.committed",
-    "keys.published",
-    "prune.chosen",
-    "prune.committed",
-    "file.written",
-    "file.synced",
-    "file.renamed",
-)
-
 _hook: Callable[[str], None] | None = None
 
 

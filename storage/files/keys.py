@@ -6,6 +6,7 @@ compare them. Rejects and signals, which are stored once each, have keys too, un
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from storage.files.checked import BLOCK_BYTES, CheckedFile
-from storage.types.batch import Indices, children_of
+from storage.types.batch import Indices, positions_of
 from storage.types.ranges import Ranges
 
 Keys = NDArray[np.uint64]
@@ -53,6 +54,10 @@ def pairs_of(keys: Keys, seqs: Indices) -> Pairs:
     return np.column_stack([keys, seqs.astype(np.int64, copy=False).view(np.uint64)])
 
 
+def pairs_in(data: memoryview) -> Pairs:
+    return np.frombuffer(data, "<u8").reshape(-1, 2)
+
+
 def sort_pairs(pairs: Sequence[Pairs], *, presorted: bool = False) -> Pairs:
     joined = np.concatenate([np.empty((0, 2), np.uint64), *pairs])
     # The stable sort merges runs that are in order already in linear time.
@@ -63,11 +68,7 @@ class KeyRun:
     """Pairs in key order, in memory."""
 
     def __init__(self, pairs: Pairs) -> None:
-        self._pairs = pairs
-
-    @property
-    def pairs(self) -> Pairs:
-        return self._pairs
+        self.pairs = pairs
 
     def check_around(self, positions: Indices) -> None:
         """Make sure of the pairs at and before these positions."""
@@ -91,8 +92,7 @@ class KeyRun:
         if not asked.size:
             return asked, asked
         stops = np.searchsorted(known, keys[asked], side="right")
-        bounds = np.column_stack([starts[asked], stops]).ravel()
-        positions = children_of(bounds, np.arange(0, len(bounds), 2))
+        positions = positions_of(starts[asked], stops - starts[asked])
         self.check_around(np.concatenate([positions, stops]))
         return np.repeat(asked, stops - starts[asked]), self.pairs[positions, 1].view(np.int64)
 
@@ -104,11 +104,9 @@ class KeyFile(KeyRun):
         self.file = file
         self._unsure = np.ones(-(-file.checksum.body_bytes // BLOCK_BYTES), np.bool_)
 
-    @property
-    def pairs(self) -> Pairs:
-        return np.frombuffer(self.file.unchecked[: self.file.checksum.body_bytes], "<u8").reshape(
-            -1, 2
-        )
+    @cached_property
+    def pairs(self) -> Pairs:  # type: ignore[override]
+        return pairs_in(self.file.unchecked[: self.file.checksum.body_bytes])
 
     def check_around(self, positions: Indices) -> None:
         if self._unsure.any():
@@ -119,8 +117,7 @@ class KeyFile(KeyRun):
             self._unsure[blocks] = False
 
     def between(self, start: int, stop: int) -> Pairs:
-        data = self.file.read(start * _PAIR_BYTES, stop * _PAIR_BYTES)
-        return np.frombuffer(data, "<u8").reshape(-1, 2)
+        return pairs_in(self.file.read(start * _PAIR_BYTES, stop * _PAIR_BYTES))
 
 
 def lookup(runs: Sequence[KeyRun], keys: Keys) -> tuple[Indices, Indices]:

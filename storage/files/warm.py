@@ -11,7 +11,7 @@ whole frame. Later bytes are cut off by the next writer; a bad frame before `end
 
 import struct
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from zlib_ng.zlib_ng import crc32
 
 from storage.files.checked import map_file
 from storage.files.disk import Chunk
-from storage.files.keys import KeyRun, Pairs, sort_pairs
+from storage.files.keys import KeyRun, Pairs, pairs_in, sort_pairs
 from storage.files.manifest import Segment
 from storage.types.batch import CHILDREN, Batch, RecordKind
 from storage.types.errors import DamageError
@@ -56,10 +56,6 @@ class FrameHeader(msgspec.Struct, frozen=True, kw_only=True):
     tables: tuple[str, ...]  # those with rows
     signals: tuple[str, ...] = msgspec.field(name="trace")  # signal and detail columns
     sections: dict[str, tuple[int, int]]
-
-
-def _padding(length: int) -> bytes:
-    return bytes(-length % 8)
 
 
 def _bounds(values: pa.ChunkedArray) -> tuple[int, int]:
@@ -106,7 +102,7 @@ def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sectio
     checksum = crc32(packed, crc32(len(packed).to_bytes(4, "little")))
     chunks: list[Chunk] = [_PREFIX.pack(checksum, len(packed))]
     for data in (memoryview(packed), *sections.values()):
-        chunks += [data, _padding(len(data))]
+        chunks += [data, bytes(-len(data) % 8)]
     return chunks
 
 
@@ -129,9 +125,6 @@ class Frame:
                 return data
             start += length + -length % 8
         raise KeyError(wanted)
-
-    def keys(self) -> Pairs:
-        return np.frombuffer(self.section("keys"), "<u8").reshape(-1, 2)
 
     def batch(self) -> Batch:
         records, *children = (from_ipc(self.section(name)) for name in ("records", *CHILDREN))
@@ -214,8 +207,8 @@ class WarmFile:
         """Give the segment's keys in a few sorted runs, perhaps with those of later frames."""
         with self._lock:
             if self._keyed < segment.frames:
-                added = sort_pairs([frame.keys() for frame in self.frames(segment, self._keyed)])
-                self._runs.append(KeyRun(added))
+                added = [pairs_in(f.section("keys")) for f in self.frames(segment, self._keyed)]
+                self._runs.append(KeyRun(sort_pairs(added)))
                 self._keyed = segment.frames
             while len(self._runs) > 1 and (
                 segment.sealed_at is not None
@@ -224,9 +217,3 @@ class WarmFile:
                 last = [run.pairs for run in self._runs[-2:]]
                 self._runs[-2:] = [KeyRun(sort_pairs(last, presorted=True))]
             return list(self._runs)
-
-
-def check_frames(frames: Iterable[Frame]) -> None:
-    for frame in frames:
-        for name in frame.header.sections:
-            frame.section(name)

@@ -13,12 +13,10 @@ from typing import Generic, TypeVar
 import msgspec
 from zlib_ng.zlib_ng import crc32
 
-from storage.files.checked import CheckedFile, Checksum, checksum_whole
+from storage.files.checked import CheckedFile, Checksum, map_file
 from storage.files.disk import Disk, writing
 from storage.files.faults import crash_point
 from storage.types.errors import DamageError, StorageError
-
-CRASH_POINTS = ("index.file_written", "index.published")
 
 FORMAT = 1
 # A larger file is hashed only if it was touched since it was last found sound.
@@ -87,9 +85,9 @@ class FileSet:
             except (OSError, RuntimeError) as error:  # usearch raises the latter on a full disk
                 path.unlink(missing_ok=True)
                 raise OSError(getattr(error, "strerror", None) or str(error)) from error
-        checksum = checksum_whole(path)
+        mapped = map_file(path, 0)
         crash_point("index.file_written")
-        return ListedFile(path.name, first, stop, checksum.size, checksum.crc32, _touched(path))
+        return ListedFile(path.name, first, stop, mapped.size, crc32(mapped), _touched(path))
 
     def publish(self, entries: list[ListedFile], mark: int = 0) -> None:
         """Make `entries` the live files, and delete all others."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from storage.types.batch import Indices, offsets_of
+from storage.types.batch import Indices, offsets_of, positions_of
 
 Keys = NDArray[np.uint64]
 Narrow = NDArray[Any]
@@ -66,7 +66,7 @@ class Postings:
 
     def owners_of(self, slots: Indices) -> Indices:
         """The owners of the slots, one slot after the other."""
-        return self.owners[_ranges(self.starts[slots], self.counts(slots))].astype(np.int64)
+        return self.owners[positions_of(self.starts[slots], self.counts(slots))].astype(np.int64)
 
     def keys_of(self, owners: Indices) -> pa.Array:
         """Part of the column that these postings were made of."""
@@ -74,7 +74,7 @@ class Postings:
             return pa.array(self.keys[self.slots[owners]])
         first = self.offsets[owners]
         lengths = self.offsets[owners + 1].astype(np.int64) - first
-        keys = self.keys[self.slots[_ranges(first, lengths)]]
+        keys = self.keys[self.slots[positions_of(first, lengths)]]
         return pa.ListArray.from_arrays(offsets_of(lengths).astype(np.int32), keys)
 
     def lengths(self) -> Indices:
@@ -106,7 +106,7 @@ class Postings:
         while len(active := np.flatnonzero((unread > 0) & (taken < quotas))):
             lengths = np.minimum(steps, unread)[active]
             unread[active] -= lengths
-            places = _ranges(self.starts[slots[active]] + unread[active], lengths)
+            places = positions_of(self.starts[slots[active]] + unread[active], lengths)
             owners, lists = self.owners[places].astype(np.int64), np.repeat(active, lengths)
             if allowed is not None:
                 passed = allowed(owners)
@@ -117,8 +117,3 @@ class Postings:
             taken += np.bincount(lists[kept], minlength=len(keys))
             steps = steps * 2
         return np.concatenate(found), taken
-
-
-def _ranges(firsts: Narrow, lengths: Indices) -> Indices:
-    bounds = offsets_of(lengths)
-    return np.repeat(firsts.astype(np.int64) - bounds[:-1], lengths) + np.arange(bounds[-1])

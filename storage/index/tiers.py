@@ -18,12 +18,11 @@ from numpy.typing import NDArray
 
 from storage.index.file_set import FileSet, ListedFile
 from storage.index.layout import GraphLayout
+from storage.index.postings import Keys
 from storage.index.spaces import Cosine, GraphSearch, Hamming, Vectors
 
 if TYPE_CHECKING:
     from usearch.index import Index
-
-Keys = NDArray[np.uint64]
 
 SEGMENT_VECTORS = 262_144  # a merge holds one segment in memory: 440 MB of hypervectors
 DEFAULT_EFFORT = 512
@@ -38,7 +37,7 @@ class Neighbours(NamedTuple):
     distances: NDArray[np.float32]
 
 
-class _Block(NamedTuple):
+class _Staged(NamedTuple):
     keys: Keys
     vectors: Callable[[], Vectors]
 
@@ -77,7 +76,7 @@ class VectorIndex:
         self.problems = opened.problems
         self.mark = 0 if opened.problems else opened.mark
         self._main = [(entry, segment) for entry, segment in opened.files if segment is not None]
-        self._staging: list[_Block] = []
+        self._staging: list[_Staged] = []
         self._swap = threading.Lock()
         self._merging = threading.Lock()
 
@@ -112,7 +111,7 @@ class VectorIndex:
             raise ValueError(f"the key {_RESERVED_KEY} is reserved")
         if len(keys):
             with self._swap:
-                self._staging = [*self._staging, _Block(keys.copy(), vectors)]
+                self._staging = [*self._staging, _Staged(keys.copy(), vectors)]
 
     def search(self, queries: Vectors, k: int, *, effort: int = DEFAULT_EFFORT) -> list[Neighbours]:
         """Find up to `k` neighbours of each query. More `effort` explores more of each graph."""
@@ -157,17 +156,17 @@ class VectorIndex:
             self._file_set.publish([])
             self._main, self._staging, self.mark, self.problems = [], [], 0, []
 
-    def _scan(self, block: _Block, queries: Vectors, k: int) -> list[tuple[Keys, Vectors]]:
+    def _scan(self, block: _Staged, queries: Vectors, k: int) -> list[tuple[Keys, Vectors]]:
         keys, vectors = self._distinct(block)
         found = zip(*self._space.scan(queries, vectors, k), strict=True)
         return [(keys[rows], distances) for rows, distances in found]
 
-    def _distinct(self, block: _Block) -> tuple[Keys, Vectors]:
+    def _distinct(self, block: _Staged) -> tuple[Keys, Vectors]:
         keys, vectors = block.keys, self._space.checked(block.vectors())
         firsts = np.sort(np.unique(keys, return_index=True)[1])
         return (keys, vectors) if len(firsts) == len(keys) else (keys[firsts], vectors[firsts])
 
-    def _unmerged_chunks(self, blocks: list[_Block]) -> Iterator[tuple[Keys, Vectors]]:
+    def _unmerged_chunks(self, blocks: list[_Staged]) -> Iterator[tuple[Keys, Vectors]]:
         for block in blocks:
             keys, vectors = self._distinct(block)
             for start in range(0, len(keys), _INSERT_CHUNK):

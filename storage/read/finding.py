@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -89,30 +90,24 @@ def _bar(sources: Sequence["_Ranked"], count: int) -> float:
     return float(np.partition(scores, -count)[-count]) if len(scores) >= count else -np.inf
 
 
+@dataclass
 class _Ranked:
     """The best wanted rows of one file, or of a warm log. No other scores above `floor`."""
 
     _COLUMNS = ("seq", "score", "chain_id", "block_time")
 
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        part: Part | None,
-        selection: Selection,
-        since: Mapping[int, int],
-        count: int,
-    ) -> None:
-        self._snapshot, self._selection, self._since, self._count = (
-            snapshot,
-            selection,
-            since,
-            count,
-        )
+    _snapshot: Snapshot
+    _part: Part | None
+    _selection: Selection
+    _since: Mapping[int, int]
+    _count: int
+
+    def __post_init__(self) -> None:
         self.floor, self.scores, self._seqs = np.inf, np.empty(0), np.empty(0, np.int64)
-        if part and part.best:
-            copy = snapshot.cold[part.number].read_best(part.best, self._COLUMNS)
+        if (part := self._part) and part.best:
+            copy = self._snapshot.cold[part.number].read_best(part.best, self._COLUMNS)
             self.floor = float(numbers(copy["score"]).min())
-            self._keep(selection.apply(copy, part.dead | snapshot.hidden))
+            self._keep(self._selection.apply(copy, part.dead | self._snapshot.hidden))
 
     def _keep(self, rows: pa.Table) -> None:
         chains, times = numbers(rows["chain_id"]), numbers(rows["block_time"].cast(pa.int64()))

@@ -149,6 +149,11 @@ class Snapshot:
     def frames(self, segment: Segment) -> list[Frame]:
         return self.warm[segment.number].frames(segment)
 
+    def check_frames(self, segment: Segment) -> None:
+        for frame in self.frames(segment):
+            for name in frame.header.sections:
+                frame.section(name)
+
     def parts(self, table: str) -> list[Part]:
         return [part for part in self.catalog.parts if part.table == table]
 

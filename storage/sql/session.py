@@ -16,7 +16,6 @@ from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.sql import views
 from storage.sql.sources import ColdFiles, Failures, WarmTable
-from storage.sql.stock import pruned_floors
 from storage.types.errors import QueryError
 from storage.types.schema import TABLES, schema_of, signal_columns
 
@@ -91,10 +90,7 @@ class Session:
         named = {name for name in views.NEEDS if re.search(rf"\b{name}\b", text)}
         if query is None or _READS_THE_CATALOG.search(text):
             named = set(views.NEEDS)
-        self.create_views(named)
-
-    def create_views(self, names: set[str]) -> None:
-        wanted = names.union(*(views.NEEDS[name] for name in names))
+        wanted = named.union(*(views.NEEDS[name] for name in named))
         for name in views.NEEDS:
             if name in wanted:
                 self.connection.execute(views.create_view(name, self._body(name)))
@@ -103,17 +99,15 @@ class Session:
         if name in views.PUBLIC_COLUMNS:
             return self._table(name)
         if name == "gaps":
-            floors = pruned_floors(snapshot.head for snapshot in self._snapshots)
-            return views.gaps_view(floors, f"FROM {self._listed('gaps', _GAPS, _gap_rows)}")
+            source = self._listed(name, _GAPS, _gap_rows)
+            return views.gaps_view(self._snapshots, f"FROM {source}")
         if name == "alerts":
             source = self._listed(name, _ALERTS, _alert_rows)
             return f"SELECT * REPLACE (block_time::TIMESTAMP AS block_time) FROM {source}"
         if name == "labels":
             source = self._listed(name, _LABELS, _label_rows)
             return f"SELECT * REPLACE (labelled_at::TIMESTAMP AS labelled_at) FROM {source}"
-        return {"token_transfers": views.TOKEN_TRANSFERS, "protocol_blocks": views.PROTOCOL_BLOCKS}[
-            name
-        ]
+        return views.DERIVED[name]
 
     def _listed(
         self, name: str, schema: pa.Schema, rows: Callable[[StoreReader], list[dict[str, Any]]]
@@ -135,16 +129,15 @@ class Session:
             extra += views.PRIVATE_COLUMNS.get(table, ())
             if table == "transactions":
                 extra += signal_columns(name for each in snapshots for name in each.signals)
-        shards = [(each.catalog.parts, each.hidden, self._locator(each)) for each in snapshots]
-        selects = views.cold_selects(table, shards)
+        selects = views.cold_selects(table, snapshots, self._locate)
         if any(snapshot.warm for snapshot in snapshots):
             schema = schema_of(table, [*TABLES[table].names, *extra])
             warm = WarmTable(table, schema, snapshots, self._failures)
             selects.append("FROM " + self._register(f"warm_{table}", warm))
         return views.table_view(table, selects, extra)
 
-    def _locator(self, snapshot: Snapshot) -> Callable[[Part], str]:
-        return lambda part: views.quote(self._files.add(snapshot.cold[part.number]))
+    def _locate(self, snapshot: Snapshot, part: Part) -> str:
+        return views.quote(self._files.add(snapshot.cold[part.number]))
 
 
 def _query_error(error: Exception) -> QueryError:

@@ -3,8 +3,8 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import Any
 
 import fsspec
@@ -69,16 +69,6 @@ class ColdFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return datetime.fromtimestamp(0, UTC)
 
 
-@dataclass(frozen=True)
-class _Scan:
-    """All that DuckDB asks of a scanner. Arrow's own would run our code on its threads."""
-
-    reader: pa.RecordBatchReader
-
-    def to_reader(self) -> pa.RecordBatchReader:
-        return self.reader
-
-
 class WarmTable(ds.InMemoryDataset):  # type: ignore[misc]
     """A table's warm rows, decompressed only as far as DuckDB's scan of them needs."""
 
@@ -90,9 +80,11 @@ class WarmTable(ds.InMemoryDataset):  # type: ignore[misc]
         self._snapshots = [each.only(segments=each.head.segments) for each in snapshots]
         self._failures = failures
 
-    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> _Scan:
+    def scanner(self, columns: list[str] | None = None, filter: Any = None) -> SimpleNamespace:
         schema = schema_of(self._table, columns or self.schema.names)
-        return _Scan(pa.RecordBatchReader.from_batches(schema, self._batches(schema, filter)))
+        reader = pa.RecordBatchReader.from_batches(schema, self._batches(schema, filter))
+        # All that DuckDB asks of a scanner. Arrow's own would run our code on its threads.
+        return SimpleNamespace(to_reader=lambda: reader)
 
     def _batches(self, schema: pa.Schema, condition: Any) -> Iterator[pa.RecordBatch]:
         try:

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from zlib_ng.zlib_ng import crc32
 
 from storage.files.cold import part_name
 from storage.files.disk import Disk
-from storage.files.manifest import Head, Part
+from storage.files.manifest import Part
 from storage.read.duplicates import hide_duplicates
 from storage.read.shard import Shard, Snapshot
 from storage.sql import views
@@ -23,20 +23,9 @@ CREATE OR REPLACE MACRO golem_file(name) AS coalesce(getvariable('golem_cold'), 
 _LISTED_FILE = re.compile(rb"golem_file\('([^']+)'\)")
 
 
-def pruned_floors(heads: Iterable[Head]) -> dict[int, int]:
-    floors: dict[int, int] = {}
-    for head in heads:
-        for chain_id, chain in head.chains.items():
-            if chain.pruned_below:
-                floors[chain_id] = max(floors.get(chain_id, 0), chain.pruned_below)
-    return floors
-
-
-def _locator(shard: Shard) -> Callable[[Part], str]:
-    def locate(part: Part) -> str:
-        return f"golem_file('{part_name(shard.number, part.table, part.chain_id, part.number)}')"
-
-    return locate
+def _locate(snapshot: Snapshot, part: Part) -> str:
+    name = part_name(snapshot.shard.number, part.table, part.chain_id, part.number)
+    return f"golem_file('{name}')"
 
 
 def _with_checksum(text: bytes) -> bytes:
@@ -56,15 +45,12 @@ def missing_files(path: Path) -> list[str]:
 
 
 def views_text(snapshots: Sequence[Snapshot]) -> bytes:
-    shards = [(each.catalog.parts, each.hidden, _locator(each.shard)) for each in snapshots]
     bodies = {
-        table: views.table_view(table, views.cold_selects(table, shards))
+        table: views.table_view(table, views.cold_selects(table, snapshots, _locate))
         for table in views.PUBLIC_COLUMNS
     }
-    bodies["token_transfers"] = views.TOKEN_TRANSFERS
-    bodies["protocol_blocks"] = views.PROTOCOL_BLOCKS
-    floors = pruned_floors(snapshot.head for snapshot in snapshots)
-    bodies["gaps"] = views.gaps_view(floors, views.NO_RECORDED_GAPS)
+    bodies |= views.DERIVED
+    bodies["gaps"] = views.gaps_view(snapshots, views.NO_RECORDED_GAPS)
     preamble = _PREAMBLE.format(views.quote(glob.escape(str(snapshots[0].shard.cold))))
     text = "\n".join([preamble, *(views.create_view(*each) for each in bodies.items())])
     return _with_checksum(text.encode(errors="replace"))

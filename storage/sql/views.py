@@ -1,10 +1,11 @@
 """The text of the views. It runs on any DuckDB, with no function or extension of ours."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pyarrow as pa
 
 from storage.files.manifest import Part
+from storage.read.shard import Snapshot
 from storage.types.ranges import Ranges
 from storage.types.schema import ROW_TABLES, TABLES
 
@@ -66,7 +67,7 @@ def _uint256(word: str) -> str:
     return f"CASE WHEN starts_with({word}, '0x{'0' * 48}') THEN {limbs[0]}::BIGNUM ELSE {added} END"
 
 
-TOKEN_TRANSFERS = f"""SELECT chain_id, block_number, block_time, tx_index, tx_hash, log_index,
+_TOKEN_TRANSFERS = f"""SELECT chain_id, block_number, block_time, tx_index, tx_hash, log_index,
     address AS token_address, CASE WHEN topic3 IS NULL THEN 'erc20' ELSE 'erc721' END AS standard,
     '0x' || substr(topic1, 27) AS from_address, '0x' || substr(topic2, 27) AS to_address,
     CASE WHEN topic3 IS NULL THEN {_uint256("data")} ELSE 1::BIGNUM END AS value,
@@ -75,20 +76,27 @@ FROM logs
 WHERE topic0 = '{_TRANSFER}' AND topic2 IS NOT NULL
     AND (topic3 IS NOT NULL OR strlen(data) = 66)"""
 
-PROTOCOL_BLOCKS = """SELECT chain_id, block_number, min(block_time) AS block_time, protocol,
+_PROTOCOL_BLOCKS = """SELECT chain_id, block_number, min(block_time) AS block_time, protocol,
     count(*) AS transaction_count, count(*) FILTER (status = 0) AS failed_count,
     count(DISTINCT from_address) AS sender_count, sum(log_count)::BIGINT AS log_count,
     sum(gas_used) AS gas_used, sum(value) AS value, sum(value_eth) AS value_eth,
     max(score) AS max_score
 FROM transactions GROUP BY chain_id, block_number, protocol"""
 
+DERIVED = {"token_transfers": _TOKEN_TRANSFERS, "protocol_blocks": _PROTOCOL_BLOCKS}
 
-def gaps_view(pruned_below: Mapping[int, int], recorded: str) -> str:
+
+def gaps_view(snapshots: Iterable[Snapshot], recorded: str) -> str:
     """Holes between whole blocks, split where `recorded` gives some of the heights a cause.
 
     The heights are cut at every edge of a hole or a recorded gap, and each missing piece takes
     the latest cause that covers it.
     """
+    pruned_below: dict[int, int] = {}
+    for snapshot in snapshots:
+        for chain_id, totals in snapshot.head.chains.items():
+            if totals.pruned_below:
+                pruned_below[chain_id] = max(pruned_below.get(chain_id, 0), totals.pruned_below)
     floors = "".join(f" WHEN {chain} THEN {height}" for chain, height in pruned_below.items())
     floor = f"CASE chain_id{floors} ELSE 0 END" if floors else "0"
     return f"""WITH recorded AS ({recorded}),
@@ -135,22 +143,21 @@ def _alive(dead: Ranges) -> str:
 
 
 def cold_selects(
-    table: str, shards: Iterable[tuple[Sequence[Part], Ranges, Callable[[Part], str]]]
+    table: str, snapshots: Iterable[Snapshot], locate: Callable[[Snapshot, Part], str]
 ) -> list[str]:
-    """Read a table's live rows, given each shard's parts, hidden rows and SQL for a file's name.
+    """Read a table's live rows, given the SQL for each file's name.
 
     Files with the same columns and no dead rows share one scan.
     """
     clean: dict[tuple[str, ...], list[str]] = {}
     selects = []
-    for parts, hidden, locate in shards:
-        for part in parts:
-            if part.table == table:
-                dead = part.dead | (hidden & part.span) if table in ROW_TABLES else part.dead
-                if dead:
-                    selects.append(f"{_scan([locate(part)])} WHERE {_alive(dead)}")
-                else:
-                    clean.setdefault(part.signals, []).append(locate(part))
+    for snapshot in snapshots:
+        for part in snapshot.parts(table):
+            dead = part.dead | (snapshot.hidden & part.span) if table in ROW_TABLES else part.dead
+            if dead:
+                selects.append(f"{_scan([locate(snapshot, part)])} WHERE {_alive(dead)}")
+            else:
+                clean.setdefault(part.signals, []).append(locate(snapshot, part))
     return [*map(_scan, clean.values()), *selects]
 
 

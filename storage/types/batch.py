@@ -93,15 +93,19 @@ def offsets_of(counts: Indices) -> Indices:
     return offsets
 
 
+def positions_of(firsts: Indices, lengths: Indices) -> Indices:
+    """List the positions in stretches of the given starts and lengths, one after the other."""
+    bounds = offsets_of(lengths)
+    return np.repeat(firsts.astype(np.int64) - bounds[:-1], lengths) + np.arange(bounds[-1])
+
+
 def children_of(offsets: Indices, parents: Indices) -> Indices:
     """List the positions that the given parents own in a ragged array, in their order.
 
     >>> children_of(np.array([0, 2, 2, 5]), np.array([2, 0])).tolist()
     [2, 3, 4, 0, 1]
     """
-    counts = offsets[parents + 1] - offsets[parents]
-    packed = offsets_of(counts)
-    return np.repeat(offsets[parents] - packed[:-1], counts) + np.arange(packed[-1])
+    return positions_of(offsets[parents], offsets[parents + 1] - offsets[parents])
 
 
 def _count_offsets(counts: pa.ChunkedArray) -> Indices:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from storage.types.batch import CHILDREN, TRANSACTION_SCHEMA
+from storage.types.batch import CHILDREN, RECORD_SCHEMA, TRANSACTION_SCHEMA
 
 FINGERPRINTS = pa.schema(
     [
@@ -32,6 +32,13 @@ INHERITED |= {"tx_hash": "hash"}
 
 _PARENT = [TRANSACTION_SCHEMA.field(source).with_name(name) for name, source in INHERITED.items()]
 _PLACE = [("shard", pa.int32()), ("seq", pa.int64())]
+_KEY = ("key", pa.uint64())
+
+
+def _of_records(*names: str) -> list[pa.Field]:
+    return [RECORD_SCHEMA.field(name) for name in names]
+
+
 TABLES = {
     "transactions": pa.schema(
         [
@@ -46,38 +53,15 @@ TABLES = {
     **{name: pa.schema([*_PARENT, *own, *_PLACE]) for name, (_, own) in CHILDREN.items()},
     "blocks": pa.schema(
         [
-            ("chain_id", pa.int64()),
-            ("block_number", pa.int64()),
-            ("block_hash", pa.string()),
-            ("parent_hash", pa.string()),
+            *_of_records("chain_id", "block_number", "block_hash", "parent_hash"),
             ("block_time", pa.timestamp("ms")),
-            ("miner", pa.string()),
-            ("gas_used", pa.uint64()),
-            ("gas_limit", pa.uint64()),
-            ("base_fee_per_gas", pa.string()),
+            *_of_records("miner", "gas_used", "gas_limit", "base_fee_per_gas"),
             ("transaction_count", pa.int32()),
             *_PLACE,
         ]
     ),
-    "rejects": pa.schema(
-        [
-            ("source", pa.string()),
-            ("line", pa.int64()),
-            ("cause", pa.string()),
-            ("excerpt", pa.string()),
-            ("key", pa.uint64()),
-            *_PLACE,
-        ]
-    ),
-    "signals": pa.schema(
-        [
-            ("chain_id", pa.int64()),
-            ("timestamp", pa.int64()),
-            ("signals", pa.string()),
-            ("key", pa.uint64()),
-            *_PLACE,
-        ]
-    ),
+    "rejects": pa.schema([*_of_records("source", "line", "cause", "excerpt"), _KEY, *_PLACE]),
+    "signals": pa.schema([*_of_records("chain_id", "timestamp", "signals"), _KEY, *_PLACE]),
 }
 # These are numbered by transaction; the other tables share a count of records.
 ROW_TABLES = ("transactions", *CHILDREN)

@@ -16,7 +16,6 @@ import pyarrow as pa
 from storage.files.disk import UNFINISHED, Disk, writing
 from storage.files.hot import Entries
 from storage.files.manifest import Catalog, load_catalog, load_head, save
-from storage.files.warm import check_frames
 from storage.read.duplicates import NO_SUPERSESSIONS, update_supersessions
 from storage.read.shard import Shard, Snapshot
 from storage.sql.stock import publish_views
@@ -118,7 +117,7 @@ class ManifestWriter:
         snapshot = self.shard.snapshot()
         self._numbers = itertools.count(snapshot.head.next_file)
         for segment in snapshot.head.segments:
-            check_frames(snapshot.frames(segment))
+            snapshot.check_frames(segment)
             path = self.shard.segment_path(segment.number)
             with writing(path):
                 if path.stat().st_size > segment.end:

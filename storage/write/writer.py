@@ -78,11 +78,6 @@ class ShardWriter:
     def next_seq(self) -> int:
         return self._files.head().next_seq
 
-    @property
-    def encoder_version(self) -> int:
-        """The version that made this shard's fingerprints."""
-        return self._files.head().encoder_version
-
     def offsets(self) -> dict[str, int]:
         return self._files.head().offsets
 

@@ -58,7 +58,7 @@ class FieldMemory:
         self.policy = policy or FieldPolicy()
         self._store = store
         self._verifier = verifier
-        self._key = key
+        self._key, self._key_fingerprint = key, keyed_hash(key, "key")
         self._clock = clock
 
     def update(self, outcome: Outcome) -> UpdateStatus:
@@ -165,10 +165,6 @@ class FieldMemory:
             for centroid in state.centroids:
                 tables.put(centroid)
             tables.set_revision(state.revision)
-
-    @property
-    def _key_fingerprint(self) -> str:
-        return keyed_hash(self._key, "key")
 
     @contextmanager
     def _tables(self) -> Iterator[tuple[Tables, float]]:

@@ -19,7 +19,7 @@ class _Header(msgspec.Struct):
     revision: int = 0
 
 
-class _Entry(msgspec.Struct, array_like=True):
+class _IndexEntry(msgspec.Struct, array_like=True):
     searchable: bytes  # from the routable heads alone; empty when there is none
     anchor: bytes  # from all heads, only to file new outcomes with their family
     next_expiry: float
@@ -65,7 +65,7 @@ class Tables:
             self._transaction.delete(_RECORD + name)
             self._transaction.delete(_ENTRY + name)
             return
-        entry = _Entry(
+        entry = _IndexEntry(
             direction(centroid.routable(policy).values(), policy),
             direction(centroid.heads.values(), policy),
             centroid.next_expiry(policy),
@@ -96,8 +96,8 @@ class Tables:
         cosines = from_bytes(b"".join(vectors.values())).reshape(len(names), len(query)) @ query
         return [(names[i], float(cosines[i])) for i in np.argsort(-cosines, kind="stable")[:k]]
 
-    def _entries(self) -> dict[str, _Entry]:
+    def _entries(self) -> dict[str, _IndexEntry]:
         return {
-            key[len(_ENTRY) :].decode(): msgspec.msgpack.decode(raw, type=_Entry)
+            key[len(_ENTRY) :].decode(): msgspec.msgpack.decode(raw, type=_IndexEntry)
             for key, raw in self._transaction.scan(_ENTRY)
         }

@@ -178,7 +178,7 @@ def test_a_merge_may_stop_at_any_step(half_merged, tmp_path):
         assert_complete(store)
         ShardIndex(store, 0).merge()
         assert_all_merged(store)
-    assert set(passed) >= set(file_set.CRASH_POINTS)
+    assert set(passed) >= {"index.file_written", "index.published"}
 
 
 KILLED_MERGE = """

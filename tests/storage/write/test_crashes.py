@@ -8,10 +8,30 @@ import pytest
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.sources.simulated import SimulatedChain
-from storage.files.faults import CRASH_POINTS
 from tests.storage import forks as jobs
 from tests.storage import rig
 from tests.support import write_records
+
+CRASH_POINTS = (
+    "commit.log_written",
+    "commit.log_synced",
+    "commit.checkpoint_written",
+    "commit.committed",
+    "archive.files_written",
+    "archive.committed",
+    "archive.published",
+    "merge.files_written",
+    "merge.committed",
+    "merge.published",
+    "keys.files_written",
+    "keys.committed",
+    "keys.published",
+    "prune.chosen",
+    "prune.committed",
+    "file.written",
+    "file.synced",
+    "file.renamed",
+)
 
 
 def outcome(store):
