@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from pipeline.core.config.root import GolemConfig
-from pipeline.core.config.schema import SEQUENCES, Key, fields_of, leaves, nearest, unwrap
+from pipeline.core.config.schema import SEQUENCES, Key, leaves, nearest, unwrap
 
 log = logging.getLogger(__name__)
 
@@ -72,19 +71,17 @@ def overrides(environ: Mapping[str, str]) -> Iterator[tuple[str, Key, object]]:
         if not keys and (meant := nearest(name, [*ALIASES, *_long_names(), CONFIG_VARIABLE], 0.88)):
             log.warning("%s is not a setting and is ignored; did you mean %s?", name, meant)
         for key in keys:
-            yield name, key, _parse(text, _type_of(key))
+            yield name, key, _parse(text, unwrap(_types()[key])[0])
+
+
+@cache
+def _types() -> dict[Key, Any]:
+    return dict(leaves())
 
 
 @cache
 def _long_names() -> dict[str, Key]:
-    return {"_".join(("GOLEM", *key)).upper(): key for key, _ in leaves()}
-
-
-def _type_of(key: Key) -> Any:
-    bare: Any = GolemConfig
-    for name in key:
-        bare, _ = unwrap(fields_of(bare)[name])
-    return bare
+    return {"_".join(("GOLEM", *key)).upper(): key for key in _types()}
 
 
 def _parse(text: str, bare: Any) -> object:

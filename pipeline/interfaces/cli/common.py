@@ -1,5 +1,6 @@
-"""What the commands share. Only click is imported at the top, so that `--help` is instant."""
+"""What the commands share. Nothing heavy is imported at the top, so that `--help` is instant."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, redirect_stdout
@@ -7,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from pipeline.core.taint import terminal_safe
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -18,6 +21,8 @@ T = TypeVar("T")
 
 EXIT_REJECTED = 3
 _PIPE_COLUMNS = 200
+# JSON escapes C0 controls itself. DEL, C1 controls and bidirectional marks also steer terminals.
+_UNESCAPED = "[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
@@ -71,8 +76,6 @@ def console(*, stderr: bool = False) -> "Console":
 
 def say(message: str) -> None:
     """Tell the user something on stderr, where it cannot mix with results."""
-    from pipeline.core.taint import terminal_safe
-
     click.echo(terminal_safe(message, keep_newlines=True), err=True)
 
 
@@ -82,9 +85,14 @@ def prints_to_stderr() -> AbstractContextManager[object]:
 
 
 def print_json(rows: Iterable[object]) -> None:
-    from pipeline.interfaces.cli.jsonlines import write_json_lines
+    import msgspec
 
-    write_json_lines(rows)
+    lines = msgspec.json.Encoder().encode_lines(rows)
+    if not lines.isascii() or b"\x7f" in lines:
+        lines = re.sub(_UNESCAPED, lambda found: f"\\u{ord(found[0]):04x}", lines.decode()).encode()
+    sys.stdout.flush()
+    sys.stdout.buffer.write(lines)
+    sys.stdout.buffer.flush()
 
 
 def emit(

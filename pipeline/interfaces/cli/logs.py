@@ -1,8 +1,9 @@
 """Golem's warnings, on stderr."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
+
+import click
 
 from pipeline.interfaces.cli.common import say
 
@@ -16,13 +17,9 @@ class _Say(logging.Handler):
             say(f"{record.levelname.capitalize()}: {record.getMessage()}")
 
 
-@contextmanager
-def logs_on_stderr() -> Iterator[None]:
+def log_to_stderr(context: click.Context) -> None:
+    """Show warnings until the command ends."""
     handler = _Say(logging.WARNING)
-    for name in _LOGGERS:
-        logging.getLogger(name).addHandler(handler)
-    try:
-        yield
-    finally:
-        for name in _LOGGERS:
-            logging.getLogger(name).removeHandler(handler)
+    for logger in map(logging.getLogger, _LOGGERS):
+        logger.addHandler(handler)
+        context.call_on_close(partial(logger.removeHandler, handler))

@@ -4,13 +4,13 @@ import importlib
 import io
 import pkgutil
 import sys
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import click
 
 from pipeline.core.errors import GolemError, UsageError
+from pipeline.core.taint import redact_urls, terminal_safe
 from pipeline.interfaces.cli import commands
 from pipeline.interfaces.cli.common import shared_option
 
@@ -30,53 +30,45 @@ def _remember(context: click.Context, option: click.Parameter, value: object) ->
         context.meta[f"golem.{option.name}"] = value
 
 
-def _shared_options() -> list[click.Parameter]:
-    shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
-    return [
-        click.Option(
-            ["--data-dir"],
-            metavar="DIR",
-            help="The store. Default: $GOLEM_DATA_DIR, else ./golem-data.",
-            **shared,
-        ),
-        click.Option(
-            ["--config", "config_path"],
-            type=click.Path(path_type=Path),
-            metavar="FILE",
-            help="The settings. Default: $GOLEM_CONFIG, else ./golem.toml.",
-            **shared,
-        ),
-        click.Option(["--debug"], is_flag=True, help="Show tracebacks.", **shared),
-    ]
+_SHARED: dict[str, Any] = {"expose_value": False, "callback": _remember}
+_SHARED_OPTIONS = (
+    click.Option(
+        ["--data-dir"],
+        metavar="DIR",
+        help="The store. Default: $GOLEM_DATA_DIR, else ./golem-data.",
+        **_SHARED,
+    ),
+    click.Option(
+        ["--config", "config_path"],
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="The settings. Default: $GOLEM_CONFIG, else ./golem.toml.",
+        **_SHARED,
+    ),
+    click.Option(["--debug"], is_flag=True, help="Show tracebacks.", **_SHARED),
+)
 
 
-def _share_options(command: click.Command) -> None:
-    command.params.extend(_shared_options())
-    if isinstance(command, click.Group):
-        for member in command.commands.values():
-            _share_options(member)
-
-
-@cache
-def _all_commands() -> dict[str, click.Command]:
-    found: dict[str, click.Command] = {}
-    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
-        for command in importlib.import_module(module.name).COMMANDS:
-            _share_options(command)
-            found[command.name] = command
-    return found
+def _commands() -> list[click.Command]:
+    """Give the modules' commands the shared options, and list those that are in no group."""
+    names = (m.name for m in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."))
+    values = (value for name in names for value in vars(importlib.import_module(name)).values())
+    found = dict.fromkeys(value for value in values if isinstance(value, click.Command))
+    for command in found:
+        command.params.extend(_SHARED_OPTIONS)
+    grouped = {
+        m for group in found if isinstance(group, click.Group) for m in group.commands.values()
+    }
+    return [command for command in found if command not in grouped]
 
 
 class _Failure(click.ClickException):
     def __init__(self, error: Exception) -> None:
-        from pipeline.core.taint import terminal_safe
-
         super().__init__(terminal_safe(_explained(error), keep_newlines=True))
         self.exit_code = 2 if isinstance(error, UsageError) else 1
 
 
 def _explained(error: Exception) -> str:
-    from pipeline.core.taint import redact_urls
     from storage import StorageError
 
     if isinstance(error, GolemError | StorageError):
@@ -88,15 +80,8 @@ def _explained(error: Exception) -> str:
 
 
 class _Golem(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_all_commands())
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        self.commands = _all_commands()  # where click looks for "did you mean"
-        return self.commands.get(cmd_name)
-
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        left = dict(_all_commands())
+        left = dict(self.commands)
         sections = {
             title: [left.pop(name) for name in names if name in left]
             for title, names in _SECTIONS.items()
@@ -108,16 +93,14 @@ class _Golem(click.Group):
                     formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from pipeline.interfaces.cli.logs import logs_on_stderr
+        from pipeline.interfaces.cli.logs import log_to_stderr
 
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # not every terminal has → and …
+        log_to_stderr(ctx)
         try:
-            with logs_on_stderr():
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except click.UsageError as error:
-            from pipeline.core.taint import redact_urls
-
             # Click quotes a misplaced argument, and a node's URL often holds a key.
             error.message = redact_urls(error.message)
             raise
@@ -132,7 +115,8 @@ class _Golem(click.Group):
 @click.group(
     "golem",
     cls=_Golem,
-    params=_shared_options(),
+    commands=_commands(),
+    params=list(_SHARED_OPTIONS),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="golem-grimoire", prog_name="golem")

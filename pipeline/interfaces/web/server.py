@@ -32,16 +32,14 @@ def create_app(grimoire: Grimoire) -> web.Application:
         app.router.add_get(path, _page)
     app.router.add_static("/static", STATIC)
 
-    async def warm_up(_: web.Application) -> None:
+    async def run_threads(_: web.Application) -> AsyncIterator[None]:
         readers.submit(_load_kernels, grimoire)
-
-    async def stop_threads(_: web.Application) -> None:
+        yield
         for threads in (readers, queries, writer):
             threads.shutdown(wait=False, cancel_futures=True)
 
-    app.on_startup.append(warm_up)
+    app.cleanup_ctx.append(run_threads)
     app.on_response_prepare.append(_add_security_headers)
-    app.on_cleanup.append(stop_threads)
     return app
 
 

@@ -1,15 +1,13 @@
 """A thread on which foreign code runs, so that its caller can stop waiting for it."""
 
+import asyncio
 import contextlib
 import ctypes
 import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
+from typing import Any
 
 _GRACE_SECONDS = 0.1
 
@@ -43,17 +41,15 @@ class _DaemonExecutor(ThreadPoolExecutor):
         return future
 
 
-class Lane:
+class HookThread:
     """Runs plain and async functions on one daemon thread with one event loop."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._lock = threading.Lock()
-        self._running: tuple[AbstractEventLoop, threading.Thread] | None = None
+        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
     def call(self, function: Callable[..., Any], *arguments: Any, seconds: float) -> Any:
-        import asyncio  # slow to import, and an ingest with no extensions never gets here
-
         loop, thread = self._start()
         future = asyncio.run_coroutine_threadsafe(_outcome(function, arguments), loop)
         try:
@@ -72,9 +68,7 @@ class Lane:
         if running:
             running[0].call_soon_threadsafe(running[0].stop)
 
-    def _start(self) -> tuple["AbstractEventLoop", threading.Thread]:
-        import asyncio
-
+    def _start(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
         with self._lock:
             if self._running is None or not self._running[1].is_alive():
                 loop = asyncio.new_event_loop()
@@ -84,7 +78,7 @@ class Lane:
                 self._running = loop, thread
             return self._running
 
-    def _free(self, loop: "AbstractEventLoop", thread: threading.Thread) -> None:
+    def _free(self, loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
         """Cancelling frees a waiting coroutine. A blocked thread is left behind for a new one."""
         answered = threading.Event()
         with contextlib.suppress(RuntimeError):  # another caller has closed the loop
@@ -98,7 +92,7 @@ class Lane:
             )
 
 
-def _serve(loop: "AbstractEventLoop") -> None:
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
     with contextlib.suppress(_Interrupted), contextlib.closing(loop):
         loop.run_forever()
 

@@ -6,15 +6,16 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipeline.core.config.agent import ExtensionsConfig
 from pipeline.core.errors import ConfigError, ExtensionError
-
-if TYPE_CHECKING:
-    from pipeline.core.extension import Extension
+from pipeline.core.extension import Extension
+from pipeline.runtime.extensions.hook_thread import HookThread, HungError, RaisedError
+from pipeline.runtime.extensions.registry import describe
 
 ENTRY_POINT_GROUP = "golem.extensions"
 # Importing a model library can be slow.
@@ -23,32 +24,28 @@ _LOAD_FACTOR = 6
 Finder = Callable[[], list[Any]]
 
 
-def load_extensions(settings: ExtensionsConfig) -> tuple[list["Extension"], list[ExtensionError]]:
+def load_extensions(settings: ExtensionsConfig) -> tuple[list[Extension], list[ExtensionError]]:
     """Give those that loaded, and the failures. A name that leads nowhere is a `ConfigError`."""
-    finders = dict(_finders(settings))
-    if not finders:
-        return [], []
-    from pipeline.runtime.extensions.hook_thread import HungError, Lane, RaisedError
-    from pipeline.runtime.extensions.registry import describe
-
     loaded: dict[type, Extension] = {}
     failures = []
     seconds = _LOAD_FACTOR * settings.hook_timeout_seconds
-    lane = Lane("loading extensions")
-    for source, find in finders.items():
-        try:
-            made = lane.call(_instantiate, source, find, {*loaded}, settings, seconds=seconds)
-            loaded |= made
-        except HungError:
-            failures.append(ExtensionError(source, f"did not load within {seconds:g} s"))
-        except RaisedError as raised:
-            if isinstance(raised.__cause__, ConfigError):
-                lane.close()
-                raise raised.__cause__ from None
-            failures.append(ExtensionError(source, f"did not load: {describe(raised)}"))
-    lane.close()
+    with closing(HookThread("loading extensions")) as thread:
+        for source, find in dict(_finders(settings)).items():
+            try:
+                loaded |= thread.call(
+                    _instantiate, source, find, {*loaded}, settings, seconds=seconds
+                )
+            except HungError:
+                failures.append(ExtensionError(source, f"did not load within {seconds:g} s"))
+            except RaisedError as raised:
+                if isinstance(raised.__cause__, ConfigError):
+                    raise raised.__cause__ from None
+                failures.append(ExtensionError(source, f"did not load: {describe(raised)}"))
     extensions = list(loaded.values())
-    return (_without_orphans(extensions, failures) if failures else extensions), failures
+    while failures and (orphan := _orphan(extensions)) is not None:
+        failures.append(ExtensionError(orphan.name, "left out, as one that it needs did not load"))
+        extensions = [e for e in extensions if e is not orphan]
+    return extensions, failures
 
 
 def _finders(settings: ExtensionsConfig) -> Iterator[tuple[str, Finder]]:
@@ -86,8 +83,6 @@ def _in_module(target: str, *, named: bool) -> list[Any]:
 
 
 def _in_file(path: Path) -> list[Any]:
-    from pipeline.core.extension import Extension
-
     name = f"golem_extension_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
@@ -103,21 +98,13 @@ def _in_file(path: Path) -> list[Any]:
 
 def _instantiate(
     source: str, find: Finder, known: set[type], settings: ExtensionsConfig
-) -> dict[type, "Extension"]:
-    from pipeline.core.extension import Extension
-
+) -> dict[type, Extension]:
     classes = find()
     if not all(isinstance(c, type) and issubclass(c, Extension) for c in classes):
         raise ConfigError(f"extensions.load: {source} is not a subclass of pipeline.core.Extension")
     return {c: c() for c in classes if c not in known and c.name not in settings.disable}
 
 
-def _without_orphans(
-    extensions: list["Extension"], failures: list[ExtensionError]
-) -> list["Extension"]:
+def _orphan(extensions: list[Extension]) -> Extension | None:
     names = {extension.name for extension in extensions}
-    orphan = next((e for e in extensions if not names.issuperset(e.depends_on)), None)
-    if orphan is None:
-        return extensions
-    failures.append(ExtensionError(orphan.name, "left out, as one that it needs did not load"))
-    return _without_orphans([e for e in extensions if e is not orphan], failures)
+    return next((e for e in extensions if not names.issuperset(e.depends_on)), None)

@@ -4,6 +4,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from pipeline.core.errors import ExtensionError
 from pipeline.core.extension import HOOKS, Extension
 from pipeline.core.messages import Allow, Block, Modify
 from pipeline.core.taint import redact_urls, terminal_safe
-from pipeline.runtime.extensions.hook_thread import HungError, Lane, RaisedError
+from pipeline.runtime.extensions.hook_thread import HookThread, HungError, RaisedError
 from pipeline.runtime.extensions.ordering import in_firing_order
 
 Value = TypeVar("Value")
@@ -38,8 +39,8 @@ class ExtensionRegistry:
         self._limits = limits
         self._report = report
         self._contexts = {e.name: context_for(e) for e in self.extensions}
-        self._lanes = {
-            (e.name, for_signals): Lane(f"extension {e.name}")
+        self._threads = {
+            (e.name, for_signals): HookThread(f"extension {e.name}")
             for e in self.extensions
             for for_signals in (False, True)
         }
@@ -71,10 +72,8 @@ class ExtensionRegistry:
 
     def notify(self, hook: str, *arguments: Any) -> None:
         for extension in self.having(hook):
-            try:
+            with suppress(ExtensionError):
                 self.call(extension, hook, *arguments)
-            except ExtensionError:
-                continue
 
     def transform(self, hook: str, value: Value, *, strict: bool = False) -> Value:
         """Pass a value down the chain. A failing link is skipped, or raises if `strict`."""
@@ -107,8 +106,8 @@ class ExtensionRegistry:
         return value
 
     def close(self) -> None:
-        for lane in self._lanes.values():
-            lane.close()
+        for thread in self._threads.values():
+            thread.close()
 
     def _modified(self, extension: Extension, hook: str, old: Value, action: Modify) -> Value:
         if isinstance(action.value, type(old)):
@@ -125,9 +124,9 @@ class ExtensionRegistry:
             "signals": self._limits.signal_timeout_seconds,
             "analyse": self._limits.analyser_timeout_seconds,
         }.get(hook, self._limits.hook_timeout_seconds)
-        lane = self._lanes[name, hook == "signals"]
+        thread = self._threads[name, hook == "signals"]
         try:
-            value = lane.call(
+            value = thread.call(
                 getattr(extension, hook), *arguments, self._contexts[name], seconds=seconds
             )
         except RaisedError as raised:

@@ -1,1 +1,1 @@
-"""Each module lists its click commands in `COMMANDS` and imports nothing heavy at the top."""
+"""Each module defines click commands, and imports nothing heavy at the top."""

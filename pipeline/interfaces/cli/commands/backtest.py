@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from pipeline.interfaces.cli import render
 from pipeline.interfaces.cli.common import (
     chain_option,
     console,
@@ -35,8 +36,6 @@ def backtest(incidents: Path, chain_id: int | None, as_json: bool) -> None:
     Example:
       golem backtest --incidents incidents.csv
     """
-    from pipeline.interfaces.cli.render.backtest import print_backtest
-
     replayed = 0
     with console(stderr=True).status("Replaying") as status:
 
@@ -46,11 +45,8 @@ def backtest(incidents: Path, chain_id: int | None, as_json: bool) -> None:
             status.update(f"Replaying: {replayed:,} transactions")
 
         results = open_grimoire().backtest(incidents, chain_id=chain_id, on_progress=advance)
-    emit(results, as_json, lambda rows: print_backtest(rows, console()))
+    emit(results, as_json, render.backtest.print_backtest)
     if missing := {tx_hash for result in results for tx_hash in result.missing}:
         say(f"Listed transactions not in the store: {len(missing):,}. Ingest their blocks first.")
     if any(result.rank and not result.isolation_forest_rank for result in results):
         say("Install scikit-learn to compare with Isolation Forest too.")
-
-
-COMMANDS = [backtest]

@@ -1,13 +1,11 @@
 """`golem config`."""
 
-from typing import TYPE_CHECKING
+import json
 
 import click
 
+from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.cli.common import config_source, emit, json_option
-
-if TYPE_CHECKING:
-    from pipeline.core.config.loader import Setting
 
 _SOURCE_COLUMN = 60
 
@@ -30,19 +28,16 @@ def config(prefix: str, changed: bool, as_json: bool) -> None:
     if not chosen:
         names = {name for s in everything for name in (s.key, s.key.rpartition(".")[0])}
         raise click.UsageError(f"no setting {prefix!r}; the nearest is {nearest(prefix, names)}")
-    shown = (setting for setting in chosen if not changed or setting.source != "default")
-    emit(shown, as_json, _print_settings, empty="These settings are all at their defaults.")
+    shown = [setting for setting in chosen if not changed or setting.source != "default"]
+    told = "\n".join(_line(setting.key, setting.value, setting.source) for setting in shown)
+    emit(
+        shown,
+        as_json,
+        lambda _: click.echo(told),
+        empty="These settings are all at their defaults.",
+    )
 
 
-def _print_settings(settings: list["Setting"]) -> None:
-    import json
-
-    from pipeline.core.taint import terminal_safe
-
-    for setting in settings:
-        value = json.dumps(setting.value, ensure_ascii=False)
-        line = f"{setting.key} = {'(not set)' if setting.value is None else value}"
-        click.echo(terminal_safe(f"{line:{_SOURCE_COLUMN}} # {setting.source}"))
-
-
-COMMANDS = [config]
+def _line(key: str, value: object, source: str) -> str:
+    line = f"{key} = {'(not set)' if value is None else json.dumps(value, ensure_ascii=False)}"
+    return terminal_safe(f"{line:{_SOURCE_COLUMN}} # {source}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pipeline.interfaces.cli import render
 from pipeline.interfaces.cli.commands.serve import port_option, run_server
 from pipeline.interfaces.cli.common import (
     json_option,
@@ -51,11 +52,8 @@ def demo(serve: bool, port: int | None, as_json: bool) -> None:
 
 
 def _show(grimoire: "Grimoire", incidents: "list[Incident]") -> None:
-    from pipeline.evm.names import Names
-    from pipeline.interfaces.cli.render.queue import print_queue
-
     queue = grimoire.top(_SEARCHED)
-    print_queue(queue[:_SHOWN], Names(grimoire.config))
+    render.queue.print_queue(queue[:_SHOWN], grimoire.config)
     ranks = {row.hash: rank for rank, row in enumerate(queue, 1)}
     click.echo(f"\nPlanted among {grimoire.status().transactions:,} simulated transactions:")
     for incident in sorted(incidents, key=lambda planted: ranks.get(planted.hash, _SEARCHED + 1)):
@@ -63,6 +61,3 @@ def _show(grimoire: "Grimoire", incidents: "list[Incident]") -> None:
         click.echo(f"  {place:8} {incident.hash[:10]}…  {incident.name}")
     click.echo(f"\nNext:\n  export GOLEM_DATA_DIR={shlex.quote(str(grimoire.store.path))}")
     click.echo(f"  golem explain {queue[0].hash}\n  golem drift\n  golem serve")
-
-
-COMMANDS = [demo]

@@ -13,9 +13,9 @@ import click
 from pipeline.interfaces.cli.common import (
     EXIT_REJECTED,
     console,
+    emit,
     json_option,
     open_grimoire,
-    print_json,
     prints_to_stderr,
     say,
 )
@@ -66,10 +66,7 @@ def follow(
             stop=stop,
             on_progress=on_progress,
         )
-    if as_json:
-        print_json([result])
-    else:
-        click.echo(_summary(result))
+    emit([result], as_json, lambda _: click.echo(_summary(result)))
     gaps = [(a, b) for a, b in result.gaps if b >= (first or 0) and (last is None or a <= last)]
     if gaps:
         shown = ", ".join(str(a) if a == b else f"{a} to {b}" for a, b in gaps[:_SHOWN_GAPS])
@@ -127,6 +124,3 @@ def _status_line() -> Iterator[Callable[["Followed"], None]]:
             due = time.monotonic() + _LOG_SECONDS
 
     yield log
-
-
-COMMANDS = [follow]

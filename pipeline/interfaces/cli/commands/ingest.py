@@ -11,9 +11,9 @@ from pipeline.interfaces.cli.common import (
     EXIT_REJECTED,
     chain_option,
     console,
+    emit,
     json_option,
     open_grimoire,
-    print_json,
     prints_to_stderr,
     say,
 )
@@ -39,10 +39,7 @@ def ingest(paths: tuple[str, ...], chain_id: int | None, as_json: bool) -> None:
     grimoire = open_grimoire()
     with _progress_bar() as on_progress, prints_to_stderr():
         result = grimoire.ingest(*paths, chain_id=chain_id, on_progress=on_progress)
-    if as_json:
-        print_json([result])
-    else:
-        click.echo(summary(result))
+    emit([result], as_json, lambda _: click.echo(summary(result)))
     for reject in result.first_rejects:
         line = "" if reject.line is None else f", line {reject.line}"
         say(f"Rejected {reject.source}{line}: {reject.cause}")
@@ -87,6 +84,3 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None] | None]:
             bar.update(task, completed=done.done_bytes, total=done.total_bytes, description=words)
 
         yield show
-
-
-COMMANDS = [ingest]

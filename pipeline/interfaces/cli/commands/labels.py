@@ -2,16 +2,17 @@
 
 import getpass
 from pathlib import Path
+from typing import Any
 
 import click
 
+from pipeline.interfaces.cli import render
 from pipeline.interfaces.cli.common import (
     EXIT_REJECTED,
     chain_option,
     emit,
     json_option,
     open_grimoire,
-    print_json,
     say,
 )
 
@@ -37,14 +38,11 @@ def _login_name() -> str | None:
 @json_option
 def label(
     words: tuple[str, ...],
-    note: str | None,
-    mute: bool,
     path: Path | None,
     listing: bool,
     undo: bool,
-    author: str | None,
-    chain_id: int | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Teach Golem what a transaction is.
 
@@ -56,8 +54,7 @@ def label(
     golem label --csv labels.csv
     golem label --undo 0x5c50…
     """
-    from pipeline.interfaces.cli.render.labels import print_labels
-
+    note, mute, chain_id = options.pop("note"), options["mute"], options["chain_id"]
     listing = listing or not (words or path or undo or mute or note)
     counts = (0,) if path else (0, 1) if listing else (1, 2) if undo else (2,)
     if listing + undo + bool(path) > 1 or len(words) not in counts:
@@ -65,34 +62,28 @@ def label(
     if (mute and (listing or undo)) or (note is not None and (listing or undo or path)):
         raise click.UsageError("--mute goes with HASH NAME or --csv, and --note with HASH NAME")
     if path:
-        _label_file(path, as_json, mute=mute, author=author, chain_id=chain_id)
+        _label_file(path, as_json, **options)
     elif listing:
         labels = open_grimoire().labels(*words, chain_id=chain_id)
-        emit(labels, as_json, print_labels, empty="There are no such labels.")
+        emit(labels, as_json, render.labels.print_labels, empty="There are no such labels.")
     elif undo:
-        emit(open_grimoire().unlabel(*words, chain_id=chain_id), as_json, print_labels)
+        emit(
+            open_grimoire().unlabel(*words, chain_id=chain_id), as_json, render.labels.print_labels
+        )
         say("Taken back.")
     else:
-        given = open_grimoire().label(
-            *words, note=note, mute=mute, author=author, chain_id=chain_id
-        )
-        emit([given], as_json, print_labels)
+        given = open_grimoire().label(*words, note=note, **options)
+        emit([given], as_json, render.labels.print_labels)
         if given.mute:
             say("Its look-alikes leave the queue. `golem top --muted` shows them.")
         if given.quarantined:
             say("Near copies have another label, so `classify` does not learn from this one.")
 
 
-def _label_file(
-    path: Path, as_json: bool, *, mute: bool, author: str | None, chain_id: int | None
-) -> None:
-    done = open_grimoire().label_file(path, mute=mute, author=author, chain_id=chain_id)
-    if as_json:
-        print_json([done])
-    else:
-        click.echo(
-            f"{done.added} added, {done.unchanged} unchanged, {len(done.missing)} not stored"
-        )
+def _label_file(path: Path, as_json: bool, **options: Any) -> None:
+    done = open_grimoire().label_file(path, **options)
+    told = f"{done.added} added, {done.unchanged} unchanged, {len(done.missing)} not stored"
+    emit([done], as_json, lambda _: click.echo(told))
     if done.missing:
         shown = "\n".join(done.missing[:_MISSING_SHOWN])
         more = "\n…; --json lists them all" if len(done.missing) > _MISSING_SHOWN else ""
@@ -109,10 +100,8 @@ def classify(hashes: tuple[str, ...], chain_id: int | None, as_json: bool) -> No
 
     The answer is "unknown" when no category is near, or two are equally near.
     """
-    from pipeline.interfaces.cli.render.labels import print_classifications
-
     answers = open_grimoire().classify(hashes, chain_id=chain_id)
-    emit(answers, as_json, print_classifications)
+    emit(answers, as_json, render.labels.print_classifications)
     if not answers[0].candidates:
         say("There are no categories yet. Teach some with `golem label HASH NAME`.")
 
@@ -137,7 +126,6 @@ def watch(
     It may be the sender, the callee, a log's emitter or a party to a transfer.
     """
     from pipeline.evm.transaction import checked_hex
-    from pipeline.interfaces.cli.render.labels import print_watches
 
     if (listing and addresses) or ((undo or note) and not addresses) or (undo and note):
         raise click.UsageError("give ADDRESS... [--note TEXT], --undo ADDRESS..., or --list")
@@ -151,7 +139,7 @@ def watch(
         say("No longer watched:")
     else:
         watches = [grimoire.watch(address, chain_id=chain_id, note=note) for address in wanted]
-    emit(watches, as_json, print_watches, empty="No address is watched.")
+    emit(watches, as_json, render.labels.print_watches, empty="No address is watched.")
 
 
 @click.command()
@@ -159,10 +147,10 @@ def watch(
 @json_option
 def families(chain_id: int | None, as_json: bool) -> None:
     """List the families of contracts that behave alike."""
-    from pipeline.interfaces.cli.render.labels import print_families
-
     empty = "No families yet: they form once some thousands of transactions are stored."
-    emit(open_grimoire().families(chain_id=chain_id), as_json, print_families, empty=empty)
-
-
-COMMANDS = [label, classify, watch, families]
+    emit(
+        open_grimoire().families(chain_id=chain_id),
+        as_json,
+        render.labels.print_families,
+        empty=empty,
+    )

@@ -19,6 +19,3 @@ def mcp(allow_writes: bool) -> None:
     from pipeline.interfaces.mcp.server import serve
 
     serve(settings({"mcp.allow_writes": allow_writes or None}))
-
-
-COMMANDS = [mcp]

@@ -2,6 +2,7 @@
 
 import click
 
+from pipeline.interfaces.cli import render
 from pipeline.interfaces.cli.common import chain_option, emit, json_option, open_grimoire, say
 
 _NEEDS_BLOCKS = "Run `golem ingest`, `golem follow` or `golem demo`."
@@ -28,12 +29,15 @@ def find(expression: tuple[str, ...], n: int, chain_id: int | None, as_json: boo
     golem find "flash_loan + swap + fresh_contract"
     golem find "swap * usdc + high_gas"
     """
-    from pipeline.interfaces.cli.render import memories as render
-
     grimoire = open_grimoire()
     rows = grimoire.find(" ".join(expression), n=n, chain_id=chain_id)
     empty = f"There are no transactions to search. {_NEEDS_BLOCKS}"
-    emit(rows, as_json, render.found, empty="Nothing fits." if grimoire.store.heads() else empty)
+    emit(
+        rows,
+        as_json,
+        render.memories.found,
+        empty="Nothing fits." if grimoire.store.heads() else empty,
+    )
 
 
 @click.command()
@@ -50,15 +54,13 @@ def recall(cue: tuple[str, ...], n: int, chain_id: int | None, as_json: bool) ->
     \b
     golem recall flash_loan drain
     """
-    from pipeline.interfaces.cli.render import memories as render
-
     grimoire = open_grimoire()
     rows = grimoire.recall(" ".join(cue) or None, n=n, chain_id=chain_id)
     empty = "No episode fits that cue."
     if not (rows or grimoire.recall(n=1, chain_id=chain_id)):
         what = "There are no episodes yet: alerts and labelled cases become them."
         empty = _needs(grimoire.config.memories.enabled, what)
-    emit(rows, as_json, render.episodes, empty=empty)
+    emit(rows, as_json, render.memories.episodes, empty=empty)
 
 
 @click.command()
@@ -71,8 +73,6 @@ def drift(history: bool, protocol: str | None, chain_id: int | None, as_json: bo
 
     The last window of each chain and of its busy protocols, then the last critical ones.
     """
-    from pipeline.interfaces.cli.render import memories as render
-
     grimoire = open_grimoire()
     rows = grimoire.drift(chain_id=chain_id, protocol=protocol, history=history)
     clock = grimoire.config.clock
@@ -80,12 +80,12 @@ def drift(history: bool, protocol: str | None, chain_id: int | None, as_json: bo
     empty = _needs(grimoire.config.memories.enabled, f"Drift needs two windows of {window} each.")
     if protocol and grimoire.drift(chain_id=chain_id):
         empty = f"{protocol} has not been among the busiest protocols; `golem drift` lists them."
-    emit(rows, as_json, render.drifts, empty=empty)
+    emit(rows, as_json, render.memories.drifts, empty=empty)
     if not (history or as_json):
         kept = grimoire.drift(chain_id=chain_id, protocol=protocol, history=True)
         if earlier := [d for d in kept if d.severity == "critical" and d not in rows][:3]:
             click.echo("\nEarlier critical drift (all windows: --history)")
-            render.drifts(earlier)
+            render.memories.drifts(earlier)
 
 
 @click.command()
@@ -113,8 +113,6 @@ def regime(
     golem regime --history
     golem regime --name "mint rush" --from-block 14688876 --to-block 14689600
     """
-    from pipeline.interfaces.cli.render import memories as render
-
     if name is None and (from_block, to_block) != (None, None):
         raise click.UsageError("--from-block and --to-block go with --name")
     grimoire = open_grimoire()
@@ -125,10 +123,15 @@ def regime(
         say(f"Periods like that one are now called {name}.")
     if attention:
         empty = "No weights are remembered yet: they come from the labels important and boring."
-        emit(grimoire.attention(chain_id=chain_id), as_json, render.attention, empty=empty)
+        emit(grimoire.attention(chain_id=chain_id), as_json, render.memories.attention, empty=empty)
         return
     empty = _needs(grimoire.config.memories.enabled, "A regime needs a few minutes of blocks.")
-    emit(grimoire.regime(chain_id=chain_id, history=history), as_json, render.periods, empty=empty)
+    emit(
+        grimoire.regime(chain_id=chain_id, history=history),
+        as_json,
+        render.memories.periods,
+        empty=empty,
+    )
 
 
 @click.command()
@@ -141,8 +144,6 @@ def when(terms: tuple[str, ...], chain_id: int | None, as_json: bool) -> None:
     \b
     golem when gas=spike volume=frenzy
     """
-    from pipeline.interfaces.cli.render import memories as render
-
     asked: dict[str, str] = {}
     for term in " ".join(terms).lower().replace(",", " ").split():
         signal, equals, level = term.partition("=")
@@ -154,7 +155,4 @@ def when(terms: tuple[str, ...], chain_id: int | None, as_json: bool) -> None:
     rows, empty = grimoire.when(asked, chain_id=chain_id), "Those terms never held together."
     if not (rows or grimoire.regime(chain_id=chain_id)):
         empty = _needs(grimoire.config.memories.enabled, "There is no history of signals yet.")
-    emit(rows, as_json, render.periods, empty=empty)
-
-
-COMMANDS = [find, recall, drift, regime, when]
+    emit(rows, as_json, render.memories.periods, empty=empty)

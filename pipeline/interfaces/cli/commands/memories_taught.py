@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from pipeline.interfaces.cli import render
 from pipeline.interfaces.cli.common import chain_option, emit, json_option, open_grimoire, say
 
 
@@ -27,14 +28,12 @@ def advise(
     golem advise --regime "mint rush"
     golem advise --strategy arbitrage
     """
-    from pipeline.interfaces.cli.render import memories as render
-
     grimoire = open_grimoire()
     if outcome is not None:
         if strategy is None:
             raise click.UsageError("--outcome needs --strategy")
         recorded = grimoire.record_outcome(strategy, outcome, regime=regime, chain_id=chain_id)
-        emit([recorded], as_json, render.advice)
+        emit([recorded], as_json, render.memories.advice)
         return
     rows = grimoire.advise(regime=regime, strategy=strategy)
     if rows and regime is None and strategy is None:
@@ -47,7 +46,7 @@ def advise(
         regimes = ", ".join(sorted({row.regime for row in every}))
         strategies = ", ".join(sorted({row.strategy for row in every}))
         empty = f"No outcomes for that. Regimes: {regimes}. Strategies: {strategies}."
-    emit(rows, as_json, render.advice, empty=empty)
+    emit(rows, as_json, render.memories.advice, empty=empty)
 
 
 @click.command()
@@ -73,8 +72,6 @@ def consensus(
     golem consensus CASE --voter agent-1 --says exploit --confidence 0.9
     golem consensus CASE --settle exploit
     """
-    from pipeline.interfaces.cli.render import memories as render
-
     grimoire = open_grimoire()
     if (voter, position, confidence) != (None, None, None):
         if case is None or voter is None or position is None or settle is not None:
@@ -90,7 +87,7 @@ def consensus(
     empty = (
         f"No verdicts yet. Give one: golem consensus {case or 'CASE'} --voter NAME --says exploit"
     )
-    emit(grimoire.consensus(case), as_json, render.consensus, empty=empty)
+    emit(grimoire.consensus(case), as_json, render.memories.consensus, empty=empty)
 
 
 @click.group()
@@ -103,9 +100,7 @@ def legacy() -> None:
 @json_option
 def export_legacy(file: Path, as_json: bool) -> None:
     """Write this store's lessons, and its ancestors', to FILE."""
-    from pipeline.interfaces.cli.render import memories as render
-
-    emit([open_grimoire().export_legacy(file)], as_json, render.legacies)
+    emit([open_grimoire().export_legacy(file)], as_json, render.memories.legacies)
 
 
 @legacy.command("import")
@@ -113,12 +108,7 @@ def export_legacy(file: Path, as_json: bool) -> None:
 @json_option
 def import_legacy(file: Path, as_json: bool) -> None:
     """Inherit FILE, so that `explain` can say what an ancestor saw."""
-    from pipeline.interfaces.cli.render import memories as render
-
     imported = open_grimoire().import_legacy(file)
-    emit([imported], as_json, render.legacies)
+    emit([imported], as_json, render.memories.legacies)
     if not imported.new_generations:
         say("This store knew all of that already; nothing was changed.")
-
-
-COMMANDS = [advise, consensus, legacy]

@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from pipeline.interfaces.cli.common import chain_option, json_option, open_grimoire, print_json, say
+from pipeline.interfaces.cli import render
+from pipeline.interfaces.cli.common import (
+    chain_option,
+    emit,
+    json_option,
+    open_grimoire,
+    say,
+)
 
 
 @click.command()
@@ -27,20 +34,10 @@ def top(n: int, as_json: bool, **filters: Any) -> None:
     grimoire = open_grimoire()
     rows = grimoire.top(n, **filters)
     if not rows and n:
-        path = grimoire.store.path
         stored = any(head.transactions for head in grimoire.store.heads().values())
-        say(
-            "Nothing matches."
-            if stored
-            else f"{path} is empty. Try `golem ingest` or `golem demo`."
-        )
-    elif as_json:
-        print_json(rows)
-    elif rows:
-        from pipeline.evm.names import Names
-        from pipeline.interfaces.cli.render.queue import print_queue
-
-        print_queue(rows, Names(grimoire.config))
+        empty = f"{grimoire.store.path} is empty. Try `golem ingest` or `golem demo`."
+        say("Nothing matches." if stored else empty)
+    emit(rows, as_json, lambda _: render.queue.print_queue(rows, grimoire.config))
 
 
 @click.command()
@@ -56,13 +53,8 @@ def explain(tx_hash: str, chain_id: int | None, full: bool, recall: bool, as_jso
     """
     grimoire = open_grimoire()
     case = grimoire.explain(tx_hash, chain_id=chain_id, recall=recall)
-    if as_json:
-        print_json([case])
-        return
-    from pipeline.evm.names import Names
-    from pipeline.interfaces.cli.render.explanation import print_explanation
-
-    print_explanation(case, Names(grimoire.config), full=full)
-
-
-COMMANDS = [top, explain]
+    emit(
+        [case],
+        as_json,
+        lambda _: render.explanation.print_explanation(case, grimoire.config, full=full),
+    )

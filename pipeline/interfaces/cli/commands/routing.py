@@ -1,11 +1,13 @@
 """`golem route` and `golem field`."""
 
+import getpass
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.cli.common import (
     chain_option,
     console,
@@ -32,8 +34,6 @@ _STATUSES = {
 
 def _table(*columns: str) -> Callable[[Sequence[Any]], None]:
     def cell(column: str, value: object) -> str:
-        from pipeline.core.taint import terminal_safe
-
         if isinstance(value, bool):
             return "yes" if value else "no"
         if isinstance(value, float):
@@ -75,29 +75,16 @@ def field() -> None:
 @click.argument("tx_hash", metavar="HASH")
 @click.argument("analyser")
 @click.option("--reward", type=float, required=True, help="From -1 (wrong) to 1 (right).")
-@click.option("--cost", type=float, default=0.0, metavar="USD", help="What the analysis cost.")
+@click.option(
+    "--cost", "cost_usd", type=float, default=0.0, metavar="USD", help="What the analysis cost."
+)
 @click.option("--author", help="Who vouches for this. Default: your login name.")
 @chain_option()
 @json_option
-def record(
-    tx_hash: str,
-    analyser: str,
-    reward: float,
-    cost: float,
-    author: str | None,
-    chain_id: int | None,
-    as_json: bool,
-) -> None:
+def record(tx_hash: str, analyser: str, author: str | None, as_json: bool, **outcome: Any) -> None:
     """Record how well an analyser did on a transaction."""
-    import getpass
-
     update = open_grimoire().field_record(
-        tx_hash,
-        analyser,
-        reward=reward,
-        cost_usd=cost,
-        author=author or getpass.getuser(),
-        chain_id=chain_id,
+        tx_hash, analyser, author=author or getpass.getuser(), **outcome
     )
     told, refused = _STATUSES[update.status], not update.kept and update.status != "duplicate"
     if as_json or not refused:
@@ -144,6 +131,3 @@ def import_(file: Path, allow_rollback: bool) -> None:
     """Replace field memory with a snapshot made under the same key and settings."""
     open_grimoire().field_import(file, allow_rollback=allow_rollback)
     say(f"Field memory now holds {file}.")
-
-
-COMMANDS = [route, field]

@@ -1,5 +1,6 @@
 """`golem serve`."""
 
+import threading
 from typing import TYPE_CHECKING
 
 import click
@@ -23,7 +24,6 @@ def serve(port: int | None, host: str | None) -> None:
 
 
 def run_server(grimoire: "Grimoire", *, open_browser: bool = False) -> None:
-    import threading
     import webbrowser
 
     from pipeline.interfaces.web import server
@@ -35,6 +35,3 @@ def run_server(grimoire: "Grimoire", *, open_browser: bool = False) -> None:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     server.serve(grimoire, announce)
-
-
-COMMANDS = [serve]

@@ -1,15 +1,17 @@
 """`golem similar`."""
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.cli.common import (
     chain_option,
     console,
+    emit,
     json_option,
     open_grimoire,
-    print_json,
     say,
 )
 
@@ -29,15 +31,7 @@ if TYPE_CHECKING:
 @chain_option("Only matches on this chain.")
 @click.option("--ignore-addresses", is_flag=True, help="Compare behaviour alone, not contracts.")
 @json_option
-def similar(
-    hashes: tuple[str, ...],
-    k: int,
-    other_senders: bool,
-    before_block: int | None,
-    chain_id: int | None,
-    ignore_addresses: bool,
-    as_json: bool,
-) -> None:
+def similar(hashes: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Find stored transactions that look like the given ones.
 
     Similarity runs from 0 to 1, and rare things in common count most.
@@ -49,14 +43,7 @@ def similar(
     from pipeline.evm.transaction import checked_hex
 
     asked = [checked_hex(text, "transaction hash", 64) for text in hashes]
-    found = open_grimoire().similar(
-        asked,
-        k=k,
-        other_senders=other_senders,
-        before_block=before_block,
-        chain_id=chain_id,
-        ignore_addresses=ignore_addresses,
-    )
+    found = open_grimoire().similar(asked, **options)
     by_query: dict[str, list[Lookalike]] = {query: [] for query in asked}
     for hit in found:
         by_query[hit.query].append(hit)
@@ -65,16 +52,11 @@ def similar(
             say(f"Nothing is close to {query}: no transaction searched has anything in common.")
         elif not any(hit.close for hit in hits):
             say(f"Nothing is close to {query}: the best match is only {hits[0].similarity:.2f}.")
-        if as_json:
-            print_json(hits)
-        elif hits:
-            _print_hits(query, hits)
+        emit(hits, as_json, partial(_print_hits, query))
 
 
 def _print_hits(query: str, hits: list["Lookalike"]) -> None:
     """Each hash stands whole on a line, so that it can be copied at any terminal width."""
-    from pipeline.core.taint import terminal_safe
-
     width, indent = console().width, " " * 6
     click.secho(f"Like {query}", bold=True)
     for hit in hits:
@@ -87,6 +69,3 @@ def _print_hits(query: str, hits: list["Lookalike"]) -> None:
             click.wrap_text(shared, width, indent, indent),
         ]
         click.secho("\n".join(lines), dim=not hit.close)
-
-
-COMMANDS = [similar]

@@ -40,6 +40,3 @@ def sql(query: str, as_csv: bool, as_json: bool) -> None:
             click.echo(table_text(page, shorten=sys.stdout.isatty()))
             if page.truncated:
                 say(f"Only the first {len(page.rows):,} rows; --csv and --json print them all.")
-
-
-COMMANDS = [sql]

@@ -3,14 +3,20 @@
 import contextlib
 import sys
 import time
-from typing import TYPE_CHECKING
+from functools import partial
 
 import click
 
-from pipeline.interfaces.cli.common import console, json_option, open_grimoire, print_json, say
-
-if TYPE_CHECKING:
-    from pipeline.interfaces.grimoire import Grimoire
+from pipeline.core.taint import terminal_safe
+from pipeline.interfaces.cli import render
+from pipeline.interfaces.cli.common import (
+    console,
+    emit,
+    json_option,
+    open_grimoire,
+    print_json,
+    say,
+)
 
 _REFRESH_SECONDS = 1
 
@@ -20,34 +26,21 @@ _REFRESH_SECONDS = 1
 @json_option
 def status(watch: bool, as_json: bool) -> None:
     """Show what is stored, gaps, lag and disk use."""
-    from pipeline.interfaces.cli.render.status import status_view
-
     grimoire = open_grimoire()
-    if watch:
-        with contextlib.suppress(KeyboardInterrupt):
-            _watch(grimoire, as_json)
-    elif as_json:
-        print_json([grimoire.status()])
-    else:
-        console().print(status_view(grimoire.status(), grimoire.config))
-
-
-def _watch(grimoire: "Grimoire", as_json: bool) -> None:
+    view = partial(render.status.status_view, config=grimoire.config)
+    if not watch:
+        emit([grimoire.status()], as_json, lambda now: console().print(view(now[0])))
+        return
     from rich.live import Live
-
-    from pipeline.interfaces.cli.render.status import status_view
 
     out = console()
     live = Live(console=out, auto_refresh=False) if out.is_terminal and not as_json else None
-    with live or contextlib.nullcontext():
+    with contextlib.suppress(KeyboardInterrupt), live or contextlib.nullcontext():
         while True:
-            now = grimoire.status()
             if live:
-                live.update(status_view(now, grimoire.config), refresh=True)
-            elif as_json:
-                print_json([now])
+                live.update(view(grimoire.status()), refresh=True)
             else:
-                out.print(status_view(now, grimoire.config), "")
+                emit([grimoire.status()], as_json, lambda now: out.print(view(now[0]), ""))
             time.sleep(_REFRESH_SECONDS)
 
 
@@ -58,8 +51,6 @@ def verify(as_json: bool) -> None:
 
     Names each damaged file and its remedy, and then exits with 1. Changes nothing.
     """
-    from pipeline.core.taint import terminal_safe
-
     problems = open_grimoire().verify()
     if as_json:
         print_json(problems)
@@ -100,6 +91,3 @@ def reindex() -> None:
     """
     open_grimoire().reindex()
     say("Rebuilt the fingerprints and indexes.")
-
-
-COMMANDS = [status, verify, compact, prune, reindex]

@@ -1,11 +1,11 @@
 """A backtest as tables for the terminal."""
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from pipeline.core.taint import terminal_safe
 from pipeline.evm.names import short_hex
+from pipeline.interfaces.cli.common import console
 from pipeline.query.backtest.results import IncidentRank
 
 _RANKINGS = {
@@ -17,17 +17,17 @@ _RANKINGS = {
 _ONE_IN = (10_000, 1_000, 100)
 
 
-def print_backtest(results: list[IncidentRank], console: Console) -> None:
+def print_backtest(results: list[IncidentRank]) -> None:
     ranked = [result for result in results if result.rank]
     shown = {
         title: field
         for title, field in _RANKINGS.items()
         if any(getattr(result, field) for result in ranked)
     }
-    console.print(_incident_table(results, shown))
+    console().print(_incident_table(results, shown))
     if ranked:
-        console.print()
-        console.print(_summary_table(ranked, shown))
+        console().print()
+        console().print(_summary_table(ranked, shown))
 
 
 def _incident_table(results: list[IncidentRank], shown: dict[str, str]) -> Table:

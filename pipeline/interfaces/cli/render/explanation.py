@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
+from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names, exact_units, short_hex
-from pipeline.interfaces.cli.common import console
 from pipeline.interfaces.cli.render.labels import label_phrases
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.interfaces.cli.render.queue import rarity_phrase
@@ -24,11 +24,8 @@ _MORE = "--full shows all"
 T = TypeVar("T")
 
 
-def print_explanation(case: Explanation, names: Names, *, full: bool = False) -> None:
-    out = console()
-    page = Page(out.width)
-    _Account(page, case, names, full).write()
-    page.print(out)
+def print_explanation(case: Explanation, config: GolemConfig, *, full: bool = False) -> None:
+    _Account(Page(), case, Names(config), full).print()
 
 
 @dataclass
@@ -50,7 +47,7 @@ class _Account:
         self._shortened: dict[str, None] = {}
         self._whole = {case.from_address, case.to_address, case.contract_address}
 
-    def write(self) -> None:
+    def print(self) -> None:
         self._head()
         self._why()
         self._net()
@@ -58,6 +55,7 @@ class _Account:
         self._logs()
         self._history()
         self._legend()
+        self._page.print()
 
     def _head(self) -> None:
         case, line = self._case, self._page.line

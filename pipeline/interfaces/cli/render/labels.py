@@ -5,7 +5,6 @@ from functools import wraps
 from typing import TypeVar
 
 from pipeline.evm.names import short_hex
-from pipeline.interfaces.cli.common import console
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.learning.labels.authors import is_model
 from pipeline.learning.labels.results import Classification, Label, Watch
@@ -19,11 +18,10 @@ T = TypeVar("T")
 def _printing(write: Callable[[Page, T], None]) -> Callable[[Sequence[T]], None]:
     @wraps(write)
     def print_all(items: Sequence[T]) -> None:
-        out = console()
-        page = Page(out.width)
+        page = Page()
         for item in items:
             write(page, item)
-        page.print(out)
+        page.print()
 
     return print_all
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import groupby
 
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from pipeline.core.taint import terminal_safe
@@ -108,9 +108,9 @@ def _line(text: str, style: str = "") -> None:
 
 
 def _table(headers: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        table.add_column(header, overflow="fold")
+    table = Table(
+        *(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False
+    )
     for row in rows:
         table.add_row(*(Text(terminal_safe(str(cell))) for cell in row))
     console().print(table)

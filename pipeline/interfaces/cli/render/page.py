@@ -5,18 +5,19 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from rich.cells import cell_len
-from rich.console import Console
 from rich.text import Text
 
 from pipeline.core.taint import terminal_safe
+from pipeline.interfaces.cli.common import console
 
 # Plain text, or text and its style. None is left out.
 Phrase = str | tuple[str, str] | None
 
 
 class Page:
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self) -> None:
+        self._console = console()
+        self.width = self._console.width
         self._lines: list[Text] = []
 
     def gap(self) -> None:
@@ -42,8 +43,8 @@ class Page:
                 empty = False
         self._lines.append(current)
 
-    def print(self, console: Console) -> None:
-        console.print(Text("\n").join(self._lines), soft_wrap=True)
+    def print(self) -> None:
+        self._console.print(Text("\n").join(self._lines), soft_wrap=True)
 
     def _pieces(self, phrase: str, indent: int) -> list[str]:
         room = max(self.width - indent, 20)

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
+from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
-from pipeline.interfaces.cli.common import console
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.query.queue.results import QueueRow
 
 
-def print_queue(rows: Sequence[QueueRow], names: Names) -> None:
-    out = console()
-    page = Page(out.width)
+def print_queue(rows: Sequence[QueueRow], config: GolemConfig) -> None:
+    page, names = Page(), Names(config)
     digits = len(str(max((row.rank for row in rows), default=1)))
     indent = " " * (digits + 2)
     for row in rows:
@@ -20,7 +19,7 @@ def print_queue(rows: Sequence[QueueRow], names: Names) -> None:
         page.line([*_marks(row), *((fact, "dim") for fact in _facts(row, names))], lead=indent)
         for reason in row.reasons:
             page.line([reason], lead=f"{indent}• ")
-    page.print(out)
+    page.print()
 
 
 def rarity_phrase(rarity: int | None) -> Phrase:

@@ -127,9 +127,9 @@ def test_a_hung_hook_is_stopped_and_then_skipped(registry, failures, style):
 
 HUNG_IN_A_THREAD = """
 import asyncio, contextlib, time
-from pipeline.runtime.extensions.hook_thread import HungError, Lane
+from pipeline.runtime.extensions.hook_thread import HookThread, HungError
 with contextlib.suppress(HungError):
-    Lane("test").call(asyncio.to_thread, time.sleep, 3600, seconds=0.5)
+    HookThread("test").call(asyncio.to_thread, time.sleep, 3600, seconds=0.5)
 """
 
 
