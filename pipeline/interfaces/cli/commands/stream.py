@@ -154,6 +154,3 @@ def _worker_log() -> Iterator[None]:
     finally:
         logging.getLogger().removeHandler(handler)
         logging.getLogger("pipeline").setLevel(logging.NOTSET)
-
-
-COMMANDS = [topics, produce, worker]
