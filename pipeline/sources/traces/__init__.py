@@ -1,0 +1,1 @@
+"""Call traces that come without their transactions: replies of nodes, and tables."""
