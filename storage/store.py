@@ -3,14 +3,18 @@
 DuckDB is slow to import and many commands need no SQL, so it is imported late.
 """
 
+import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from storage.files.disk import Disk
 from storage.read.reader import StoreReader
 from storage.read.status import chain_heads, store_status
-from storage.types.errors import IncompatibleStoreError
+from storage.sql.definitions import Definition, Definitions, Makers
+from storage.types.errors import IncompatibleStoreError, QueryError, UnknownViewError
 from storage.types.values import ChainHead, Gap, Limits, Parameters, Problem, SqlResult, StoreStatus
 from storage.verify import verify
 from storage.write.writer import ShardWriter
@@ -20,6 +24,29 @@ if TYPE_CHECKING:
 
 
 class Store(StoreReader):
+    """`definitions` gives the program's own views and macros. It is called when first needed."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        encoder_version: int,
+        shards: int | None = None,
+        spread: int | None = None,
+        create: bool = False,
+        disk: Disk | None = None,
+        definitions: Callable[[], Makers] = dict,
+    ) -> None:
+        self._definitions = Definitions(definitions)
+        super().__init__(
+            path,
+            encoder_version=encoder_version,
+            shards=shards,
+            spread=spread,
+            create=create,
+            disk=disk,
+        )
+
     def writer(
         self,
         shard: int,
@@ -35,7 +62,14 @@ class Store(StoreReader):
             raise IncompatibleStoreError(f"{self.path} has {self.shards} shards, none is {shard}.")
         if not reindex:
             self.require_encoder()
-        return ShardWriter(self, shard, wait=wait, on_wait=on_wait, warm_seconds=warm_seconds)
+        return ShardWriter(
+            self,
+            shard,
+            wait=wait,
+            on_wait=on_wait,
+            warm_seconds=warm_seconds,
+            definitions=self._definitions,
+        )
 
     def heads(self) -> dict[int, ChainHead]:
         return chain_heads(self.snapshots())
@@ -60,32 +94,44 @@ class Store(StoreReader):
         A limit on time or memory runs it in a child process, which takes half a second to start.
         """
         limits = limits or Limits()
-        if limits.seconds or limits.memory_bytes:
-            from storage.sql.isolated import run_isolated
+        with self._defining(query) as added:
+            if limits.seconds or limits.memory_bytes:
+                from storage.sql.isolated import run_isolated
 
-            return run_isolated(self, query, params, limits)
-        from storage.sql.sandbox import run
+                return run_isolated(self, query, params, added, limits)
+            from storage.sql.sandbox import run
 
-        return run(self, query, params, limits)
+            return run(self, query, params, added, limits)
 
     def sql_pages(self, query: str, params: Parameters = ()) -> Iterator[SqlResult]:
         """Like `sql`, without limits and without holding the result; at least one page."""
         from storage.sql.sandbox import pages
 
-        return pages(self, query, params)
+        with self._defining(query) as added:
+            yield from pages(self, query, params, added)
+
+    @contextmanager
+    def _defining(self, query: str) -> Iterator[list[Definition]]:
+        from storage.sql.session import needed, view_names
+
+        try:
+            yield needed(self._definitions, query)
+        except UnknownViewError as error:
+            names = ", ".join(view_names(self._definitions))
+            raise QueryError(f"{error} The views are {names}.") from error
 
     def schema(self) -> dict[str, dict[str, str]]:
         """Give each public view's columns with their SQL types."""
         from storage.sql.session import describe_views
 
-        return describe_views()
+        return describe_views(self._definitions)
 
     def query(self, query: str, params: Parameters = ()) -> pa.Table:
         """Run the program's own SQL. The views also show `shard`, `seq` and the model's columns."""
         from storage.sql.session import Session
 
-        with Session(self, private=True) as session:
-            session.prepare(query)
+        with self._defining(query) as added, Session(self, private=True) as session:
+            session.prepare(query, added)
             return session.connection.sql(query, params=params or None).to_arrow_table()
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
@@ -93,5 +139,5 @@ class Store(StoreReader):
         from storage.sql.session import Session
 
         session = Session(self, private=False)
-        session.prepare(None)
+        session.prepare(None, self._definitions.all())
         return session.connection

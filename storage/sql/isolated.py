@@ -17,6 +17,7 @@ from typing import Any
 import msgspec
 
 from storage.read.reader import StoreReader
+from storage.sql.definitions import Definition
 from storage.sql.sandbox import run
 from storage.types import errors
 from storage.types.values import Limits, Parameters, SqlResult
@@ -32,6 +33,7 @@ class _Request(msgspec.Struct):
     encoder_version: int
     query: str
     params: list[Any] | dict[str, Any]
+    added: list[Definition]
     limits: Limits
 
 
@@ -41,10 +43,12 @@ class _Reply(msgspec.Struct):
     arguments: tuple[str, ...] = ()
 
 
-def run_isolated(store: StoreReader, query: str, params: Parameters, limits: Limits) -> SqlResult:
+def run_isolated(
+    store: StoreReader, query: str, params: Parameters, added: list[Definition], limits: Limits
+) -> SqlResult:
     given = dict(params) if isinstance(params, dict) else list(params)
     text = query.encode(errors="replace").decode()
-    request = _Request(bytes(store.path), store.encoder_version, text, given, limits)
+    request = _Request(bytes(store.path), store.encoder_version, text, given, added, limits)
     command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with tempfile.TemporaryFile() as asked, tempfile.TemporaryFile() as answered:
@@ -101,7 +105,10 @@ def serve() -> None:
 
     try:
         store = StoreReader(os.fsdecode(request.path), encoder_version=request.encoder_version)
-        reply = _Reply(run(store, request.query, request.params, request.limits, start_clock))
+        result = run(
+            store, request.query, request.params, request.added, request.limits, start_clock
+        )
+        reply = _Reply(result)
     except errors.StorageError as error:
         arguments = tuple(map(str, error.args))
         if request.limits.memory_bytes and arguments[0].startswith("Out of Memory Error"):

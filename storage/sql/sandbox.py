@@ -5,7 +5,7 @@ clause. The fence is the connection: it lives in memory for one statement, its s
 locked, and the only paths it knows are those of a read-only file system.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -13,6 +13,7 @@ import duckdb
 import msgspec
 
 from storage.read.reader import StoreReader
+from storage.sql.definitions import Definition
 from storage.sql.render import distinct_names, plain_rows
 from storage.sql.session import Session
 from storage.sql.sources import PROTOCOL
@@ -32,6 +33,7 @@ def pages(
     store: StoreReader,
     query: str,
     params: Parameters,
+    added: Sequence[Definition],
     *,
     page_rows: int = _PAGE_ROWS,
     on_start: Callable[[], object] | None = None,
@@ -41,7 +43,7 @@ def pages(
     # DuckDB lets a query write wherever it may spill, so it may spill nowhere.
     with Session(store, private=False, temp_directory="", **settings) as session:
         connection = session.connection
-        session.prepare(query)
+        session.prepare(query, added)
         connection.execute(_FENCE)
         if on_start:
             on_start()
@@ -68,6 +70,7 @@ def run(
     store: StoreReader,
     query: str,
     params: Parameters,
+    added: Sequence[Definition],
     limits: Limits,
     on_start: Callable[[], object] | None = None,
 ) -> SqlResult:
@@ -78,7 +81,7 @@ def run(
     page_rows = _PAGE_ROWS if limits.rows is None else min(_PAGE_ROWS, limits.rows + 1)
     rows: list[tuple[Any, ...]] = []
     size = 0
-    results = pages(store, query, params, page_rows=page_rows, on_start=on_start, **settings)
+    results = pages(store, query, params, added, page_rows=page_rows, on_start=on_start, **settings)
     with closing(results):
         for page in results:
             for row in page.rows:

@@ -3,7 +3,7 @@
 import re
 import tempfile
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,8 +15,9 @@ from storage.files.manifest import Part
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.sql import views
+from storage.sql.definitions import Definition, Definitions, words
 from storage.sql.sources import ColdFiles, Failures, WarmTable
-from storage.types.errors import QueryError
+from storage.types.errors import QueryError, UnknownViewError
 from storage.types.schema import TABLES, schema_of, signal_columns
 
 _SETTINGS = {
@@ -60,6 +61,12 @@ _GAPS = pa.schema(
 )
 
 
+def needed(definitions: Definitions, query: str) -> list[Definition]:
+    if _READS_THE_CATALOG.search(query.lower()):
+        return definitions.all()
+    return definitions.needed(words(query))
+
+
 class Session:
     """As a context manager, it closes the connection and turns DuckDB's errors into ours."""
 
@@ -84,16 +91,18 @@ class Session:
         if isinstance(error, duckdb.Error | OSError | pa.ArrowException):
             raise self._failures[0] if self._failures else _query_error(error) from error
 
-    def prepare(self, query: str | None) -> None:
+    def prepare(self, query: str | None, added: Sequence[Definition]) -> None:
         """Make the views that a query may name, or all; each costs a few milliseconds."""
         text = (query or "").lower()
-        named = {name for name in views.NEEDS if re.search(rf"\b{name}\b", text)}
+        named = words(text).union(*(each.words() for each in added)) & views.NEEDS.keys()
         if query is None or _READS_THE_CATALOG.search(text):
             named = set(views.NEEDS)
         wanted = named.union(*(views.NEEDS[name] for name in named))
         for name in views.NEEDS:
             if name in wanted:
-                self.connection.execute(views.create_view(name, self._body(name)))
+                self.connection.execute(Definition(name, self._body(name)).statement())
+        if added:
+            self.connection.execute("".join(each.statement() for each in added))
 
     def _body(self, name: str) -> str:
         if name in views.PUBLIC_COLUMNS:
@@ -145,7 +154,7 @@ def _query_error(error: Exception) -> QueryError:
         return QueryError(f"SQL here is read-only and cannot touch files. {error}")
     if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):
         # DuckDB would suggest a name from among the few views that were made.
-        return QueryError(f"{str(error).splitlines()[0]} The views are {', '.join(views.NEEDS)}.")
+        return UnknownViewError(str(error).splitlines()[0])
     return QueryError(str(error))
 
 
@@ -164,11 +173,15 @@ def _gap_rows(store: StoreReader) -> list[dict[str, Any]]:
     return [msgspec.structs.asdict(gap) | {"number": number} for number, gap in gaps]
 
 
-def describe_views() -> dict[str, dict[str, str]]:
+def view_names(definitions: Definitions) -> list[str]:
+    return [*views.NEEDS, *(each.name for each in definitions.singles() if each.is_view)]
+
+
+def describe_views(definitions: Definitions) -> dict[str, dict[str, str]]:
     with Session(None, private=False) as session:
-        session.prepare(None)
+        session.prepare(None, definitions.singles())
         describe = session.connection.execute
         return {
             name: {row[0]: row[1] for row in describe(f"DESCRIBE {name}").fetchall()}
-            for name in views.NEEDS
+            for name in view_names(definitions)
         }

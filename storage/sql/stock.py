@@ -14,12 +14,15 @@ from storage.files.manifest import Part
 from storage.read.duplicates import hide_duplicates
 from storage.read.shard import Shard, Snapshot
 from storage.sql import views
+from storage.sql.definitions import Definition, Definitions
 from storage.types.errors import DamageError, MissingFileError
 
 _PREAMBLE = """-- Golem's cold tier, rewritten whenever its files change:  duckdb -init views.sql
+-- It needs DuckDB 1.4 or later, and no extension.
 -- If this folder is mounted or copied elsewhere:  SET VARIABLE golem_cold = '/its/path';
 CREATE OR REPLACE MACRO golem_file(name) AS coalesce(getvariable('golem_cold'), {}) || '/' || name;
 """
+_DIVIDER = b"\n-- The rest follows the settings of the last writer.\n"
 _LISTED_FILE = re.compile(rb"golem_file\('([^']+)'\)")
 
 
@@ -40,11 +43,11 @@ def missing_files(path: Path) -> list[str]:
         raise MissingFileError(path) from None
     if text != _with_checksum(text[: -len(_with_checksum(b""))]):
         raise DamageError(path, "it fails its checksum")
-    names = (name.decode() for name in _LISTED_FILE.findall(text))
+    names = (name.decode() for name in _LISTED_FILE.findall(text.partition(_DIVIDER)[0]))
     return [name for name in names if not (path.parent / name).exists()]
 
 
-def views_text(snapshots: Sequence[Snapshot]) -> bytes:
+def _own_views(snapshots: Sequence[Snapshot]) -> bytes:
     bodies = {
         table: views.table_view(table, views.cold_selects(table, snapshots, _locate))
         for table in views.PUBLIC_COLUMNS
@@ -52,21 +55,28 @@ def views_text(snapshots: Sequence[Snapshot]) -> bytes:
     bodies |= views.DERIVED
     bodies["gaps"] = views.gaps_view(snapshots, views.NO_RECORDED_GAPS)
     preamble = _PREAMBLE.format(views.quote(glob.escape(str(snapshots[0].shard.cold))))
-    text = "\n".join([preamble, *(views.create_view(*each) for each in bodies.items())])
-    return _with_checksum(text.encode(errors="replace"))
+    text = "\n".join([preamble, *(Definition(*each).statement() for each in bodies.items())])
+    return text.encode(errors="replace") + _DIVIDER
 
 
-def publish_views(shards: Sequence[Shard], disk: Disk, writer: int) -> None:
+def publish_views(
+    shards: Sequence[Shard], disk: Disk, writer: int, definitions: Definitions
+) -> None:
     """Bring the file up to date, without a lock that a paused writer could hold.
 
     Writers may overwrite each other with older text, so each checks again after writing; the
-    last to write leaves it right.
+    last to write leaves it right. That check leaves out the definitions, or writers with
+    different settings would undo each other for ever.
     """
     path = shards[writer].cold / "views.sql"
+    added = "\n".join(each.statement() for each in definitions.all()).encode(errors="replace")
+    written = False
     with shards[writer].publishing:
         while True:
-            text = views_text(hide_duplicates([shard.snapshot() for shard in shards]))
+            own = _own_views(hide_duplicates([shard.snapshot() for shard in shards]))
+            text = _with_checksum(own + added)
             with suppress(OSError):
-                if path.read_bytes() == text:
+                if path.read_bytes().startswith(own if written else text):
                     return
             disk.put(path, [text], tag=f".{writer:03}")
+            written = True

@@ -51,27 +51,29 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _uint256(word: str) -> str:
-    """Convert 0x and 64 digits to BIGNUM exactly, although BIGNUM can add but not multiply.
+def uint256(word: str, prefix: str = "0x") -> str:
+    """Convert a prefix and 64 digits to BIGNUM exactly, although BIGNUM can add but not multiply.
 
     Each 64-bit limb's weight is split into base-10^18 digits. A digit's column of products fits
     in 128 bits, and is shifted into place as text.
     """
-    limbs = [f"('0x' || substr({word}, {51 - 16 * limb}, 16))::UBIGINT" for limb in range(4)]
+    starts = [len(prefix) + 49 - 16 * limb for limb in range(4)]
+    limbs = [f"('0x' || substr({word}, {start}, 16))::UBIGINT" for start in starts]
     columns = []
     for digit in range(4):
         weights = [2 ** (64 * limb) // 10 ** (18 * digit) % 10**18 for limb in range(4)]
         terms = [f"{limb}::HUGEINT * {w}" for limb, w in zip(limbs, weights, strict=True) if w]
         columns.append(f"(({' + '.join(terms)})::VARCHAR || '{'0' * 18 * digit}')::BIGNUM")
     added = "\n        + ".join(columns)
-    return f"CASE WHEN starts_with({word}, '0x{'0' * 48}') THEN {limbs[0]}::BIGNUM ELSE {added} END"
+    small = f"starts_with({word}, '{prefix}{'0' * 48}')"
+    return f"CASE WHEN {small} THEN {limbs[0]}::BIGNUM ELSE {added} END"
 
 
 _TOKEN_TRANSFERS = f"""SELECT chain_id, block_number, block_time, tx_index, tx_hash, log_index,
     address AS token_address, CASE WHEN topic3 IS NULL THEN 'erc20' ELSE 'erc721' END AS standard,
     '0x' || substr(topic1, 27) AS from_address, '0x' || substr(topic2, 27) AS to_address,
-    CASE WHEN topic3 IS NULL THEN {_uint256("data")} ELSE 1::BIGNUM END AS value,
-    {_uint256("topic3")} AS token_id
+    CASE WHEN topic3 IS NULL THEN {uint256("data")} ELSE 1::BIGNUM END AS value,
+    {uint256("topic3")} AS token_id
 FROM logs
 WHERE topic0 = '{_TRANSFER}' AND topic2 IS NOT NULL
     AND (topic3 IS NOT NULL OR strlen(data) = 66)"""
@@ -79,8 +81,8 @@ WHERE topic0 = '{_TRANSFER}' AND topic2 IS NOT NULL
 _PROTOCOL_BLOCKS = """SELECT chain_id, block_number, min(block_time) AS block_time, protocol,
     count(*) AS transaction_count, count(*) FILTER (status = 0) AS failed_count,
     count(DISTINCT from_address) AS sender_count, sum(log_count)::BIGINT AS log_count,
-    sum(gas_used) AS gas_used, sum(value) AS value, sum(value_eth) AS value_eth,
-    max(score) AS max_score
+    sum(gas_used) AS gas_used, sum(CASE WHEN status = 0 THEN 0::BIGNUM ELSE value END) AS value,
+    sum(CASE WHEN status = 0 THEN 0 ELSE value_eth END) AS value_eth, max(score) AS max_score
 FROM transactions GROUP BY chain_id, block_number, protocol"""
 
 DERIVED = {"token_transfers": _TOKEN_TRANSFERS, "protocol_blocks": _PROTOCOL_BLOCKS}
@@ -186,7 +188,3 @@ def table_view(table: str, selects: Sequence[str], extra: Iterable[str] = ()) ->
     source = "\n    UNION ALL BY NAME ".join(selects or [f"SELECT {nulls} WHERE false"])
     columns = ", ".join([PUBLIC_COLUMNS[table], *map(identifier, extra)])
     return f"SELECT {columns}\nFROM ({source})"
-
-
-def create_view(name: str, body: str) -> str:
-    return f"CREATE OR REPLACE VIEW {name} AS {body};\n"

@@ -48,3 +48,7 @@ class MissingFileError(DamageError):
 
     def __init__(self, path: Path, problem: str = "the file is missing") -> None:
         super().__init__(path, problem)
+
+
+class UnknownViewError(QueryError):
+    """A query names a view that does not exist."""

@@ -18,6 +18,7 @@ from storage.files.hot import Entries
 from storage.files.manifest import Catalog, load_catalog, load_head, save
 from storage.read.duplicates import NO_SUPERSESSIONS, update_supersessions
 from storage.read.shard import Shard, Snapshot
+from storage.sql.definitions import Definitions
 from storage.sql.stock import publish_views
 from storage.types.errors import DiskError, ShardBusyError, StorageError
 from storage.types.ranges import Ranges
@@ -77,8 +78,10 @@ class ManifestWriter:
         disk: Disk,
         wait: float | None,
         on_wait: Callable[[str], None] | None,
+        definitions: Definitions,
     ) -> None:
         self.everyone = everyone
+        self._definitions = definitions
         self.shard = shard = everyone[number]
         self.disk = disk
         self.mutex = threading.RLock()
@@ -108,7 +111,7 @@ class ManifestWriter:
                 save(entries, edit.head, edit.catalog if edit.touches_catalog else None)
 
     def publish(self) -> None:
-        publish_views(self.everyone, self.disk, self.shard.number)
+        publish_views(self.everyone, self.disk, self.shard.number, self._definitions)
 
     def recover(self) -> None:
         """Check the warm log, cut it back to its committed end, and clear up after a crash."""

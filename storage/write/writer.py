@@ -17,6 +17,7 @@ from storage.files.keys import Pairs
 from storage.files.manifest import Blob, Head
 from storage.files.warm import Sections, encode_bulk, encode_frame
 from storage.read.reader import StoreReader
+from storage.sql.definitions import Definitions
 from storage.types.batch import RECORD_SCHEMA, Batch
 from storage.types.schema import numbers
 from storage.types.values import Alert, Committed
@@ -43,6 +44,7 @@ class ShardWriter:
         wait: float | None,
         on_wait: Callable[[str], None] | None,
         warm_seconds: float,
+        definitions: Definitions,
     ) -> None:
         self.shard = shard
         self._store = store
@@ -51,7 +53,9 @@ class ShardWriter:
         self._orphans: tuple[Blob | None, Orphans] | None = None
         self._packer = ThreadPoolExecutor(1, "golem-pack")
         self._packing: tuple[Batch, Future[Sections]] | None = None
-        self._manifest = ManifestWriter(store.open_shards(), shard, store.disk, wait, on_wait)
+        self._manifest = ManifestWriter(
+            store.open_shards(), shard, store.disk, wait, on_wait, definitions
+        )
         self._files = self._manifest.shard
         others = self._manifest.everyone if store.spread > 1 else ()
         self._peers = [other.hot for other in others if other.number != shard]

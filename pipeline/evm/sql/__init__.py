@@ -1,0 +1,1 @@
+"""What transactions mean, as SQL that any DuckDB runs, with no function or extension of ours."""
