@@ -13,6 +13,7 @@ from storage.types.errors import ShardBusyError as ShardBusyError
 from storage.types.values import Alert as Alert
 from storage.types.values import Counts as Counts
 from storage.types.values import Gap, Limits, Problem, SqlResult
+from storage.types.values import Token as Token
 from storage.write.admission import Admission as Admission
 from storage.write.writer import ShardWriter as ShardWriter
 

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.evm.names import Names
 from storage import Store
-from storage.types.batch import Batch
+from storage.types.batch import Batch, Indices
 
 Row = dict[str, Any]
 
@@ -26,6 +27,7 @@ class Transaction:
 
     row: Row
     logs: list[Row]
+    calls: list[Row] = field(default_factory=list)  # in pre-order; none if it is not traced
 
     def function(self, names: Names) -> str | None:
         """The called function's name, else its selector."""
@@ -44,14 +46,20 @@ class Transaction:
 
 
 def unpack(batch: Batch) -> list[Transaction]:
-    table, logs, bounds = batch.transactions, batch.logs.to_pylist(), batch.log_offsets.tolist()
+    table = batch.transactions
     # Python's dates end in the year 9999, and a chain's need not.
     times = table["block_time"].cast(pa.timestamp("ms")).cast(pa.int64()).to_pylist()
     rows = table.drop_columns("block_time").to_pylist()
+    children = _grouped(batch.logs, batch.log_offsets), _grouped(batch.calls, batch.call_offsets)
     return [
-        Transaction({**row, "block_time": None if time is None else time // 1000}, logs[first:last])
-        for row, time, first, last in zip(rows, times, bounds, bounds[1:], strict=False)
+        Transaction({**row, "block_time": None if time is None else time // 1000}, logs, calls)
+        for row, time, logs, calls in zip(rows, times, *children, strict=True)
     ]
+
+
+def _grouped(table: pa.Table, offsets: Indices) -> list[list[Row]]:
+    rows = table.to_pylist()
+    return [rows[first:last] for first, last in pairwise(offsets.tolist())]
 
 
 def find_all(

@@ -22,7 +22,7 @@ from storage.types.ranges import Ranges
 from storage.types.schema import conform, from_ipc, numbers, signal_columns, to_ipc
 from storage.types.selection import Selection
 
-GROUP_ROWS = {"transactions": 4096, "logs": 8192}
+GROUP_ROWS = {"transactions": 4096, "logs": 8192, "calls": 16_384}
 _OTHER_GROUP_ROWS = 16_384
 _GROUPS_AT_ONCE = 4
 _BYTES_AT_ONCE = 64 * 2**20
@@ -34,7 +34,7 @@ _BLOOM = ("hash", "tx_hash")
 _DELTA = ("seq", "block_number", "block_time", "tx_index", "log_index")
 _DICTIONARY = (
     *("chain_id", "shard", "block_hash", "to_address", "selector", "protocol", "address"),
-    *("topic0", "tx_type", "status", "facts", "miner", "source"),
+    *("topic0", "tx_type", "status", "facts", "miner", "source", "call_type", "error"),
 )
 _STATISTICS = ("chain_id", "seq", "block_number", "block_time", "score")
 _PLACE = pa.schema(dict.fromkeys(("seq", "block_number", "block_time"), pa.int64()))
@@ -173,6 +173,7 @@ def write_part(
         blocks=(int(blocks.min()), int(blocks.max())),
         newest=int(times.max()) // 1000,
         signals=signal_columns(schema.names),
+        width=len(schema),
         best=(checksum.body_bytes - best_bytes, checksum.body_bytes) if best_bytes else None,
     )
 

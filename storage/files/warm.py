@@ -3,7 +3,7 @@
 Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
 The checksum covers the length and the header, which holds each section's length and checksum.
 The sections are `keys`, and `records`, `transactions`, `inputs` (their calldata) and each child
-table as Zstd Arrow streams. Header and sections are padded to 8 bytes.
+table that has rows, as Zstd Arrow streams. Header and sections are padded to 8 bytes.
 
 Invariant: every byte before the segment's `end` in the manifest is synced and belongs to a
 whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.
@@ -24,6 +24,7 @@ from storage.files.checked import map_file
 from storage.files.disk import Chunk
 from storage.files.keys import KeyRun, Pairs, pairs_in, sort_pairs
 from storage.files.manifest import Segment
+from storage.files.tokens import with_token_columns
 from storage.types.batch import CHILDREN, Batch, RecordKind
 from storage.types.errors import DamageError
 from storage.types.schema import (
@@ -40,6 +41,7 @@ RECORD_TABLES = {
     "blocks": RecordKind.BLOCK,
     "rejects": RecordKind.REJECT,
     "signals": RecordKind.SIGNALS,
+    "tokens": RecordKind.TOKEN,
 }
 _PREFIX = struct.Struct("<II")
 
@@ -66,7 +68,9 @@ def _bounds(values: pa.ChunkedArray) -> tuple[int, int]:
 def encode_bulk(rows: Batch) -> Sections:
     """Compress the largest sections, which need not wait for the rows' scores."""
     tables = {"inputs": rows.transactions.select(["input"])}
-    tables |= {name: conform(getattr(rows, name), own) for name, (_, own) in CHILDREN.items()}
+    for name, (_, own) in CHILDREN.items():
+        if (child := getattr(rows, name)).num_rows:
+            tables[name] = conform(child, own)
     return {name: _section(table) for name, table in tables.items()}
 
 
@@ -127,8 +131,12 @@ class Frame:
         raise KeyError(wanted)
 
     def batch(self) -> Batch:
-        records, *children = (from_ipc(self.section(name)) for name in ("records", *CHILDREN))
-        return Batch(records, self._transactions(None), *children)
+        children = (
+            from_ipc(self.section(name)) if name in self.header.tables else own.empty_table()
+            for name, (_, own) in CHILDREN.items()
+        )
+        records = from_ipc(self.section("records"))
+        return Batch(records, self._transactions(None), *children).widened()
 
     def read(self, table: str, columns: Sequence[str]) -> pa.Table:
         """Give at least those of the columns that the frame has, dead rows included."""
@@ -136,9 +144,11 @@ class Frame:
             return self._transactions(columns)
         if table in CHILDREN:
             return self._children(table, columns)
-        records = from_ipc(self.section("records"), [*columns, "kind", "timestamp"])
+        records = from_ipc(self.section("records"), [*columns, "kind", "timestamp", "token"])
         wanted = numbers(records["kind"]) == RECORD_TABLES[table]
         records = records.filter(wanted & (numbers(records["seq"]) >= 0))
+        if table == "tokens":
+            return with_token_columns(records)
         times = records["timestamp"].cast(pa.timestamp("s")).cast(pa.timestamp("ms"))
         return records.append_column("block_time", times)
 

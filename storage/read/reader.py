@@ -14,6 +14,7 @@ from storage.files.disk import Disk
 from storage.files.heights import heights_between
 from storage.files.hot import Hot
 from storage.files.journal import Journal
+from storage.files.tokens import read_tokens
 from storage.read import finding
 from storage.read.duplicates import hide_duplicates
 from storage.read.layout import (
@@ -29,7 +30,7 @@ from storage.types.batch import Batch, Indices
 from storage.types.errors import IncompatibleStoreError
 from storage.types.schema import schema_of
 from storage.types.selection import LARGEST, Selection
-from storage.types.values import Alert, Gap
+from storage.types.values import Alert, Gap, Token
 
 
 class StoreReader:
@@ -164,8 +165,8 @@ class StoreReader:
     ) -> Batch:
         """Give the stored rows with these hashes, in the order asked, and no records.
 
-        Rows are whole and have their logs, unless `columns` picks some; `shard` and `seq` are
-        always there.
+        Rows are whole and have their logs and calls, unless `columns` picks some; `shard` and
+        `seq` are always there.
         """
         wanted = [hashes] if isinstance(hashes, str) else hashes
         return finding.find(self.snapshots(), wanted, chain_id, columns)
@@ -197,7 +198,7 @@ class StoreReader:
         return schema_of("transactions", [*columns, "seq"]).empty_table()
 
     def fetch_rows(self, shard: int, seqs: ArrayLike) -> Batch:
-        """Like `fetch`, but whole rows with their logs."""
+        """Like `fetch`, but whole rows with their logs and calls."""
         snapshot = self._snapshot(shard)
         return snapshot.fetch_rows(np.asarray(seqs, np.int64)) if snapshot else self.find([])
 
@@ -240,6 +241,15 @@ class StoreReader:
                     if height.block_hash:
                         found[number] = height.block_hash
         return dict(sorted(found.items()))
+
+    def tokens(self, chain_id: int, addresses: Iterable[str] | None = None) -> dict[str, Token]:
+        """Give a chain's known tokens, or those among `addresses`, by address."""
+        wanted = None if addresses is None else [address.lower() for address in addresses]
+        found = {}
+        for shard in self.open_shards():
+            with shard.hot.read() as entries:
+                found |= {each.address: each for _, each in read_tokens(entries, chain_id, wanted)}
+        return found
 
     def record_gap(self, gap: Gap) -> None:
         """Say why heights are missing. `gaps` shows the cause for as long as they are."""

@@ -151,7 +151,7 @@ def cold_selects(
 
     Files with the same columns and no dead rows share one scan.
     """
-    clean: dict[tuple[str, ...], list[str]] = {}
+    clean: dict[tuple[int, tuple[str, ...]], list[str]] = {}
     selects = []
     for snapshot in snapshots:
         for part in snapshot.parts(table):
@@ -159,7 +159,7 @@ def cold_selects(
             if dead:
                 selects.append(f"{_scan([locate(snapshot, part)])} WHERE {_alive(dead)}")
             else:
-                clean.setdefault(part.signals, []).append(locate(snapshot, part))
+                clean.setdefault((part.width, part.signals), []).append(locate(snapshot, part))
     return [*map(_scan, clean.values()), *selects]
 
 
@@ -172,9 +172,10 @@ _SQL_TYPES = {
     pa.string(): "VARCHAR",
     pa.bool_(): "BOOLEAN",
     pa.int8(): "TINYINT",
+    pa.int16(): "SMALLINT",
     pa.int32(): "INTEGER",
     pa.int64(): "BIGINT",
-    pa.uint16(): "USMALLINT",
+    pa.uint32(): "UINTEGER",
     pa.uint64(): "UBIGINT",
     pa.float32(): "FLOAT",
     pa.float64(): "DOUBLE",
@@ -185,6 +186,7 @@ _SQL_TYPES = {
 
 def table_view(table: str, selects: Sequence[str], extra: Iterable[str] = ()) -> str:
     nulls = ", ".join(f"NULL::{_SQL_TYPES[f.type]} AS {identifier(f.name)}" for f in TABLES[table])
-    source = "\n    UNION ALL BY NAME ".join(selects or [f"SELECT {nulls} WHERE false"])
+    # The empty select gives the columns that older files lack.
+    source = "\n    UNION ALL BY NAME ".join([*selects, f"SELECT {nulls} WHERE false"])
     columns = ", ".join([PUBLIC_COLUMNS[table], *map(identifier, extra)])
     return f"SELECT {columns}\nFROM ({source})"

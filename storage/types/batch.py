@@ -5,10 +5,12 @@ the next rows of each table in `CHILDREN`, such as `log_count` logs. Hashes, add
 are lower-case 0x text, 256-bit amounts decimal text, and null is unknown. Stages may add columns.
 """
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +23,8 @@ class RecordKind(IntEnum):
     RETRACT = 2  # drop every block above `block_number`
     SIGNALS = 3  # regime signals from a producer
     REJECT = 4  # input that could not be read
+    TOKEN = 5  # what is known of a token
+    TRACE = 6  # a trace without its transaction: one row, with what the root call tells
 
 
 RECORD_SCHEMA = pa.schema(
@@ -41,6 +45,7 @@ RECORD_SCHEMA = pa.schema(
         ("line", pa.int64()),  # counted from 1, or a Kafka offset
         ("cause", pa.string()),
         ("excerpt", pa.string()),
+        ("token", pa.string()),  # a JSON object: address, symbol, decimals and name
     ]
 )
 
@@ -64,6 +69,10 @@ TRANSACTION_SCHEMA = pa.schema(
         ("status", pa.int8()),
         ("contract_address", pa.string()),
         ("log_count", pa.int32()),  # null when the logs are unknown
+        ("call_count", pa.int32()),  # null when not traced; the root call counts
+        ("extra_fee", pa.string()),  # wei paid beyond gas_used x gas_price: rollup fees, blob gas
+        ("mint", pa.string()),  # the coin that a deposit mints
+        ("authorizations", pa.string()),  # EIP-7702, as a JSON list
     ]
 )
 
@@ -79,9 +88,25 @@ LOG_SCHEMA = pa.schema(
     ]
 )
 
+# A trace's calls in pre-order.
+CALL_SCHEMA = pa.schema(
+    [
+        ("call_index", pa.int32()),  # 0 is the root
+        ("depth", pa.int16()),
+        ("call_type", pa.string()),  # CREATE2 is spelled CREATE, since tracers disagree
+        ("from_address", pa.string()),
+        ("to_address", pa.string()),
+        ("value", pa.string()),  # never null
+        ("input", pa.string()),  # its first 260 bytes; 4 of the root's, and none of a CREATE's
+        ("error", pa.string()),
+        ("reverted", pa.bool_()),  # it or an ancestor failed
+    ]
+)
+_NO_CALLS = CALL_SCHEMA.empty_table()
+
 # The tables whose rows belong to a transaction, each with the column that counts them.
 # Each is also a field of `Batch`, in this order.
-CHILDREN = {"logs": ("log_count", LOG_SCHEMA)}
+CHILDREN = {"logs": ("log_count", LOG_SCHEMA), "calls": ("call_count", CALL_SCHEMA)}
 
 Indices = NDArray[np.int64]
 
@@ -108,17 +133,34 @@ def children_of(offsets: Indices, parents: Indices) -> Indices:
     return positions_of(offsets[parents], offsets[parents + 1] - offsets[parents])
 
 
+def widened(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Add, as nulls, the schema's columns that a table lacks."""
+    present = set(table.schema.names)
+    for column in schema:
+        if column.name not in present:
+            table = table.append_column(column, pa.nulls(table.num_rows, column.type))
+    return table
+
+
+def table_of(columns: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
+    """Make a table of this schema. A column that is not given is null."""
+    rows = len(next(iter(columns.values())))
+    lacking = {each.name: pa.nulls(rows, each.type) for each in schema if each.name not in columns}
+    return pa.table({**columns, **lacking}, schema)
+
+
 def _count_offsets(counts: pa.ChunkedArray) -> Indices:
     return offsets_of((counts.fill_null(0) if counts.null_count else counts).to_numpy())
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Records in arrival order, with their transactions and logs."""
+    """Records in arrival order, with their transactions, logs and calls."""
 
     records: pa.Table
     transactions: pa.Table
     logs: pa.Table = field(default_factory=LOG_SCHEMA.empty_table)
+    calls: pa.Table = field(default_factory=lambda: _NO_CALLS)
 
     @classmethod
     def empty(cls) -> "Batch":
@@ -145,6 +187,13 @@ class Batch:
         tables = (self.records, self.transactions, *self.children)
         return Batch(*(table.combine_chunks() for table in tables))
 
+    def widened(self) -> "Batch":
+        """Add, as nulls, the columns that an older source or file did not know."""
+        tables = (self.records, self.transactions, *self.children)
+        schemas = (RECORD_SCHEMA, TRANSACTION_SCHEMA, *(own for _, own in CHILDREN.values()))
+        wide = list(map(widened, tables, schemas))
+        return self if all(map(operator.is_, wide, tables)) else Batch(*wide)
+
     @property
     def children(self) -> list[pa.Table]:
         return [getattr(self, name) for name in CHILDREN]
@@ -162,6 +211,10 @@ class Batch:
     @property
     def log_offsets(self) -> Indices:
         return self.offsets["logs"]
+
+    @property
+    def call_offsets(self) -> Indices:
+        return self.offsets["calls"]
 
     def slice(self, start: int, stop: int) -> "Batch":
         """Keep records `start:stop`, without copying."""

@@ -24,6 +24,14 @@ SCORES = pa.schema(
         ("alert", pa.bool_()),
     ]
 )
+TOKEN_FACTS = pa.schema(
+    [
+        ("address", pa.string()),
+        ("symbol", pa.string()),
+        ("decimals", pa.int32()),
+        ("name", pa.string()),
+    ]
+)
 SIGNAL_PREFIXES = ("signal_", "detail_")
 
 # A child row repeats these columns of its transaction.
@@ -46,7 +54,7 @@ TABLES = {
             ("selector", pa.string()),
             *FINGERPRINTS,
             *SCORES,
-            ("facts", pa.uint16()),
+            ("facts", pa.uint32()),
             *_PLACE,
         ]
     ),
@@ -62,6 +70,7 @@ TABLES = {
     ),
     "rejects": pa.schema([*_of_records("source", "line", "cause", "excerpt"), _KEY, *_PLACE]),
     "signals": pa.schema([*_of_records("chain_id", "timestamp", "signals"), _KEY, *_PLACE]),
+    "tokens": pa.schema([*_of_records("chain_id"), *TOKEN_FACTS, *_PLACE]),
 }
 # These are numbered by transaction; the other tables share a count of records.
 ROW_TABLES = ("transactions", *CHILDREN)
@@ -70,6 +79,7 @@ ROW_TABLES = ("transactions", *CHILDREN)
 TRANSACTION_FACTS = (
     *("log_count", "status", "block_hash", "block_time", "nonce", "value", "input"),
     *("gas", "gas_price", "tx_type", "gas_used", "to_address", "contract_address"),
+    *("call_count", "extra_fee", "mint", "authorizations"),
 )
 HEADER_FACTS = (
     *("block_hash", "parent_hash", "timestamp", "miner"),
@@ -81,15 +91,15 @@ KNOWS_OUTCOME = 0b111  # logs, status and block
 _QUICK_ZSTD = -7
 
 
-def facts_of(table: pa.Table, names: Sequence[str]) -> NDArray[np.uint16]:
+def facts_of(table: pa.Table, names: Sequence[str]) -> NDArray[np.uint32]:
     """Give each row a bit for each of the named columns that is not null."""
-    facts = np.zeros(table.num_rows, np.uint16)
+    facts = np.zeros(table.num_rows, np.uint32)
     for bit, name in enumerate(names):
         column = table[name]
         if not column.null_count:
             facts |= 1 << bit
         elif column.null_count < len(column):
-            facts |= column.is_valid().to_numpy().astype(np.uint16) << bit
+            facts |= column.is_valid().to_numpy().astype(np.uint32) << bit
     return facts
 
 

@@ -43,6 +43,15 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
         msgspec.structs.force_setattr(self, "id", name)
 
 
+class Token(msgspec.Struct, frozen=True):
+    """What a token says of itself. Its symbol and name are chain text, and may be lies."""
+
+    address: str
+    symbol: str | None = None
+    decimals: int | None = None
+    name: str | None = None
+
+
 class Counts(msgspec.Struct, frozen=True, kw_only=True):
     """What admission made of some records. The first three add up to their transactions."""
 

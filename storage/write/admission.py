@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from storage.files.heights import HeightPlan, Reorg, plan_heights
 from storage.files.keys import Keys, note_key
+from storage.files.tokens import news_of_tokens
 from storage.read.shard import Snapshot
 from storage.types.batch import Batch, Indices, RecordKind
 from storage.types.ranges import Mask
@@ -36,7 +37,7 @@ class Plan:
     orphans: Orphans
     # For each record of `rows`:
     origins: Indices  # its place in the batch
-    shown: Mask  # whether it becomes a row of `blocks`, `rejects` or `signals`
+    shown: Mask  # whether it becomes a row of `blocks`, `rejects`, `signals` or `tokens`
     note_keys: Keys  # 0 unless it is a reject or signals
     sizes: Indices  # its transactions, repeats included
 
@@ -61,7 +62,8 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     arrivals = Arrivals.of(batch)
     with snapshot.shard.hot.read() as entries:
         heights = plan_heights(entries, arrivals.batch.records)
-    arrivals = arrivals.cut(heights.stop)
+        arrivals = arrivals.cut(heights.stop)
+        tokens = news_of_tokens(entries, arrivals.batch.records)
     if heights.stale:
         return _refuse_stale(snapshot, orphans, arrivals, heights.stale)
     orphaned = _orphaned_by(snapshot, heights.reorg) if heights.reorg else None
@@ -76,7 +78,7 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
         rows = merge_facts(snapshot, rows, same)
     note_keys = _new_note_keys(snapshot, rows.records)
     shown = note_keys != 0
-    shown[list(heights.headers)] = True
+    shown[[*heights.headers, *tokens]] = True
     useful = shown | (np.diff(rows.tx_offsets) > 0)
     useful[list(heights.changers)] = True
     useful[:1] |= bool(leaving.size)

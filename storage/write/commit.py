@@ -13,6 +13,7 @@ from storage.files.heights import get_height, highest_block, put_height
 from storage.files.keys import NO_ROW, Pairs, pairs_of
 from storage.files.manifest import Blob, ChainTotals, Head, Segment
 from storage.files.policy import newest_time
+from storage.files.tokens import get_token, put_token, tokens_in
 from storage.read.duplicates import make_supersessions, supersessions_of, update_supersessions
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indices, RecordKind
@@ -129,6 +130,18 @@ def apply_heights(edit: Edit, plan: Plan, rows: Batch) -> None:
     reorg = plan.heights.reorg
     if reorg and changes and (top := highest_block(edit.entries, reorg.chain_id)):
         edit.head.chains.setdefault(reorg.chain_id, ChainTotals()).timestamp = top[1].timestamp
+
+
+def apply_tokens(edit: Edit, rows: Batch) -> None:
+    """Let each token's record replace the one before it."""
+    replaced: dict[int, list[int]] = {}
+    for position, chain_id, token in tokens_in(rows.records):
+        if (seq := rows.records["seq"][position].as_py()) is not None:
+            if held := get_token(edit.entries, chain_id, token.address):
+                replaced.setdefault(chain_id, []).append(held[0])
+            put_token(edit.entries, chain_id, seq, token)
+    for chain_id, seqs in replaced.items():
+        edit.mark_dead(chain_id, Ranges.of(np.array(seqs)), ("tokens",))
 
 
 def apply_returns(

@@ -44,7 +44,7 @@ class Edit:
         return "catalog" in vars(self)
 
     def mark_rows_dead(self, rows: pa.Table) -> None:
-        """Mark transactions dead with their logs, given their `chain_id` and `seq`."""
+        """Mark transactions dead with their children, given their `chain_id` and `seq`."""
         chains, seqs = numbers(rows["chain_id"]), numbers(rows["seq"])
         for chain_id in set(chains.tolist()):
             self.mark_dead(chain_id, Ranges.of(seqs[chains == chain_id]), ROW_TABLES)
@@ -63,7 +63,8 @@ class Edit:
                     segment.first_seq, segment.first_seq + segment.rows
                 )
         else:
-            self.head.chains[chain_id].blocks -= len(dead)
+            if "blocks" in tables:
+                self.head.chains[chain_id].blocks -= len(dead)
             for segment in self.head.segments:
                 segment.dead_records |= dead
 

@@ -21,7 +21,7 @@ from storage.types.schema import (
 )
 from storage.write.orphans import Orphans
 
-FactBits = NDArray[np.uint16]
+FactBits = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def match(snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, leaving: Ind
     # The row at the same height counts if there is one, else the latest: later writes win.
     order = np.flatnonzero(valid)[np.lexsort((seqs[valid], level[valid]))]
     same, earlier, held_logs = np.full((3, rows.num_rows), -1)
-    held = np.zeros(rows.num_rows, np.uint16)
+    held = np.zeros(rows.num_rows, np.uint32)
     earlier[asked[order]], held[asked[order]] = seqs[order], numbers(stored["facts"])[order]
     held_logs[asked[order]] = numbers(stored["log_count"])[order]
     same[asked[valid & level]] = seqs[valid & level]

@@ -109,7 +109,7 @@ class ShardWriter:
     def admit(self, batch: Batch) -> Admission:
         """Work out what the first records of a batch add. Nothing changes until `commit`."""
         self._manifest.require_open()
-        snapshot = self._files.snapshot()
+        snapshot, batch = self._files.snapshot(), batch.widened()
         if self._orphans is None or self._orphans[0] != snapshot.head.orphans:
             self._orphans = snapshot.head.orphans, Orphans.load(snapshot)
         # Input that conflicts every few records would otherwise be examined whole each time.
@@ -158,6 +158,7 @@ class ShardWriter:
                 alerting = AlertChanges(edit.entries, edit.head, self._peers)
                 commit.apply_removals(edit, plan, snapshot, alerting)
                 commit.apply_heights(edit, plan, rows)
+                commit.apply_tokens(edit, rows)
                 commit.apply_returns(edit, plan, rows, alerting, supersessions, stamp)
                 commit.apply_frame(edit.head, segment, rows, size)
                 commit.apply_state(edit, alerting, alerts, offsets, saved)

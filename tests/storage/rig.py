@@ -1,7 +1,9 @@
 """Small records, and a stand-in for the engine whose scores betray any row learned twice."""
 
 import hashlib
+import json
 from contextlib import ExitStack
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -9,7 +11,8 @@ import pyarrow as pa
 
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.sources.records import decode_objects
-from storage import Alert, Counts, Store
+from storage import Alert, Batch, Counts, Store
+from storage.types.batch import CALL_SCHEMA, RECORD_SCHEMA, RecordKind
 
 START = 1_700_000_000
 ALERTING = 666  # the value of a transaction that raises an alert
@@ -75,8 +78,42 @@ def open_store(path, **options):
     return Store(path, **{"encoder_version": 1} | options)
 
 
+def traced(record, calls=3):
+    """Give each transaction of a block or loose record so many calls."""
+    return record | {"calls": calls}
+
+
+def token(name, symbol, *, chain=1):
+    told = {"address": digest(name)[:42], "symbol": symbol, "decimals": 18, "name": None}
+    return {"chain_id": chain, "token": told}
+
+
+def calls_of(tx_hash, count):
+    fixed = {"call_type": "CALL", "from_address": tx_hash[:42], "to_address": digest("to")[:42]}
+    fixed |= {"input": "0x", "error": None, "reverted": False}
+    return [{"call_index": n, "depth": n, "value": str(n), **fixed} for n in range(count)]
+
+
 def decode(records):
-    return decode_objects(records, source="test")
+    records = list(records)
+    if not any("calls" in record or "token" in record for record in records):
+        return decode_objects(records, source="test")
+    return Batch.concat([_decode_one(record) for record in records])
+
+
+def _decode_one(record):
+    if "token" in record:
+        row = record | {"kind": RecordKind.TOKEN, "tx_count": 0}
+        row["token"] = json.dumps(row["token"])
+        return replace(Batch.empty(), records=pa.Table.from_pylist([row], RECORD_SCHEMA))
+    batch = decode_objects([record], source="test")
+    if not (count := record.get("calls")):
+        return batch
+    rows = batch.transactions
+    calls = [call for name in rows["hash"].to_pylist() for call in calls_of(name, count)]
+    counts = pa.array([count] * len(rows), pa.int32())
+    rows = rows.set_column(rows.schema.get_field_index("call_count"), "call_count", counts)
+    return replace(batch, transactions=rows, calls=pa.Table.from_pylist(calls, CALL_SCHEMA))
 
 
 def fingerprints(rows, salt=0):

@@ -9,7 +9,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.chain_model import ChainModel, score_table
 from storage import Batch, Store
-from storage.types.batch import LOG_SCHEMA, TRANSACTION_SCHEMA, children_of
+from storage.types.batch import TRANSACTION_SCHEMA
 
 _WINDOW_ROWS = 50_000
 
@@ -42,9 +42,7 @@ def _in_chain_order(store: Store, chain_id: int, blocks: tuple[int, int]) -> Bat
         if found := list(store.scan(shard, ["seq"], chain_id=chain_id, blocks=blocks)):
             rows = store.fetch_rows(shard, pa.concat_tables(found)["seq"].to_numpy())
             transactions = rows.transactions.select(TRANSACTION_SCHEMA.names)
-            parts.append(Batch(rows.records, transactions, rows.logs.select(LOG_SCHEMA.names)))
+            parts.append(Batch(rows.records, transactions, *rows.children))
     batch = Batch.concat(parts)
     places = [batch.transactions[key].to_numpy() for key in ("tx_index", "block_number")]
-    order = np.lexsort(places)
-    logs = batch.logs.take(children_of(batch.log_offsets, order))
-    return Batch(batch.records, batch.transactions.take(order), logs)
+    return batch.take_transactions(np.lexsort(places), batch.records)

@@ -31,6 +31,7 @@ from storage.types.batch import (
     Indices,
     RecordKind,
     offsets_of,
+    table_of,
 )
 
 _COPIED = ("block_number", "hash", "from_address", "to_address", "nonce", "value", "input", "gas")
@@ -140,7 +141,7 @@ class _Join:
             "contract_address": pc.coalesce(receipts["created"], rows["created"]),
             "log_count": log_counts,
         }
-        return pa.table(columns, TRANSACTION_SCHEMA)
+        return table_of(columns, TRANSACTION_SCHEMA)
 
     def _records(self, block_facts: dict[str, pa.Array], transactions: pa.Table) -> pa.Table:
         count = len(self.heights)

@@ -17,6 +17,7 @@ from storage.types.batch import (
     Indices,
     RecordKind,
     offsets_of,
+    table_of,
 )
 
 _LAST_SECOND = 253_402_300_799  # of the year 9999; a time in milliseconds is above it
@@ -46,9 +47,9 @@ def tabulate(
     rows = _transaction_columns(spelled.transactions, spelled.receipts, check)
     rows |= _inherited_columns(records, rows["tx_index"], tx_offsets, check)
     batch = Batch(
-        pa.table({**records, **origins}, RECORD_SCHEMA),
-        pa.table({**rows, "log_count": spelled.log_counts}, TRANSACTION_SCHEMA),
-        pa.table(_log_columns(spelled.logs, Checker(causes, locate_log)), LOG_SCHEMA),
+        table_of({**records, **origins}, RECORD_SCHEMA),
+        table_of({**rows, "log_count": spelled.log_counts}, TRANSACTION_SCHEMA),
+        table_of(_log_columns(spelled.logs, Checker(causes, locate_log)), LOG_SCHEMA),
     )
     return batch, causes
 
