@@ -1,7 +1,7 @@
 """Names and units for what a chain spells in hex."""
 
+from pipeline.evm.chains import Chain as Chain
 from pipeline.evm.names.book import Names as Names
-from pipeline.evm.names.chains import Chain as Chain
 from pipeline.evm.names.lists import Token as Token
 from pipeline.evm.names.units import exact_units as exact_units
 from pipeline.evm.names.units import rounded_units as rounded_units

@@ -1,22 +1,17 @@
 """The book of names: the shipped ones, and the user's over them."""
 
-import csv
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
-
 from pipeline.core.config import GolemConfig
+from pipeline.evm.chains import ZERO_ADDRESS, Chain, Chains
 from pipeline.evm.facts.features import FeatureType, describe, split
-from pipeline.evm.names.chains import Chain
 from pipeline.evm.names.lists import Place, Token, read_abis, read_protocols, read_tokens
 from pipeline.evm.names.signatures import Signature
 from pipeline.evm.names.units import rounded_units, short_hex
 
 _SHIPPED = Path(__file__).parent / "shipped"
-NATIVE_DECIMALS = 18
-ZERO_ADDRESS = "0x" + "0" * 40
 
 T = TypeVar("T")
 
@@ -35,7 +30,7 @@ class Names:
         self._settings = (config or GolemConfig()).names
 
     def chain(self, chain_id: int) -> Chain:
-        return self._chains.get(chain_id) or Chain(chain_id, f"chain {chain_id}")
+        return self.chains[chain_id]
 
     def function(self, selector: str | None) -> str | None:
         found = self._signatures.get(selector or "")
@@ -66,7 +61,7 @@ class Names:
     def token(self, chain_id: int, address: str | None) -> Token | None:
         """Look a token up. An address of None is the chain's native unit."""
         if address is None:
-            return Token(self.chain(chain_id).native, NATIVE_DECIMALS)
+            return Token(self.chain(chain_id).native, self.chain(chain_id).decimals)
         return _look_up(self._tokens, chain_id, address)
 
     def protocol(self, chain_id: int, address: str | None) -> str | None:
@@ -99,15 +94,8 @@ class Names:
         return {address: self.name(chain_id, address) or address for address in sorted(found)}
 
     @cached_property
-    def _chains(self) -> dict[int, Chain]:
-        chains = dict(_shipped_chains())
-        for own in self._settings.chains:
-            given = {k: v for k, v in msgspec.structs.asdict(own).items() if v is not None}
-            if own.wrapped:
-                given["wrapped"] = own.wrapped.lower()
-            known = chains.get(own.id) or Chain(own.id, f"chain {own.id}")
-            chains[own.id] = msgspec.structs.replace(known, **given)
-        return chains
+    def chains(self) -> Chains:
+        return Chains(self._settings.chains)
 
     @cached_property
     def _signatures(self) -> dict[str, list[Signature]]:
@@ -139,13 +127,6 @@ def _look_up(books: tuple[dict[Place, T], ...], chain_id: int, address: str) -> 
         if found is not None:
             return found
     return None
-
-
-@cache
-def _shipped_chains() -> dict[int, Chain]:
-    rows = csv.DictReader((_SHIPPED / "chains.csv").read_text("utf-8").splitlines())
-    chains = [msgspec.convert({k: v for k, v in r.items() if v}, Chain, strict=False) for r in rows]
-    return {chain.id: chain for chain in chains}
 
 
 @cache

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 
 from pipeline.evm.names import Chain
 from pipeline.evm.transaction import Transaction
-from pipeline.evm.transfers import Asset, balances, moves_of
+from pipeline.evm.transfers import Asset, net_changes, transfers_of
 
 
 def outcome_of(stored: Transaction, chain: Chain) -> list[str]:
-    moves = moves_of(stored, chain)
-    net = balances(moves, chain)
+    # Without the trace, so that a label holds for traced and untraced transactions alike.
+    moves = transfers_of(Transaction(stored.row, stored.logs), chain)
+    net = net_changes(moves, chain)
     sender, callee = (net.pop(stored.row[key], {}) for key in ("from_address", "to_address"))
     together: Counter[Asset] = Counter(sender)
     together.update(callee)
@@ -23,7 +24,7 @@ def outcome_of(stored: Transaction, chain: Chain) -> list[str]:
         f"callee {_fate(callee.values())}",
         f"their side {_fate(together.values())}",
         *(f"others that {fate}: {min(others[fate], 2)}" for fate in ("trade", "gain", "pay")),
-        f"assets: {min(len({move.token for move in moves}), 3)}",
+        f"assets: {min(len({move.token for move in moves if not move.inferred}), 3)}",
     ]
 
 

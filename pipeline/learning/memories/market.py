@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hdc.memory.world import Spell
-from pipeline.evm import action_events
+from pipeline.evm import events
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.facts.keys import event_key
 from pipeline.evm.names import Names
@@ -73,7 +73,7 @@ class Market:
     def __init__(self, names: Names, chain_id: int) -> None:
         self.state = MarketState()
         self._prices = PriceReader(names, chain_id)
-        self._counted = {"volume": _keys("swap"), "lending": _keys(*action_events.LENDING_WORDS)}
+        self._counted = {"volume": _keys("swap"), "lending": _keys(*events.LENDING)}
 
     def observe(self, facts: Facts) -> None:
         window, blocks = self.state.window, facts.block_number
@@ -126,4 +126,4 @@ class Market:
 
 
 def _keys(*words: str) -> NDArray[np.uint64]:
-    return np.array([event_key(t) for word in words for t in action_events.topics(word)], np.uint64)
+    return np.array([event_key(t) for word in words for t in events.topics(word)], np.uint64)

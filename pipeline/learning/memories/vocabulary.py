@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pipeline.evm import action_events
+from pipeline.evm import events
 from pipeline.evm.facts.features import (
     UNKNOWN_LOGS,
     Call,
@@ -27,14 +27,14 @@ SIGNAL_WORDS = {
 }
 """Each word's triage signal, and the strength from which the word holds."""
 
-_TRANSFER = f"topic0 = '{action_events.topic('Transfer(address,address,uint256)')}'"
-_SINGLE = action_events.topic("TransferSingle(address,address,address,uint256,uint256)")
+_TRANSFER = f"topic0 = '{events.events('transfer', form='erc20')[0].topic}'"
+_ERC1155 = ", ".join(f"'{event.topic}'" for event in events.events("transfer", form="erc1155"))
 _NOBODY = f"'0x{'0' * 64}'"
 _MOVE_LOGS = {
     "transfer": f"{_TRANSFER} AND topic3 IS NULL",
     "mint": f"{_TRANSFER} AND topic3 IS NULL AND topic1 = {_NOBODY}",
     "burn": f"{_TRANSFER} AND topic3 IS NULL AND topic2 = {_NOBODY}",
-    "nft": f"({_TRANSFER} OR topic0 = '{_SINGLE}') AND topic3 IS NOT NULL",
+    "nft": f"({_TRANSFER} OR topic0 IN ({_ERC1155})) AND (topic3 IS NOT NULL OR topic1 IS NULL)",
 }
 
 
@@ -42,11 +42,11 @@ _MOVE_LOGS = {
 def feature_words() -> dict[str, frozenset[int]]:
     """Each word that holds when a transaction has any of its features."""
     words: dict[str, Iterable[int]] = {
-        word: [event_feature(t, count) for t in action_events.topics(word) for count in range(1, 5)]
-        for word in action_events.EVENT_WORDS
+        word: [event_feature(t, count) for t in events.topics(word) for count in range(1, 5)]
+        for word in events.ACTIONS
     }
     # A Uniswap V2 pool and a Compound market share this event; only the pool indexes an address.
-    shared_mint = action_events.topic("Mint(address,uint256,uint256)")
+    (shared_mint,) = events.topics("shared_mint")
     words["add_liquidity"] = [*words["add_liquidity"], event_feature(shared_mint, 2)]
     words["lend"] = [*words["lend"], event_feature(shared_mint, 1)]
     words |= {
@@ -66,7 +66,7 @@ def feature_words() -> dict[str, frozenset[int]]:
 
 def log_condition(word: str) -> str | None:
     """SQL that picks the logs behind a word, or None if the word is not about logs."""
-    if word not in action_events.EVENT_WORDS:
+    if word not in events.ACTIONS:
         return _MOVE_LOGS.get(word)
     topic_count = " + ".join(f"(topic{place} IS NOT NULL)::INT" for place in range(4))
     shapes = (

@@ -11,15 +11,14 @@ import statistics
 import msgspec
 import numpy as np
 
-from pipeline.evm.action_events import topic
+from pipeline.evm.events import events
 from pipeline.evm.facts.columns import Facts
-from pipeline.evm.facts.keys import address_key, event_key
+from pipeline.evm.facts.keys import address_key
 from pipeline.evm.names import Names
 
-_RESERVES = np.uint64(event_key(topic("Sync(uint112,uint112)")))
-_ROOT_PRICE = np.uint64(
-    event_key(topic("Swap(address,address,int256,int256,uint160,uint128,int24)"))
-)
+# Uniswap's own layouts: the reserves of Aerodrome's stable pools are no price.
+_RESERVES = np.uint64(events("reserves")[0].key)
+_ROOT_PRICE = np.uint64(events("swap", form="uniswap_v3")[0].key)
 _DOLLAR = re.compile(r"(USD[CT]|USDbC|DAI|\w*USD)(\.e)?")
 _REPORTS = 15
 _STALE_SECONDS = 900

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Row, Transaction
-from pipeline.evm.transfers import moves_of
+from pipeline.evm.transfers import transfers_of
 from pipeline.learning.labels.categories import describe_labels
 from pipeline.learning.memories.results import Familiarity
 from pipeline.learning.triage.reasons import shares
@@ -28,7 +28,7 @@ def explain(
 ) -> Explanation:
     row, names, reading = stored.row, reader.names, reader.read(stored)
     chain = names.chain(row["chain_id"])
-    moves = moves_of(stored, chain)
+    moves = transfers_of(stored, chain)
     logs = [describe_log(log, names) for log in stored.logs]
     return Explanation(
         **{name: row[name] for name in _AS_STORED},
@@ -61,7 +61,7 @@ def _fee(row: Row, names: Names) -> Amount | None:
     if row["gas_used"] is None or row["gas_price"] is None:
         return None
     wei = row["gas_used"] * int(row["gas_price"])
-    return flows.amount_of(names, row["chain_id"], (None, False), wei)
+    return flows.amount_of(names, row["chain_id"], (None, None), wei)
 
 
 def _named(addresses: Iterable[str], names: Names, chain_id: int) -> dict[str, str]:

@@ -5,12 +5,15 @@ from typing import Literal
 
 from pipeline.evm.names import Names, exact_units
 from pipeline.evm.transaction import Row
-from pipeline.evm.transfers import Asset, Move, balances
+from pipeline.evm.transfers import Asset, Transfer, net_changes
 from pipeline.query.queue.results import Amount, Flow, NetChange
 
 
-def amount_of(names: Names, chain_id: int, asset: Asset, raw: int) -> Amount:
-    address, nft = asset
+def amount_of(
+    names: Names, chain_id: int, asset: tuple[str | None, int | None], raw: int
+) -> Amount:
+    address, token_id = asset
+    nft = token_id is not None
     token = names.token(chain_id, address)
     return Amount(
         token=address,
@@ -18,27 +21,29 @@ def amount_of(names: Names, chain_id: int, asset: Asset, raw: int) -> Amount:
         raw=str(raw),
         units=exact_units(raw, token.decimals) if token and not nft else None,
         nft=nft,
+        token_id=str(token_id) if nft else None,
     )
 
 
-def describe_flows(moves: list[Move], names: Names, chain_id: int) -> list[Flow]:
+def describe_flows(moves: list[Transfer], names: Names, chain_id: int) -> list[Flow]:
     return [
         Flow(
             kind=move.kind,
             log=move.log,
             from_address=move.payer,
             to_address=move.receiver,
-            amount=amount_of(names, chain_id, (move.token, move.token_id is not None), move.amount),
+            amount=amount_of(names, chain_id, (move.token, move.token_id), move.amount),
             token_id=None if move.token_id is None else str(move.token_id),
         )
         for move in moves
+        if not move.inferred
     ]
 
 
-def describe_net(moves: list[Move], names: Names, row: Row) -> list[NetChange]:
+def describe_net(moves: list[Transfer], names: Names, row: Row) -> list[NetChange]:
     """List the sender and the callee, then the others by the weight of what changed for them."""
     chain_id = row["chain_id"]
-    net = balances(moves, names.chain(chain_id))
+    net = net_changes(moves, names.chain(chain_id))
     roles: dict[str, Literal["sender", "callee"]] = {
         row["to_address"] or row["contract_address"]: "callee",
         row["from_address"]: "sender",

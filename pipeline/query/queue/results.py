@@ -48,13 +48,14 @@ class Amount(msgspec.Struct, frozen=True, kw_only=True):
     raw: str  # in the smallest unit, or the number of NFTs
     units: str | None  # in whole units; None when the decimals are unknown
     nft: bool = False
+    token_id: str | None = None
 
 
 class Flow(msgspec.Struct, frozen=True, kw_only=True):
     """One movement of an asset."""
 
     kind: FlowKind
-    log: int | None  # the position in `Explanation.logs`; None for the transaction's value
+    log: int | None  # the position in `Explanation.logs`; None for coin that no log tells of
     from_address: str
     to_address: str | None  # None for a new contract whose address the source left out
     amount: Amount

@@ -39,7 +39,7 @@ def stored(record):
 
 def net(record):
     one = stored(record)
-    parties = flows.describe_net(transfers.moves_of(one, NAMES.chain(1)), NAMES, one.row)
+    parties = flows.describe_net(transfers.transfers_of(one, NAMES.chain(1)), NAMES, one.row)
     return {p.address: {c.symbol or c.token: c.units or c.raw for c in p.changes} for p in parties}
 
 
@@ -66,13 +66,18 @@ def test_eth_that_a_router_wraps_is_counted_once():
 )
 def test_wrapping_is_one_flow_and_enriches_nobody_however_it_is_logged(logs):
     record = call(*logs, to=WETH, value=ETHER)
-    assert [m.kind for m in transfers.moves_of(stored(record), NAMES.chain(1))] == ["value", "wrap"]
+    assert [m.kind for m in transfers.transfers_of(stored(record), NAMES.chain(1))] == [
+        "value",
+        "wrap",
+    ]
     assert net(record) == {}
 
 
 def test_unwrapping_and_look_alike_events_change_nothing():
     assert net(call(log(WETH, WITHDRAWAL, [ALICE], ETHER), to=WETH)) == {}
-    assert transfers.moves_of(stored(call(log(VAULT, DEPOSIT, [ALICE], 5))), NAMES.chain(1)) == []
+    assert (
+        transfers.transfers_of(stored(call(log(VAULT, DEPOSIT, [ALICE], 5))), NAMES.chain(1)) == []
+    )
 
 
 def test_a_failed_call_moves_no_value():
@@ -97,13 +102,16 @@ def test_nfts_are_counted_under_all_three_events():
         log(TOKEN, many, [ROUTER, ALICE, BOB], 64, 160, 2, 8, 9, 2, 100, 1000),
         log(TOKEN, many, [ROUTER, ALICE, BOB], 2**255, 64, 2**255),
     )
-    assert [m.token_id for m in transfers.moves_of(stored(record), NAMES.chain(1))] == [
+    assert [m.token_id for m in transfers.transfers_of(stored(record), NAMES.chain(1))] == [
         2**200,
         7,
         8,
         9,
     ]
-    assert net(record) == {ALICE: {TOKEN: "-1111"}, BOB: {TOKEN: "1111"}}
+    one = stored(record)
+    _, bob = flows.describe_net(transfers.transfers_of(one, NAMES.chain(1)), NAMES, one.row)
+    gained = {int(change.token_id): change.raw for change in bob.changes}
+    assert gained == {2**200: "1", 7: "10", 8: "100", 9: "1000"}
 
 
 def test_logs_are_decoded_by_the_layout_that_fits():
@@ -192,14 +200,15 @@ def test_on_real_exploits_each_asset_balances(real_data):
     flowing = 0
     for one in unpack(batch_of(records)):
         chain = NAMES.chain(one.row["chain_id"])
-        moves = [move for move in transfers.moves_of(one, chain) if move.receiver]
+        moves = [move for move in transfers.transfers_of(one, chain) if move.receiver]
         totals = Counter()
-        for assets in transfers.balances(moves, chain).values():
+        for assets in transfers.net_changes(moves, chain).values():
             totals.update(assets)
         for move in moves:
             sign = (move.receiver == ZERO) - (move.payer == ZERO)
-            if move.kind not in ("wrap", "unwrap"):
-                totals[move.token, move.token_id is not None] += sign * move.amount
+            if move.token is None:
+                sign += (move.receiver == chain.wrapped) - (move.payer == chain.wrapped)
+            totals[move.asset(chain)] += sign * move.amount
         assert not any(totals.values()), one.row["hash"]
         flowing += bool(moves)
     assert flowing > 150
