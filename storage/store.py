@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from storage.files.disk import Disk
+from storage.read.layout import FORMAT_VERSION, raise_format
 from storage.read.reader import StoreReader
 from storage.read.status import chain_heads, store_status
 from storage.sql.definitions import Definition, Definitions, Makers
@@ -56,12 +57,19 @@ class Store(StoreReader):
         warm_seconds: float = 3600,
         reindex: bool = False,
     ) -> ShardWriter:
-        """Take a shard's lock, waiting up to `wait` seconds for it; None waits for ever."""
+        """Take a shard's lock, waiting up to `wait` seconds for it; None waits for ever.
+
+        A shard that is not migrated yet opens only with `reindex`.
+        """
         self._open(create=True)
         if not 0 <= shard < self.shards:
             raise IncompatibleStoreError(f"{self.path} has {self.shards} shards, none is {shard}.")
-        if not reindex:
-            self.require_encoder()
+        versions = self.format_version, self.encoder_of(shard)
+        if not reindex and versions != (FORMAT_VERSION, self.encoder_version):
+            raise IncompatibleStoreError(
+                f"Shard {shard} of {self.path} is of an older Golem. "
+                "Run `golem reindex` to migrate it."
+            )
         return ShardWriter(
             self,
             shard,
@@ -70,6 +78,10 @@ class Store(StoreReader):
             warm_seconds=warm_seconds,
             definitions=self._definitions,
         )
+
+    def raise_format(self) -> None:
+        """Mark the store as of today's format, which an older Golem refuses."""
+        raise_format(self.path, self.disk)
 
     def heads(self) -> dict[int, ChainHead]:
         return chain_heads(self.snapshots())

@@ -9,9 +9,10 @@ import numpy as np
 
 from storage.files.alerts import ALERT, OUTBOX
 from storage.files.heights import heights_between
-from storage.files.hot import check_pages
+from storage.files.hot import Entries, check_pages
 from storage.files.keys import NO_ROW, hash_keys
 from storage.files.manifest import load_head
+from storage.files.tokens import read_tokens
 from storage.read.layout import JOURNAL_FILE
 from storage.read.reader import StoreReader
 from storage.read.shard import Shard, Snapshot
@@ -19,9 +20,9 @@ from storage.sql.stock import missing_files
 from storage.types.batch import CHILDREN
 from storage.types.errors import DamageError
 from storage.types.ranges import Ranges
-from storage.types.schema import numbers
-from storage.types.selection import LARGEST, Selection
-from storage.types.values import Problem
+from storage.types.schema import TOKEN_FACTS, numbers
+from storage.types.selection import EVERYTHING, LARGEST, Selection
+from storage.types.values import Problem, Token
 
 _ATTEMPTS = 5
 
@@ -53,7 +54,7 @@ def verify(store: StoreReader) -> list[Problem]:
         return problems
     for snapshot in snapshots:
         attempt(partial(_check_counts, snapshot))
-        attempt(partial(_check_heights, snapshot.shard))
+        attempt(partial(_check_against_rows, snapshot.shard))
         attempt(partial(_check_keys, snapshot, snapshots))
     attempt(partial(_check_views, store))
     return problems
@@ -96,22 +97,36 @@ def _check_counts(snapshot: Snapshot) -> None:
             raise DamageError(snapshot.shard.hot.path, problem)
 
 
-def _check_heights(shard: Shard) -> None:
-    """The canonical hashes are those of the stored blocks."""
+def _check_against_rows(shard: Shard) -> None:
+    """Compare the hot entries with the rows of the same commit, if a writer leaves time for it."""
     for _ in range(_ATTEMPTS):
         snapshot = shard.snapshot()
         with shard.hot.read() as entries:
-            if load_head(entries).version != snapshot.head.version:
-                continue
-            for chain_id in snapshot.head.chains:
-                blocks = snapshot.collect("blocks", ["block_number"], Selection(chain_id=chain_id))
-                stored = zip(*(column.to_pylist() for column in blocks.columns), strict=True)
-                canonical = heights_between(entries, chain_id, 0, LARGEST)
-                if odd := set(stored) ^ {(number, height.seq) for number, height in canonical}:
-                    height = min(number for number, _ in odd)
-                    problem = f"block {height} of chain {chain_id} differs from the stored one"
-                    raise DamageError(shard.hot.path, problem)
-            return
+            if load_head(entries).version == snapshot.head.version:
+                _check_heights(snapshot, entries)
+                _check_tokens(snapshot, entries)
+                return
+
+
+def _check_heights(snapshot: Snapshot, entries: Entries) -> None:
+    """The canonical hashes are those of the stored blocks."""
+    for chain_id in snapshot.head.chains:
+        blocks = snapshot.collect("blocks", ["block_number"], Selection(chain_id=chain_id))
+        stored = zip(*(column.to_pylist() for column in blocks.columns), strict=True)
+        canonical = heights_between(entries, chain_id, 0, LARGEST)
+        if odd := set(stored) ^ {(number, height.seq) for number, height in canonical}:
+            height = min(number for number, _ in odd)
+            problem = f"block {height} of chain {chain_id} differs from the stored one"
+            raise DamageError(entries.path, problem)
+
+
+def _check_tokens(snapshot: Snapshot, entries: Entries) -> None:
+    """Each token has one row, and its entry says the same."""
+    rows = snapshot.collect("tokens", TOKEN_FACTS.names, EVERYTHING).to_pylist()
+    stored = {(row.pop("seq"), Token(**row)) for row in rows}
+    if odd := stored ^ set(read_tokens(entries, None)):
+        address = min(token.address for _, token in odd)
+        raise DamageError(entries.path, f"the token {address} differs from the stored one")
 
 
 def _check_keys(snapshot: Snapshot, everyone: Sequence[Snapshot]) -> None:

@@ -1,14 +1,10 @@
 """Programs written against a release keep working, and what it stored opens whole."""
 
-import json
-import tarfile
-
 import pytest
 
-from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.sources.simulated import SimulatedChain
 from tests.interface import PINNED, promises
-from tests.stores.make import HERE, digest
+from tests.stores.make import HERE, digest, unpack
 
 
 def test_nothing_that_was_promised_is_gone_and_nothing_is_promised_by_accident():
@@ -21,15 +17,20 @@ def test_nothing_that_was_promised_is_gone_and_nothing_is_promised_by_accident()
 
 @pytest.mark.parametrize("kept", sorted(HERE.glob("*.json")), ids=lambda path: path.stem)
 def test_a_released_store_opens_whole_and_carries_on(kept, grimoire):
-    with tarfile.open(kept.with_suffix(".tar.xz")) as archive:
-        archive.extractall(grimoire.store.path, filter="data")
-    expected = json.loads(kept.read_text())
+    expected = unpack(kept.stem, grimoire.store.path)
+    check_whole(grimoire, expected)
+    later = SimulatedChain(seed=1, first_block=111, first_timestamp=1_767_300_000)
+    added = grimoire.ingest_records(later.blocks(5)).new
+    grimoire.compact()
+    assert grimoire.status().transactions == expected["views"]["transactions"]["digest"][0] + added
+    assert grimoire.verify() == []
+
+
+def check_whole(grimoire, expected):
     incident = expected["incident"]
     for view, stored in expected["views"].items():
         assert stored["digest"][0] > 0, view
         assert digest(grimoire, view, stored["columns"]) == stored["digest"], view
-    if grimoire.status().encoder_version != ENCODER_VERSION:
-        grimoire.reindex()
     # views.sql names its folder, so it is not kept.
     assert [found for found in grimoire.verify() if not found.path.endswith("views.sql")] == []
     assert incident in [row.hash for row in grimoire.top(3)]
@@ -40,12 +41,6 @@ def test_a_released_store_opens_whole_and_carries_on(kept, grimoire):
     assert incident in [episode.hash for episode in grimoire.recall()]
     assert grimoire.regime(history=True)
     assert grimoire.field_heads()
-
-    later = SimulatedChain(seed=1, first_block=111, first_timestamp=1_767_300_000)
-    added = grimoire.ingest_records(later.blocks(5)).new
-    grimoire.compact()
-    assert grimoire.status().transactions == expected["views"]["transactions"]["digest"][0] + added
-    assert grimoire.verify() == []
 
 
 def test_todays_format_has_a_kept_store(grimoire):

@@ -26,9 +26,7 @@ def prepare_store(cluster: Cluster, config: GolemConfig) -> tuple[Store, Topics]
     """Make what is missing of the topics and the store; a new store takes the topics' layout."""
     topics = ensure_topics(cluster, config)
     section = replace(config.store, shards=topics.shards.partitions, spread=topics.spread)
-    store = open_store(replace(config, store=section), create=True)
-    store.require_encoder()
-    return store, topics
+    return open_store(replace(config, store=section), create=True), topics
 
 
 def ensure_topics(cluster: Cluster, config: GolemConfig) -> Topics:

@@ -45,6 +45,7 @@ class Part(msgspec.Struct, kw_only=True):
     newest: int  # chain time; -1 if no row has one
     signals: tuple[str, ...] = field(default=(), name="trace")  # its signal and detail columns
     width: int = 0  # how many columns it has, which tells older files from newer; 0 in format 1
+    refreshed_to: int = 0  # the encoder, if the file was written to refresh its fingerprints
     best: tuple[int, int] | None = None  # where the copy of its highest-scoring rows lies
     dead: Ranges = field(default_factory=Ranges)
 

@@ -3,7 +3,7 @@
 Entry:  b"T" | chain id, u64 big-endian | address -> the row's seq and the token (MessagePack)
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -33,13 +33,10 @@ def put_token(entries: Entries, chain_id: int, seq: int, token: Token) -> None:
     entries.put(_key(chain_id, token.address), msgspec.msgpack.encode((seq, token)))
 
 
-def read_tokens(
-    entries: Entries, chain_id: int, addresses: Iterable[str] | None = None
-) -> Iterator[tuple[int, Token]]:
-    """Yield a chain's tokens, or those among `addresses`, each after its row's seq."""
-    if addresses is None:
-        return (_from_entry(stored) for _, stored in entries.items(_key(chain_id, "")))
-    return filter(None, (get_token(entries, chain_id, address) for address in addresses))
+def read_tokens(entries: Entries, chain_id: int | None) -> Iterator[tuple[int, Token]]:
+    """Yield the tokens of a chain, or of all, each after its row's seq."""
+    prefix = TOKEN if chain_id is None else _key(chain_id, "")
+    return (_from_entry(stored) for _, stored in entries.items(prefix))
 
 
 def tokens_in(records: pa.Table) -> Iterator[tuple[int, int, Token]]:

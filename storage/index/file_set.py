@@ -8,7 +8,7 @@ Nothing is written in place, because that would kill a process that has the file
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from zlib_ng.zlib_ng import crc32
@@ -99,6 +99,10 @@ class FileSet:
             if path.name not in live and path.is_file():
                 self._disk.remove(path)
 
+    def has_other_tag(self) -> bool:
+        fields = _fields(self._read() or b"")
+        return fields is not None and fields.get("tag") != self._tag
+
     def _read(self) -> bytes | None:
         try:
             return self._manifest.read_bytes()
@@ -112,10 +116,8 @@ class FileSet:
     ) -> OpenedFiles[Content]:
         if listed is None:
             return OpenedFiles(0, [], [])
-        checksum, _, body = listed.partition(b"\n")
-        if checksum != b"%08x" % crc32(body):
+        if (fields := _fields(listed)) is None:
             return OpenedFiles(0, [], [f"{self._manifest} does not match its checksum"])
-        fields = msgspec.json.decode(body)
         if (fields.get("format"), fields.get("tag")) != (FORMAT, self._tag):
             return OpenedFiles(0, [], [])
         manifest = msgspec.convert(fields, _Listing)
@@ -129,6 +131,11 @@ class FileSet:
                 cause = error.problem if isinstance(error, DamageError) else error
                 opened.problems.append(f"{path}: {cause}")
         return opened
+
+
+def _fields(listed: bytes) -> dict[str, Any] | None:
+    checksum, _, body = listed.partition(b"\n")
+    return msgspec.json.decode(body, type=dict) if checksum == b"%08x" % crc32(body) else None
 
 
 def _checked(entry: ListedFile, path: Path, thorough: bool) -> ListedFile:

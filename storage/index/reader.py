@@ -23,17 +23,22 @@ _STAGED_BLOCK = 4096  # vectors encoded at a time: 5 MB
 
 
 def posting_files(store: StoreReader, shard: int) -> FileSet:
-    return FileSet(store.shard_path(shard) / "index" / "postings", _tag(store))
+    return FileSet(store.shard_path(shard) / "index" / "postings", _tag(store, shard))
 
 
 def open_vectors(store: StoreReader, shard: int, *, thorough: bool = False) -> VectorIndex:
     """Main holds every behaviour of the rows whose arrival number is below its `mark`."""
     folder = store.shard_path(shard) / "index" / "vectors"
-    return VectorIndex(folder, Hamming(), tag=_tag(store), thorough=thorough)
+    return VectorIndex(folder, Hamming(), tag=_tag(store, shard), thorough=thorough)
 
 
-def _tag(store: StoreReader) -> str:
-    return f"store {store.id} encoder {store.encoder_version}"
+def _tag(store: StoreReader, shard: int) -> str:
+    return f"store {store.id} encoder {store.encoder_of(shard)}"
+
+
+def is_outdated(store: StoreReader, shard: int) -> bool:
+    """Whether the index on disk was made from other fingerprints than the shard's."""
+    return posting_files(store, shard).has_other_tag()
 
 
 def read_runs(

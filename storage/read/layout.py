@@ -1,8 +1,10 @@
-"""`store.json`: what never changes about a store. It is written last, so a store is whole."""
+"""`store.json`: a store's format and layout. It is written last, so a store is whole."""
 
 import fcntl
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -14,7 +16,7 @@ from storage.files.manifest import Catalog, Head, load_head, save
 from storage.read.shard import shard_folder
 from storage.types.errors import DamageError, DiskError, IncompatibleStoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_SHARDS = 256
 JOURNAL_FILE = "journal.mdb"
 
@@ -27,7 +29,8 @@ class StoreLayout(msgspec.Struct, frozen=True, kw_only=True):
     checksum: int = 0
 
     def with_checksum(self) -> "StoreLayout":
-        checksum = crc32(f"{self.id} {self.shards} {self.spread}".encode())
+        version = f" {self.format_version}" if self.format_version > 1 else ""
+        checksum = crc32(f"{self.id} {self.shards} {self.spread}{version}".encode())
         return msgspec.structs.replace(self, checksum=checksum)
 
 
@@ -82,13 +85,32 @@ def read_layout(root: Path) -> StoreLayout | None:
     return layout
 
 
-def create_store(root: Path, disk: Disk, layout: StoreLayout, encoder_version: int) -> None:
-    """Make an empty store, unless another process gets there first."""
-    disk.make_folder(root)
+@contextmanager
+def _alone_in(root: Path) -> Iterator[None]:
     with writing(root):
         folder = os.open(root, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+def _write_layout(root: Path, disk: Disk, layout: StoreLayout) -> None:
+    disk.put(root / "store.json", [msgspec.json.format(msgspec.json.encode(layout)), b"\n"])
+
+
+def raise_format(root: Path, disk: Disk) -> None:
+    with _alone_in(root):
+        if (layout := read_layout(root)) and layout.format_version < FORMAT_VERSION:
+            raised = msgspec.structs.replace(layout, format_version=FORMAT_VERSION)
+            _write_layout(root, disk, raised.with_checksum())
+
+
+def create_store(root: Path, disk: Disk, layout: StoreLayout, encoder_version: int) -> None:
+    """Make an empty store, unless another process gets there first."""
+    disk.make_folder(root)
+    with _alone_in(root):
         if read_layout(root):
             return
         for number in range(layout.shards):
@@ -96,9 +118,7 @@ def create_store(root: Path, disk: Disk, layout: StoreLayout, encoder_version: i
         with writing(root):
             Hot(root / JOURNAL_FILE, create=True)
             disk.sync(root / JOURNAL_FILE)
-        disk.put(root / "store.json", [msgspec.json.format(msgspec.json.encode(layout)), b"\n"])
-    finally:
-        os.close(folder)
+        _write_layout(root, disk, layout)
 
 
 def _create_shard(root: Path, disk: Disk, number: int, encoder_version: int) -> None:

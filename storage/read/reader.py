@@ -14,7 +14,7 @@ from storage.files.disk import Disk
 from storage.files.heights import heights_between
 from storage.files.hot import Hot
 from storage.files.journal import Journal
-from storage.files.tokens import read_tokens
+from storage.files.tokens import get_token, read_tokens
 from storage.read import finding
 from storage.read.duplicates import hide_duplicates
 from storage.read.layout import (
@@ -91,14 +91,13 @@ class StoreReader:
                     f"changed. Set {name} to {recorded}, or ingest into an empty directory."
                 )
 
-    def require_encoder(self) -> None:
-        """Refuse fingerprints that an older encoder made."""
-        for shard in self.open_shards():
-            if (stored := shard.head().encoder_version) != self.encoder_version:
-                raise IncompatibleStoreError(
-                    f"{self.path} was written by encoder {stored}, and this Golem has encoder "
-                    f"{self.encoder_version}. Run `golem reindex` to rebuild it from its rows."
-                )
+    def encoder_of(self, shard: int) -> int:
+        """Give the version of the encoder that made a shard's fingerprints."""
+        return self._shards[shard].head().encoder_version if self.exists else self.encoder_version
+
+    @property
+    def format_version(self) -> int:
+        return (self._open() or requested_layout(*self._wanted)).format_version
 
     @property
     def exists(self) -> bool:
@@ -245,10 +244,14 @@ class StoreReader:
     def tokens(self, chain_id: int, addresses: Iterable[str] | None = None) -> dict[str, Token]:
         """Give a chain's known tokens, or those among `addresses`, by address."""
         wanted = None if addresses is None else [address.lower() for address in addresses]
-        found = {}
+        found: dict[str, Token] = {}
         for shard in self.open_shards():
             with shard.hot.read() as entries:
-                found |= {each.address: each for _, each in read_tokens(entries, chain_id, wanted)}
+                if wanted is None:
+                    held = read_tokens(entries, chain_id)
+                else:
+                    held = filter(None, (get_token(entries, chain_id, each) for each in wanted))
+                found |= {token.address: token for _, token in held}
         return found
 
     def record_gap(self, gap: Gap) -> None:

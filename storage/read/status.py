@@ -11,7 +11,6 @@ import numpy as np
 
 from storage.files.heights import heights_between, highest_block
 from storage.files.policy import newest_time
-from storage.read.layout import FORMAT_VERSION
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.ranges import Ranges
@@ -104,7 +103,7 @@ def store_status(store: StoreReader) -> StoreStatus:
     daily = sum(_rows_per_day(snapshots, chain_id, head) for chain_id, head in heads.items())
     versions = [snapshot.head.encoder_version for snapshot in snapshots]
     return StoreStatus(
-        format_version=FORMAT_VERSION,
+        format_version=store.format_version,
         encoder_version=min(versions, default=store.encoder_version),
         spread=store.spread,
         disk_bytes=used,

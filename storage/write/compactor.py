@@ -124,7 +124,7 @@ class Compactor:
     def prune(self, keep_seconds: float) -> int:
         """Remove transactions older than that before their chain's newest; give their number.
 
-        Labelled and alerted transactions stay, with their logs and their block's header.
+        Labelled and alerted transactions stay, with their children and their block's header.
         """
         if not keep_seconds >= 0:
             raise ValueError(f"cannot keep {keep_seconds} seconds")
@@ -147,14 +147,20 @@ class Compactor:
             return len(gone)
 
     def rewrite(self, fingerprint: Fingerprinter) -> None:
-        """Recompute every row's fingerprint columns, and record this process's encoder."""
+        """Recompute every row's fingerprint columns, and record this process's encoder.
+
+        A change of encoder that was cut short skips the files that it had done.
+        """
         with self._working:
             self.compact()
+            encoder = self._store.encoder_version
+            changing = self._shard.head().encoder_version != encoder
             for part in self._shard.snapshot().parts("transactions"):
-                self._merge(self._shard.snapshot(), [part], fingerprint)
-                self._delete_retired(0)
+                if not (changing and part.refreshed_to == encoder):
+                    self._merge(self._shard.snapshot(), [part], fingerprint)
+                    self._delete_retired(0)
             with self._manifest.edit() as edit:
-                edit.head.encoder_version = self._store.encoder_version
+                edit.head.encoder_version = encoder
 
     def rebuild_keys(self) -> None:
         """Make the files that find rows by hash anew, without reading the old ones."""
@@ -204,6 +210,8 @@ class Compactor:
         change = (lambda old: _refingerprint(snapshot, old, fingerprint)) if fingerprint else None
         with self._undone_on_failure():
             merged = self._write_part(snapshot.only(parts=parts), table, chain_id, rows, change)
+        if merged and fingerprint:
+            merged.refreshed_to = self._store.encoder_version
         before = {part.number: part.dead for part in parts}
         with self._swap("merge") as edit:
             for part in edit.catalog.parts:

@@ -58,6 +58,15 @@ def ingest(store, path):
     Grimoire(store, config=config).ingest(*sorted(Path(path).iterdir()))
 
 
+def migrate(store):
+    from pipeline.core.config import load_config
+    from pipeline.runtime.engine.migration import migrate_store
+    from pipeline.runtime.engine.stores import open_store
+
+    config = load_config(flags={"store.data_dir": str(store)})
+    migrate_store(open_store(config), config)
+
+
 def churn(store):
     """Ingest with background upkeep, reorgs, compaction and pruning, as a worker would."""
     with rig.Driver(rig.open_store(store), warm_seconds=0) as driver:

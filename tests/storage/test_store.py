@@ -64,8 +64,8 @@ def test_another_layout_or_a_newer_encoder_is_refused(tmp_path, options, message
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "store.json").write_text(json.dumps({"format_version": 2, "novel": True}))
-    with pytest.raises(IncompatibleStoreError, match=r"format 2.*Upgrade"):
+    (tmp_path / "store.json").write_text(json.dumps({"format_version": 3, "novel": True}))
+    with pytest.raises(IncompatibleStoreError, match=r"format 3.*Upgrade"):
         open_store(tmp_path)
 
 

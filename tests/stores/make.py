@@ -24,6 +24,12 @@ def digest(grimoire, view, columns):
     return [len(rows), hashlib.sha256(json.dumps(rows).encode()).hexdigest()]
 
 
+def unpack(name, folder):
+    """Put a kept store in a folder, and give what it held when it was made."""
+    shutil.unpack_archive(HERE / f"{name}.tar.xz", folder, filter="data")
+    return json.loads((HERE / f"{name}.json").read_text())
+
+
 def fill(grimoire):
     """Leave something in every tier and view, and an entry of each common kind in the journal."""
     chain = SimulatedChain(transactions_per_block=4, block_seconds=30)

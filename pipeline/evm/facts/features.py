@@ -22,7 +22,7 @@ from enum import IntEnum
 
 from pipeline.evm.facts.keys import MoveKind
 
-ENCODER_VERSION = 1
+ENCODER_VERSION = 2
 
 KIND_SHIFT = 56
 UNKNOWN_LOGS = 255

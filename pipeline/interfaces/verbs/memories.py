@@ -179,7 +179,6 @@ def export_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
     from pipeline.query.memories.legacy.file import write_legacy
 
     if access.store.exists:
-        access.store.require_encoder()
         legacy = legacy_of(access.store, Names(access.config), _episodes(access, None))
         if any(g.shards or g.regimes or g.strategies for g in legacy.generations):
             return summary(Path(path), write_legacy(Path(path), legacy), legacy, 0)

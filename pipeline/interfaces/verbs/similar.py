@@ -39,7 +39,6 @@ def similar(
     if not asked:
         return []
     store = access.store
-    store.require_encoder()
     found = store.find(asked)
     rows = found.transactions.select(["hash", "chain_id", "to_address", "contract_address"])
     # A transaction signed without a chain id may be on several chains.

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from pipeline.core.config import GolemConfig
+from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.extensions.host import ToolboxFactory
@@ -22,6 +23,7 @@ _log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(self, store: Store, config: GolemConfig, toolbox: ToolboxFactory) -> None:
+        migrate_store(store, config)
         self._store = store
         self._config = config
         self._runtime = Runtime(config, store, toolbox)

@@ -5,6 +5,7 @@ import time
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError
 from pipeline.learning.journal_progress import KEY, JournalProgress
+from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.shard import ShardEngine
 from storage import ShardBusyError, Store
 
@@ -16,6 +17,7 @@ def settle(store: Store, config: GolemConfig, number: int, *, patience: float | 
 
     If not, nothing is lost: the entry stays in the journal for the shard's writer.
     """
+    migrate_store(store, config)
     started = time.monotonic()
     # A shard that never had a row reads the whole journal when it gets its first.
     behind = [shard for shard in range(store.shards) if store.next_seq(shard)]

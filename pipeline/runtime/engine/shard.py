@@ -15,6 +15,7 @@ from pipeline.evm.facts.columns import Facts
 from pipeline.evm.names import Names
 from pipeline.learning.learner import Notice
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
+from pipeline.runtime.engine.migration import migrate_shard
 from pipeline.runtime.engine.report import ChainNotice, Report
 from pipeline.runtime.engine.shard_model import ShardModel, holds_signals
 from pipeline.runtime.engine.upkeep import Upkeep
@@ -58,6 +59,7 @@ class ShardEngine:
         self._names = Names(config)
         self._checkpointed_at = time.monotonic()
         self._ahead_of_store = False
+        migrate_shard(store, shard, config, wait=wait, on_wait=on_wait)
         with ExitStack() as opened:
             self.writer = opened.enter_context(
                 store.writer(

@@ -124,7 +124,7 @@ def test_an_older_encoder_is_readable_and_rewritten_from_its_rows(store, driver)
     with newer.writer(0, reindex=True) as writer:
         writer.commit_state(checkpoint={})
         writer.compactor.rewrite(lambda batch: rig.fingerprints(batch, salt=100))
-    newer.require_encoder()
+    assert newer.encoder_of(0) == 2
     assert rig.scanned(newer, *kept) == before
     assert set(rig.scanned(newer, "log_count", "behaviour_id")) == {(0, 100), (1, 101), (2, 102)}
     assert newer.verify() == []

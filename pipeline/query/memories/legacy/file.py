@@ -101,9 +101,10 @@ def _decoded(content: bytes) -> LegacyFile:
         raise ValueError("its checksum is wrong, so it is damaged or cut short; copy it again")
     legacy = msgspec.msgpack.decode(body, type=LegacyFile)
     for generation in legacy.generations:
-        if generation.encoder_version != ENCODER_VERSION:
+        # An older encoder's features mean what they meant; some transactions just have others.
+        if generation.encoder_version > ENCODER_VERSION:
             raise ValueError(
                 f"its fingerprints are of encoder {generation.encoder_version}, and this Golem's "
-                f"of {ENCODER_VERSION}; run `golem reindex` on the ancestor and export again"
+                f"of {ENCODER_VERSION}; upgrade Golem to import it"
             )
     return legacy

@@ -11,7 +11,6 @@ from hdc import Codebook, Vector
 from hdc.memory.legacy import Ancestors, LegacyShard
 from hdc.memory.resonator import Resonator
 from pipeline.core.errors import InputError
-from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.learning.memories.scales import SCALES, UNKNOWN
 from pipeline.query.memories.legacy.file import MAX_GENERATIONS, Generation, LegacyFile
 from storage import Store
@@ -27,8 +26,8 @@ def inherited(store: Store) -> list[Generation]:
     latest: dict[str, Generation] = {}
     for entry in store.journal.every(LegacyEntry):
         latest |= {g.store_id: g for g in msgspec.convert(entry.generations, list[Generation])}
-    usable = (g for g in reversed(latest.values()) if g.encoder_version == ENCODER_VERSION)
-    return sorted(usable, key=lambda generation: generation.back)[:MAX_GENERATIONS]
+    newest_first = reversed(latest.values())
+    return sorted(newest_first, key=lambda generation: generation.back)[:MAX_GENERATIONS]
 
 
 def news_in(legacy: LegacyFile, store: Store, path: Path) -> list[Generation]:

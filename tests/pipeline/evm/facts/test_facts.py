@@ -123,4 +123,4 @@ def test_fingerprints_change_only_with_the_encoder_version():
     stored = b"".join(
         part.tobytes() for part in (facts.behaviour_id, facts.contracts, facts.vectors)
     )
-    assert (ENCODER_VERSION, hashlib.sha256(stored).hexdigest()[:16]) == (1, "118ebf9b6cfab07c")
+    assert (ENCODER_VERSION, hashlib.sha256(stored).hexdigest()[:16]) == (2, "118ebf9b6cfab07c")
