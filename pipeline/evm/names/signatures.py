@@ -1,9 +1,10 @@
 """Events and functions, from Solidity-style text or from a JSON ABI."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import msgspec
 from Crypto.Hash import keccak
@@ -13,6 +14,8 @@ _TYPE = re.compile(r"(address|bool|string|function|bytes\d*|u?int\d*|u?fixed[\dx
 _ALIASES = {"uint": "uint256", "int": "int256", "fixed": "fixed128x18", "ufixed": "ufixed128x18"}
 _MODIFIERS = {"indexed", "memory", "calldata", "storage", "payable"}
 _UNNAMED_KINDS = ("error", "constructor", "fallback", "receive")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,18 @@ class Signature:
     @property
     def topic_count(self) -> int:
         return 1 + sum(parameter.indexed for parameter in self.parameters)
+
+    def named(self, values: Iterable[T]) -> dict[str, T]:
+        """Key one value a parameter by its name, or by its place if it has none of its own."""
+        names = [parameter.name or f"_{at}" for at, parameter in enumerate(self.parameters)]
+        if len(set(names)) < len(names):
+            names = [f"_{at}" for at in range(len(names))]
+        return dict(zip(names, values, strict=True))
+
+
+def members_of(struct: str) -> list[str]:
+    """Split a canonical struct type into the types of its members."""
+    return _bracketed(struct)[0]
 
 
 def parse_declaration(text: str) -> Signature:
