@@ -1,5 +1,6 @@
 """Bounds on what a reader takes, all far above real use."""
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,9 @@ from pipeline.core.errors import InputError
 _Event = TypeVar("_Event")
 
 MAX_RECORD_BYTES = 128 << 20
-MAX_NESTING = 64
+# The EVM runs 1,024 calls below the root, and a tracer also shows the next one, which fails.
+MAX_CALL_DEPTH = 1_025
+MAX_NESTING = 2_100  # two levels of JSON a call, and room for what wraps a trace
 # Past this many rejects with no good record between them, a file is not what it seemed to be.
 MAX_REJECTS_IN_A_ROW = 10_000
 # A spreadsheet may save a million empty rows, and a pretty-printed record has many short lines.
@@ -20,6 +23,11 @@ BATCH_TRANSACTIONS = 8_000
 
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
 TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_NESTING} levels"
+CALLS_TOO_DEEP = "its calls are nested deeper than the EVM's limit of 1,024"
+
+# JSON libraries count each level against this limit, and its default is 1,000. It is shared by
+# all threads, so it is raised once rather than around each use.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), MAX_NESTING + 1_000))
 
 
 class UnreadableError(Exception):

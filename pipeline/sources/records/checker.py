@@ -76,6 +76,8 @@ class Checker:
 
     def amount(self, name: str, values: pa.Array) -> Any:
         """Read quantities of up to 256 bits into decimal text."""
+        if values.null_count == len(values):
+            return values
         limbs, known, larger = self._quantities(name, values, kernels.AMOUNT_LIMBS)
         self._refuse(larger, f"{name} is wider than 256 bits", values)
         offsets, characters = kernels.decimal_text(limbs, known)

@@ -1,17 +1,21 @@
-"""Decode records into a batch. One that is malformed becomes a reject in its place."""
+"""Decode records into a batch. One that is malformed becomes a reject in its place.
+
+A malformed trace becomes a reject after its record, which is kept without it.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from pipeline.sources.files.json_text import is_too_deep
-from pipeline.sources.files.lines import excerpt_of, storable
+from pipeline.sources.files.lines import Problem, as_rejects, excerpt_of, storable
 from pipeline.sources.limits import TOO_DEEP
-from pipeline.sources.records.pairing import REJECTED, MalformedError, Paired, paired
+from pipeline.sources.records.pairing import REJECTED, Paired, paired
 from pipeline.sources.records.regular import Line, spelled_if_regular
-from pipeline.sources.records.shapes import Record
+from pipeline.sources.records.shapes import MalformedError, Record
 from pipeline.sources.records.spelled import spelled_of
 from pipeline.sources.records.tables import tabulate
 from storage.types.batch import Batch
@@ -40,8 +44,8 @@ def decode_lines(
     )
     numbered = [(n, line) for n, line in places if not is_blank(line)]
     if spelled := spelled_if_regular([line for _, line in numbered]):
-        batch, causes = tabulate(spelled, _origins(source, numbered, {}), chain_id)
-        if not causes:
+        batch, causes, refused = tabulate(spelled, _origins(source, numbered, {}), chain_id)
+        if not causes and not refused:
             return batch
     return _decode(numbered, _parse_line, lambda line: excerpt_of(line).strip(), source, chain_id)
 
@@ -60,7 +64,14 @@ def decode_objects(
 ) -> Batch:
     """Decode records that are already parsed."""
     numbered = list(enumerate(records, first_line))
-    return _decode(numbered, lambda item: msgspec.convert(item, Record), repr, source, chain_id)
+    return _decode(numbered, lambda item: msgspec.convert(item, Record), _shown, source, chain_id)
+
+
+def _shown(record: object) -> str:
+    try:
+        return repr(record)
+    except (RecursionError, ValueError):  # too deep, or a number too long to print
+        return ""
 
 
 def _decode(
@@ -80,12 +91,22 @@ def _decode(
             rejects[position] = cause_of(error), excerpt(item)
     while True:
         origins = _origins(source, numbered, rejects)
-        batch, causes = tabulate(spelled_of(pairs), origins, chain_id)
+        batch, causes, refused = tabulate(spelled_of(pairs), origins, chain_id)
         if not causes:
-            return batch
+            break
         for position, cause in causes.items():
             pairs[position] = REJECTED
             rejects[position] = cause, excerpt(numbered[position][1])
+    refused += [(at, cause) for at, pair in enumerate(pairs) for cause in pair.refused_traces]
+    if not refused:
+        return batch
+    owners = [at for at, _ in refused]
+    excerpts = {at: excerpt(numbered[at][1]) for at in set(owners)}
+    problems = [
+        Problem(numbered[at][0], why[:_CAUSE_CHARACTERS], excerpts[at]) for at, why in refused
+    ]
+    order = np.argsort([*range(len(pairs)), *owners], kind="stable")
+    return Batch.concat([batch, as_rejects(source, problems)]).take(order)
 
 
 def _origins(

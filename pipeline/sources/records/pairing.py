@@ -1,17 +1,22 @@
-"""Decide what kind of record one JSON object is, and pair its transactions with receipts."""
+"""Decide what kind of record one JSON object is, and pair its transactions with their parts."""
 
 from collections.abc import Sequence
 
 import msgspec
 
-from pipeline.sources.records.shapes import Block, Quantity, Receipt, Record, Transaction
+from pipeline.sources.records.frames import Flat, flatten
+from pipeline.sources.records.shapes import (
+    Block,
+    MalformedError,
+    Quantity,
+    Receipt,
+    Record,
+    Token,
+    Transaction,
+)
 from storage.types.batch import RecordKind
 
 _NO_RECEIPT = Receipt()
-
-
-class MalformedError(ValueError):
-    """The record goes to the rejects, with this message as its cause."""
 
 
 class Paired(msgspec.Struct, gc=False):
@@ -21,22 +26,90 @@ class Paired(msgspec.Struct, gc=False):
     record: Record
     transactions: Sequence[Transaction] = ()
     receipts: Sequence[Receipt] = ()
+    traces: Sequence[Flat] = ()  # one for each transaction, or none at all
+    refused_traces: Sequence[str] = ()  # the causes
+    token: Token | None = None
 
 
 REJECTED = Paired(RecordKind.REJECT, Record())
 
 
 def paired(record: Record) -> Paired:
+    parts: tuple[object, ...]
     parts = (record.block, record.transaction, record.retract_above, record.signals)
+    if stands_alone := parts.count(None) == len(parts):
+        parts = (record.trace, record.token)
     if parts.count(None) != len(parts) - 1:
         raise MalformedError(
-            "a record needs exactly one of the keys block, transaction, retract_above and signals"
+            "a record needs exactly one of the keys block, transaction, retract_above and signals, "
+            "or else one of trace and token"
         )
+    if stands_alone:
+        return _paired_trace(record) if record.token is None else _paired_token(record)
     if record.block is not None:
-        return _paired_block(record.block, record)
+        return _with_traces(_paired_block(record.block, record))
     if record.transaction is not None:
-        return _paired_loose(record.transaction, record)
+        return _with_traces(_paired_loose(record.transaction, record))
     return Paired(RecordKind.RETRACT if record.signals is None else RecordKind.SIGNALS, record)
+
+
+def trace_refusal(tx_hash: str | None, cause: object) -> str:
+    subject = f"the trace of {tx_hash.lower():.66}" if tx_hash else "the trace"
+    return f"{subject} is refused: {cause}"
+
+
+def _with_traces(pair: Paired) -> Paired:
+    record, count = pair.record, len(pair.transactions)
+    if record.trace is None and record.traces is None:
+        return pair
+    whole = pair.kind == RecordKind.BLOCK
+    traces, misplaced = (record.traces, record.trace) if whole else ([record.trace], record.traces)
+    if misplaced is not None or not isinstance(traces, list | tuple):
+        cause = "a block takes a list under traces, and a transaction one frame under trace"
+        return msgspec.structs.replace(pair, refused_traces=[f"the traces are refused: {cause}"])
+    if len(traces) != count:
+        cause = f"the traces are refused: {len(traces)} traces for {count} transactions"
+        return msgspec.structs.replace(pair, refused_traces=[cause])
+    flats: list[Flat] = []
+    refused = []
+    for trace, transaction, receipt in zip(traces, pair.transactions, pair.receipts, strict=True):
+        try:
+            flats.append([] if trace is None else flatten(trace))
+        except MalformedError as error:
+            flats.append([])
+            refused.append(trace_refusal(transaction.hash or receipt.transaction_hash, error))
+    return msgspec.structs.replace(pair, traces=flats, refused_traces=refused)
+
+
+def _paired_trace(record: Record) -> Paired:
+    """Stand in for the transaction with what the record and its root call tell of it."""
+    place = {
+        "transactionHash": record.transaction_hash,
+        "transactionIndex": record.transaction_index,
+        "blockHash": record.block_hash,
+        "blockNumber": record.block_number,
+    }
+    receipt = msgspec.convert(place, Receipt)
+    try:
+        flat = flatten(record.trace)
+    except MalformedError as error:
+        raise MalformedError(trace_refusal(receipt.transaction_hash, error)) from None
+    root = flat[0][1]
+    callee = None if (root.type or "").upper().startswith("CREATE") else root.to
+    transaction = Transaction(
+        sender=root.sender, to=callee, value=root.value or 0, input=root.input
+    )
+    return Paired(RecordKind.TRACE, record, (transaction,), (receipt,), (flat,))
+
+
+def _paired_token(record: Record) -> Paired:
+    try:
+        token = msgspec.convert(record.token, Token)
+        msgspec.json.encode(token)  # refuses half of a surrogate pair
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise MalformedError(f"the token is malformed: {error}") from None
+    token.address = token.address.lower()
+    return Paired(RecordKind.TOKEN, record, token=token)
 
 
 def _paired_loose(transaction: Transaction, record: Record) -> Paired:

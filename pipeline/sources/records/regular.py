@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.evm.facts.text import Characters, address_keys, buffers
-from pipeline.sources.limits import MAX_NESTING
+from pipeline.sources.limits import MAX_CALL_DEPTH, MAX_NESTING
 from pipeline.sources.records import scanner
+from pipeline.sources.records.frames import SpelledCalls
 from pipeline.sources.records.intrinsics import copy
 from pipeline.sources.records.scanner import Node
 from pipeline.sources.records.spelled import Columns, Spelled
@@ -110,6 +111,10 @@ def spelled_if_regular(lines: Sequence[Line]) -> Spelled | None:
         and np.array_equal(tx_counts, _counts(records, receipts))
     ):
         return None
+    calls = _calls(objects, records, whole, tx_counts)
+    if calls is None:
+        return None
+    grants = objects.rows(Node.AUTHORIZATION)
     block_rows = np.full(len(records), -1, np.int64)
     block_rows[whole] = blocks
     logs, unknown = objects.rows(Node.LOG), ~objects.has(Node.RECEIPT, receipts, "logs")
@@ -122,8 +127,38 @@ def spelled_if_regular(lines: Sequence[Line]) -> Spelled | None:
         transactions=objects.columns(Node.TRANSACTION, transactions),
         receipts=objects.columns(Node.RECEIPT, receipts),
         logs=objects.columns(Node.LOG, logs),
+        authorization_counts=_counts(transactions, grants),
+        authorizations=objects.columns(Node.AUTHORIZATION, grants),
+        calls=calls,
+        tokens=pa.nulls(len(records), pa.string()),
     )
     return spelled if _parts_agree(spelled) else None
+
+
+def _calls(
+    objects: _Objects, records: Indices, whole: NDArray[np.bool_], tx_counts: Indices
+) -> SpelledCalls | None:
+    """Give None unless each record has a trace or a null for every transaction, or no traces."""
+    listed, single = (objects.has(Node.RECORD, records, key) for key in ("traces", "trace"))
+    roots, traced = objects.rows(Node.TRACE), listed | single
+    if (listed & ~whole | single & whole).any():
+        return None
+    if not np.array_equal(_counts(records, roots), tx_counts * traced):
+        return None
+    frames = np.flatnonzero((objects.nodes == Node.TRACE) | (objects.nodes == Node.CALL))
+    levels = objects.spans[frames, scanner.LEVEL_SLOT, 0]
+    frames, levels = frames[levels >= 0], levels[levels >= 0]
+    sizes = _counts(roots, frames)
+    depths = (levels - np.repeat(objects.spans[roots, scanner.LEVEL_SLOT, 0], sizes)) // 2
+    # Any other value reads the same as a number or as text, but an error must be text.
+    starts, lengths = objects.spans[frames, _slot(Node.CALL, "error")].T
+    if (depths > MAX_CALL_DEPTH).any() or (
+        objects.text[starts[lengths >= 0] - 1] != ord('"')
+    ).any():
+        return None
+    counts = np.zeros(tx_counts.sum(), np.int64)
+    counts[np.repeat(traced, tx_counts)] = sizes
+    return SpelledCalls(counts, depths, objects.columns(Node.CALL, frames))
 
 
 def _joined(lines: list[Line]) -> Characters:

@@ -1,8 +1,9 @@
 """A JSON scanner that finds the wanted values of regular records without making an object.
 
 Decoding into objects costs more than all the rest of ingest, and holds the GIL. This kernel
-only ever accepts: at anything unusual (an escape, text beyond ASCII, a repeated key, an
-unexpected type, broken JSON) it gives up, and msgspec decodes those lines and names the fault.
+only ever accepts: at anything unusual (an escape in a wanted value, text beyond ASCII, a repeated
+key, an unexpected type, broken JSON) it gives up, and msgspec decodes those lines and names the
+fault.
 
 Each JSON object of a known shape becomes one row of `SLOTS` (start, length) pairs.
 """
@@ -22,28 +23,35 @@ from pipeline.sources.records.intrinsics import STRIDE, plain_characters
 
 Kernel = TypeVar("Kernel")
 
-SLOTS = 16
+SLOTS = 17
+LEVEL_SLOT = SLOTS - 1  # its start is a frame's level of nesting, or -1 for a null in `traces`
 FIRST_TOPIC_SLOT = 4
 ABSENT, NULL, OPENED = -1, -2, -3  # in place of a length
 PADDING = b"\n" * STRIDE  # so that a stride can be read anywhere
 
 
 class Node(IntEnum):
-    """What a JSON object or array is. Objects come first."""
+    """What a JSON object or array is. Objects come first, and their arrays in the same order."""
 
     RECORD = 0
     BLOCK = 1
     TRANSACTION = 2
     RECEIPT = 3
     LOG = 4
-    OTHER_OBJECT = 5
-    TRANSACTIONS = 6
-    RECEIPTS = 7
-    LOGS = 8
-    TOPICS = 9
-    OTHER_ARRAY = 10
-    SCALAR = 11
-    ANYTHING = 12
+    AUTHORIZATION = 5
+    TRACE = 6
+    CALL = 7
+    OTHER_OBJECT = 8
+    TRANSACTIONS = 9
+    RECEIPTS = 10
+    LOGS = 11
+    AUTHORIZATIONS = 12
+    TRACES = 13
+    CALLS = 14
+    TOPICS = 15
+    OTHER_ARRAY = 16
+    SCALAR = 17
+    ANYTHING = 18
 
 
 SHAPES: dict[Node, type[msgspec.Struct]] = {
@@ -52,6 +60,9 @@ SHAPES: dict[Node, type[msgspec.Struct]] = {
     Node.TRANSACTION: shapes.Transaction,
     Node.RECEIPT: shapes.Receipt,
     Node.LOG: shapes.Log,
+    Node.AUTHORIZATION: shapes.Authorization,
+    Node.TRACE: shapes.Frame,
+    Node.CALL: shapes.Frame,
 }
 
 # These kernels allocate nothing, and counting references to `text` would double their time.
@@ -60,7 +71,7 @@ _plain: Callable[[Kernel], Kernel] = numba.njit(**_OPTIONS)
 _BUCKET_BITS = 10
 _MULTIPLIER = 0x9E3779B97F4A7C15
 _KEY_WORDS = 3
-_QUOTE, _COMMA, _COLON, _MINUS, _DOT, _ZERO, _NINE = b'",:-.09'
+_QUOTE, _COMMA, _COLON, _MINUS, _DOT, _ZERO, _NINE, _BACKSLASH = b'",:-.09\\'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 
@@ -111,6 +122,27 @@ def _end_of_string(text: Characters, at: int) -> int:
         at += STRIDE
         plain = plain_characters(text, at)
     return at + plain if text[np.uint64(at + plain)] == _QUOTE else -1
+
+
+@_plain
+def _end_of_escaped_string(text: Characters, at: int) -> int:
+    """Pass the escapes that Go writes in a `revertReason`; -1 at any other."""
+    while text[at] != _QUOTE:
+        if text[at] == _BACKSLASH:
+            at += 1
+            if text[at] == ord("u"):
+                if text[at + 1] != _ZERO or text[at + 2] != _ZERO:
+                    return -1
+                last = text[at + 4]
+                is_hex = _ZERO <= last <= _NINE or ord("a") <= last <= ord("f")
+                if not (_ZERO <= text[at + 3] <= _NINE and is_hex):
+                    return -1
+            elif text[at] != _QUOTE and text[at] != _BACKSLASH and text[at] != ord("n"):
+                return -1
+        elif not 32 <= text[at] < 128:
+            return -1
+        at += 1
+    return at
 
 
 @_plain
@@ -196,15 +228,25 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, stack: Any) -> int
                 owner, count = count, count + 1
                 for empty in range(SLOTS):
                     spans[owner, empty, 1] = ABSENT
+                spans[owner, LEVEL_SLOT, 0] = depth
             stack[depth, 0], stack[depth, 1] = content, owner
             depth, topics = depth + 1, 0
             at = _after_space(text, at + 1)
             if text[np.uint64(at)] != first + 2:  # not closed at once
                 continue
+        elif node == Node.TRACES.value:
+            if first != ord("n") or _end_of_literal(text, at, True) < 0 or count == len(nodes):
+                return -1
+            nodes[count], spans[count, LEVEL_SLOT, 0] = Node.TRACE.value, -1
+            at, count = _after_space(text, at + 4), count + 1
         else:
             quoted = 1 if first == _QUOTE else 0
             end = _end_of_string(text, at + 1) if quoted else _end_of_literal(text, at, slot >= 0)
-            if end < 0 or content < Node.SCALAR.value:
+            if end < 0 and quoted and slot < 0:
+                end = _end_of_escaped_string(text, at + 1)
+            # Some nodes give every transaction a null `authorizationList`, and leaves null `calls`.
+            may_be_null = slot >= 0 and Node.AUTHORIZATIONS.value <= content <= Node.CALLS.value
+            if end < 0 or (content < Node.SCALAR.value and not (may_be_null and first == ord("n"))):
                 return -1
             if slot >= 0:
                 spans[owner, slot, 0] = at + quoted

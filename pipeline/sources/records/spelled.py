@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline.sources.records.frames import SpelledCalls
 from pipeline.sources.records.pairing import Paired
 from storage.types.batch import Indices
 
@@ -29,12 +30,18 @@ class Spelled:
     transactions: Columns
     receipts: Columns
     logs: Columns  # with "topic0" to "topic3"
+    authorization_counts: Indices
+    authorizations: Columns
+    calls: SpelledCalls
+    tokens: pa.Array  # JSON, with a row a record
 
 
 def spelled_of(pairs: Sequence[Paired]) -> Spelled:
     receipts = list(chain.from_iterable(pair.receipts for pair in pairs))
     log_lists = [receipt.logs for receipt in receipts]
     logs = list(chain.from_iterable(filter(None, log_lists)))
+    transactions = list(chain.from_iterable(pair.transactions for pair in pairs))
+    granted = [transaction.authorizations or () for transaction in transactions]
 
     def log_column(name: str) -> pa.Array:
         if not name.startswith("topic"):
@@ -48,9 +55,23 @@ def spelled_of(pairs: Sequence[Paired]) -> Spelled:
         log_counts=pa.array([None if own is None else len(own) for own in log_lists], pa.int32()),
         records=_columns([pair.record for pair in pairs]),
         blocks=lambda name: _text([getattr(pair.record.block, name, None) for pair in pairs]),
-        transactions=_columns(list(chain.from_iterable(pair.transactions for pair in pairs))),
+        transactions=_columns(transactions),
         receipts=_columns(receipts),
         logs=log_column,
+        authorization_counts=np.array(list(map(len, granted)), np.int64),
+        authorizations=_columns(list(chain.from_iterable(granted))),
+        calls=_spelled_calls(pairs),
+        tokens=_text([pair.token for pair in pairs]),
+    )
+
+
+def _spelled_calls(pairs: Sequence[Paired]) -> SpelledCalls:
+    flats = list(chain.from_iterable(p.traces or [[]] * len(p.transactions) for p in pairs))
+    calls = list(chain.from_iterable(flats))
+    return SpelledCalls(
+        counts=np.array(list(map(len, flats)), np.int64),
+        depths=np.array([depth for depth, _ in calls], np.int32),
+        columns=_columns([frame for _, frame in calls]),
     )
 
 
@@ -59,6 +80,8 @@ def _columns(items: Sequence[Any]) -> Columns:
 
 
 def _text(values: list[Any]) -> pa.Array:
+    if not any(values) and values.count(None) == len(values):
+        return pa.nulls(len(values), pa.string())
     try:
         return pa.array(values, pa.string())
     except (pa.ArrowTypeError, UnicodeError):

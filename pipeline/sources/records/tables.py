@@ -1,4 +1,4 @@
-"""Check spelled records a column at a time, and lay them out as the batch's three tables."""
+"""Check spelled records a column at a time, and lay them out as the batch's tables."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.sources.records.checker import ADDRESS_BYTES, HASH_BYTES, Checker
+from pipeline.sources.records.extras import authorizations, extra_fees
+from pipeline.sources.records.frames import tabulate_calls
+from pipeline.sources.records.pairing import trace_refusal
 from pipeline.sources.records.spelled import Columns, Spelled
 from storage.types.batch import (
     LOG_SCHEMA,
@@ -27,8 +30,11 @@ _NO_TEXT = pa.scalar(None, pa.string())
 
 def tabulate(
     spelled: Spelled, origins: Mapping[str, pa.Array], chain_id: int | None
-) -> tuple[Batch, dict[int, str]]:
-    """Return the batch and each faulty record's cause. With any fault, the batch is unfit."""
+) -> tuple[Batch, dict[int, str], list[tuple[int, str]]]:
+    """Return the batch, each faulty record's cause, and each refused trace's record and cause.
+
+    With a faulty record the batch is unfit. A refused trace is only left out of it.
+    """
     causes: dict[int, str] = {}
     tx_offsets = offsets_of(spelled.tx_counts)
 
@@ -45,13 +51,23 @@ def tabulate(
     records = _record_columns(spelled, chain_id, Checker(causes, lambda row: (row, "")))
     check = Checker(causes, locate_transaction)
     rows = _transaction_columns(spelled.transactions, spelled.receipts, check)
-    rows |= _inherited_columns(records, rows["tx_index"], tx_offsets, check)
+    rows |= _inherited_columns(records, rows, tx_offsets, check)
+    rows["authorizations"] = authorizations(
+        spelled.authorization_counts, spelled.authorizations, check
+    )
+    rows["call_count"], calls, faults = tabulate_calls(spelled.calls, rows)
+    refused = [
+        (_owner(tx_offsets, row)[0], trace_refusal(rows["hash"][row].as_py(), fault))
+        for row, fault in sorted(faults.items())
+    ]
+    causes |= {at: cause for at, cause in refused if spelled.kinds[at] == RecordKind.TRACE}
     batch = Batch(
         table_of({**records, **origins}, RECORD_SCHEMA),
         table_of({**rows, "log_count": spelled.log_counts}, TRANSACTION_SCHEMA),
         table_of(_log_columns(spelled.logs, Checker(causes, locate_log)), LOG_SCHEMA),
+        calls,
     )
-    return batch, causes
+    return batch, causes, refused
 
 
 def _owner(offsets: Indices, row: int) -> tuple[int, int]:
@@ -68,7 +84,7 @@ def _record_columns(spelled: Spelled, chain_id: int | None, check: Checker) -> d
     transaction, receipt = spelled.transactions, spelled.receipts
     heights = pc.coalesce(block("number"), record("retract_above"))
     hashes, times = block("hash"), pc.coalesce(block("timestamp"), record("timestamp"))
-    if (loose := kinds == RecordKind.LOOSE).any():
+    if (loose := (kinds == RecordKind.LOOSE) | (kinds == RecordKind.TRACE)).any():
         own = pa.array(offsets_of(spelled.tx_counts)[:-1], mask=~loose)
         heights, hashes = (
             pc.coalesce(told, _either(transaction(field), receipt, field).take(own))
@@ -93,6 +109,7 @@ def _record_columns(spelled: Spelled, chain_id: int | None, check: Checker) -> d
         "gas_limit": check.integer("gasLimit", block("gas_limit"), pa.uint64()),
         "base_fee_per_gas": check.amount("baseFeePerGas", block("base_fee_per_gas")),
         "signals": record("signals"),
+        "token": spelled.tokens,
     }
     check.require(
         "chain_id (or, for a file, --chain)", columns["chain_id"], kinds != RecordKind.REJECT
@@ -112,7 +129,7 @@ def _transaction_columns(transaction: Columns, receipt: Columns, check: Checker)
     if pc.any(creations := pc.equal(callees, "0x")).as_py():
         callees = pc.if_else(creations, _NO_TEXT, callees)
     return {
-        "hash": check.require("hash", check.hex("hash", hashes, HASH_BYTES)),
+        "hash": check.hex("hash", hashes, HASH_BYTES),
         "from_address": check.require("from", check.hex("from", senders, ADDRESS_BYTES)),
         "to_address": check.hex("to", callees, ADDRESS_BYTES),
         "tx_index": check.integer("transactionIndex", indices, pa.int64()),
@@ -128,17 +145,22 @@ def _transaction_columns(transaction: Columns, receipt: Columns, check: Checker)
         "contract_address": check.hex(
             "contractAddress", receipt("contract_address"), ADDRESS_BYTES
         ),
+        "extra_fee": extra_fees(receipt, check),
+        "mint": check.amount("mint", transaction("mint")),
     }
 
 
 def _inherited_columns(
-    records: dict[str, Any], tx_index: pa.Array, tx_offsets: Indices, check: Checker
+    records: dict[str, Any], rows: dict[str, Any], tx_offsets: Indices, check: Checker
 ) -> dict[str, Any]:
     owners = np.repeat(np.arange(len(tx_offsets) - 1), np.diff(tx_offsets))
+    kinds, tx_index = records["kind"].to_numpy()[owners], rows["tx_index"]
+    needs_place = kinds != RecordKind.TRACE
+    check.require("hash", rows["hash"], needs_place)
     if tx_index.null_count:
-        loose = records["kind"].to_numpy()[owners] != RecordKind.BLOCK
+        loose = kinds != RecordKind.BLOCK
         positions = pa.array(np.arange(len(owners)) - tx_offsets[owners], mask=loose)
-        tx_index = check.require("transactionIndex", pc.coalesce(tx_index, positions))
+        tx_index = check.require("transactionIndex", pc.coalesce(tx_index, positions), needs_place)
     times = records["timestamp"].cast(pa.timestamp("s")).cast(pa.timestamp("ms"))
     return {
         **{name: records[name].take(owners) for name in ("chain_id", "block_number", "block_hash")},
