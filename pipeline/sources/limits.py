@@ -22,7 +22,7 @@ MAX_BLANK_BYTES = 4 * MAX_RECORD_BYTES
 BATCH_TRANSACTIONS = 8_000
 
 TOO_LARGE = f"the record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB"
-TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_NESTING} levels"
+TOO_DEEP = f"the JSON is nested deeper than the limit of {MAX_NESTING:,} levels"
 CALLS_TOO_DEEP = "its calls are nested deeper than the EVM's limit of 1,024"
 
 # JSON libraries count each level against this limit, and its default is 1,000. It is shared by

@@ -1,6 +1,7 @@
 """Decodes messages of the events topic. The same message always gives the same records."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -64,7 +65,7 @@ class _Lines:
         if not self._rejects:
             return self._decode_texts()
         batch = Batch.concat([*([self._decode_texts()] if self._texts else []), *self._rejects])
-        return batch.take(np.argsort(batch.records[PLACE].to_numpy()))
+        return batch.take(np.argsort(batch.records[PLACE].to_numpy(), kind="stable"))
 
     def _decode_texts(self) -> Batch:
         batch = decode_lines(self._texts, source=self._source, line_numbers=self._places)
@@ -78,7 +79,7 @@ class _Lines:
                 if offset in self._with_several:
                     causes[position] = f"line {line + 1} of the value: {causes[position]}"
             records = with_column(records, "cause", pa.array(causes, pa.string()))
-        return with_places(Batch(records, batch.transactions, batch.logs), places)
+        return with_places(replace(batch, records=records), places)
 
 
 def _forwarded_reject(message: KafkaMessage) -> Batch:

@@ -20,7 +20,7 @@ from pipeline.stream.publisher import Outgoing, Publisher
 from pipeline.stream.topics import Topics
 from pipeline.stream.values import Reject
 from storage import Store
-from storage.types.batch import Batch, RecordKind
+from storage.types.batch import Batch, Indices, RecordKind
 
 # Messages that may be in flight together; each group waits for the one before.
 Groups = list[list[Outgoing]]
@@ -65,14 +65,16 @@ class Partitioner:
             return groups
 
     def _messages_of(self, batch: Batch, shard: int, origin: str | None) -> Groups:
-        value, count = shard_messages.encode(batch), batch.records.num_rows
+        value = shard_messages.encode(batch)
         if len(value) <= shard_messages.MAX_VALUE_BYTES:
             headers = shard_messages.headers(spread=self._topics.spread, origin=origin)
             return [[Outgoing(self._topics.shards.name, value, None, shard, headers)]]
-        if count == 1:
+        cuts = _cuts(batch)
+        if not len(cuts):
             reject = _too_large(batch, len(value))
             return [self._rejects_of(reject), *self._messages_of(reject, shard, origin)]
-        halves = batch.slice(0, count // 2), batch.slice(count // 2, count)
+        middle = int(cuts[len(cuts) // 2])
+        halves = batch.slice(0, middle), batch.slice(middle, batch.records.num_rows)
         return [group for half in halves for group in self._messages_of(half, shard, origin)]
 
     def _rejects_of(self, batch: Batch) -> list[Outgoing]:
@@ -81,8 +83,15 @@ class Partitioner:
         return [Outgoing(self._topics.rejects.name, msgspec.json.encode(row)) for row in rows]
 
 
+def _cuts(batch: Batch) -> Indices:
+    """List where a batch may be cut. A shard would drop the second part of a place."""
+    if shard_messages.PLACE not in batch.records.column_names:
+        return np.arange(1, batch.records.num_rows)
+    return np.flatnonzero(np.diff(batch.records[shard_messages.PLACE].to_numpy())) + 1
+
+
 def _too_large(batch: Batch, size: int) -> Batch:
-    (record,) = batch.records.to_pylist()
+    (record,) = batch.records[:1].to_pylist()
     cause = (
         f"decoded, the record takes {size:,} bytes; the limit is {shard_messages.MAX_VALUE_BYTES:,}"
     )

@@ -1,5 +1,6 @@
 """The public producer."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import msgspec
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import ConfigError, InputError, UsageError
+from pipeline.sources.limits import TOO_DEEP
 from pipeline.stream.line_sender import LineSender
 
 
@@ -55,12 +57,16 @@ def _with_brokers(config: KafkaConfig, brokers: str | None) -> KafkaConfig:
 def _chain_of(record: Mapping[str, Any]) -> int:
     chain_id = record.get("chain_id") if isinstance(record, Mapping) else None
     if not isinstance(chain_id, int) or isinstance(chain_id, bool):
-        raise UsageError(f"a record is a mapping with an integer chain_id, got {record!r:.80}")
+        raise UsageError(
+            f"a record is a mapping with an integer chain_id, got {reprlib.repr(record):.80}"
+        )
     return chain_id
 
 
 def _encode(record: Mapping[str, Any]) -> bytes:
     try:
         return msgspec.json.encode(dict(record))
-    except (TypeError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise UsageError(f"a record cannot be written as JSON: {TOO_DEEP}") from None
+    except (TypeError, ValueError) as error:
         raise UsageError(f"a record cannot be written as JSON: {error}") from error

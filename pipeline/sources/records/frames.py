@@ -116,8 +116,9 @@ def _call_columns(spelled: SpelledCalls, check: Checker) -> dict[str, Any]:
     creates = _is_any(types, "CREATE")
     errors = pc.utf8_slice_codeunits(frame("error"), 0, _ERROR_CHARACTERS)
     errors = _replaced(errors, _is_any(errors, ""), _NO_TEXT)
+    callees = check.hex("to", frame("to"), ADDRESS_BYTES)
     # A creation that failed made no contract, whatever address the tracer expected.
-    callees = _replaced(frame("to"), creates & _flags(errors.is_valid()), _NO_TEXT)
+    callees = _replaced(callees, creates & _flags(errors.is_valid()), _NO_TEXT)
     values = check.amount("value", frame("value"))
     moves_nothing = _is_any(types, "DELEGATECALL", "STATICCALL") | _flags(values.is_null())
     inputs = _cut(check.hex("input", frame("input")), _INPUT_BYTES)
@@ -125,7 +126,7 @@ def _call_columns(spelled: SpelledCalls, check: Checker) -> dict[str, Any]:
     return {
         "call_type": types,
         "from_address": check.require("from", check.hex("from", frame("sender"), ADDRESS_BYTES)),
-        "to_address": check.require("to", check.hex("to", callees, ADDRESS_BYTES), ~creates),
+        "to_address": check.require("to", callees, ~creates),
         "value": _replaced(values, moves_nothing, "0"),
         "input": _replaced(inputs, creates | _flags(inputs.is_null()), "0x"),
         "error": errors,

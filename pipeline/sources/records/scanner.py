@@ -245,7 +245,8 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, stack: Any) -> int
             if end < 0 and quoted and slot < 0:
                 end = _end_of_escaped_string(text, at + 1)
             # Some nodes give every transaction a null `authorizationList`, and leaves null `calls`.
-            may_be_null = slot >= 0 and Node.AUTHORIZATIONS.value <= content <= Node.CALLS.value
+            may_be_null = content == Node.TRACE.value or content >= Node.AUTHORIZATIONS.value
+            may_be_null &= content != Node.TOPICS.value
             if end < 0 or (content < Node.SCALAR.value and not (may_be_null and first == ord("n"))):
                 return -1
             if slot >= 0:

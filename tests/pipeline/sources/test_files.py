@@ -102,7 +102,7 @@ def test_nesting_behind_brackets_in_strings_is_a_reject(tmp_path):
     deep = '{"chain_id": 1, "extra": ' + '["]", ' * 100_000
     batch = read(saved(tmp_path, TEXT + deep))
     assert facts(batch) == expected(RECORDS)
-    assert ["64 levels" in r["cause"] for r in rejects(batch)] == [True]
+    assert ["2,100 levels" in r["cause"] for r in rejects(batch)] == [True]
 
 
 @pytest.mark.parametrize("codec", CODECS)
@@ -270,15 +270,15 @@ def test_standard_input_is_read(golem):
 
 
 @pytest.mark.parametrize("array", [False, True])
-@pytest.mark.parametrize("depth", [64, 65, 100_000])
-def test_nesting_is_limited_to_64_levels(tmp_path, depth, array):
+@pytest.mark.parametrize("depth", [2100, 2101, 100_000])
+def test_nesting_is_limited(tmp_path, depth, array):
     inner = depth - 1
     deep = json.dumps(RECORDS[1])[:-1] + f', "extra": {"[" * inner}{"]" * inner}}}'
     first = json.dumps(RECORDS[0])
     batch = read(saved(tmp_path, f"[{first},\n{deep}]" if array else f"{first}\n{deep}"))
-    assert facts(batch) == expected(RECORDS[: 2 if depth == 64 else 1])
-    found = [(r["line"], "64 levels" in r["cause"]) for r in rejects(batch)]
-    assert found == [(2, True)] * (depth > 64)
+    assert facts(batch) == expected(RECORDS[: 2 if depth == 2100 else 1])
+    found = [(r["line"], "2,100 levels" in r["cause"]) for r in rejects(batch)]
+    assert found == [(2, True)] * (depth > 2100)
 
 
 def test_an_oversized_record_is_refused_and_the_next_is_read(tmp_path):

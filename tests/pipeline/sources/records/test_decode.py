@@ -43,7 +43,7 @@ def decoded(*records, **options):
 def same(one, other):
     return all(
         getattr(one, name).equals(getattr(other, name))
-        for name in ("records", "transactions", "logs")
+        for name in ("records", "transactions", "logs", "calls")
     )
 
 
@@ -54,7 +54,7 @@ def same(one, other):
         (b"{not json}", "malformed"),
         (b"[1, 2]", "Expected `object`"),
         (b'{"chain_id": 1, "signals": {"a": "\xff"}}', "UTF-8"),
-        (b'{"x":' + b"[" * 64 + b"]" * 64 + b"," + json.dumps(LOOSE).encode()[1:], "64 levels"),
+        (b'{"x":' + b"[" * 2100 + b"]" * 2100 + b"," + json.dumps(LOOSE).encode()[1:], "2,100"),
         ({"chain_id": 1}, "exactly one of"),
         (changed(LOOSE, "chain_id", GONE), "--chain"),
         (changed(LOOSE, "timestamp", 1_700_000_000_000), "timestamp (seconds) is above"),
