@@ -141,7 +141,7 @@ def test_a_flipped_byte_in_a_shard_message_is_noticed_or_harmless():
 
 @pytest.mark.parametrize(
     ("change", "problem"),
-    [({"golem-format": b"2"}, "upgrade this worker"), ({"golem-spread": b"3"}, "spread = 3")],
+    [({"golem-format": b"3"}, "upgrade this worker"), ({"golem-spread": b"3"}, "spread = 3")],
 )
 def test_a_shard_message_of_another_format_or_layout_stops_the_worker(change, problem):
     with pytest.raises(ConfigError, match=problem):
