@@ -1,5 +1,6 @@
 """The book of names: the shipped ones, and the user's over them."""
 
+from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +10,9 @@ from pipeline.evm.chains import ZERO_ADDRESS, Chain, Chains
 from pipeline.evm.facts.features import FeatureType, describe, split
 from pipeline.evm.names.lists import Place, Token, read_abis, read_protocols, read_tokens
 from pipeline.evm.names.signatures import Signature
+from pipeline.evm.names.tokens import TokenRow, TokenStore, skeleton, unlisted_row
 from pipeline.evm.names.units import rounded_units, short_hex
+from storage.types.values import Token as StoredToken
 
 _SHIPPED = Path(__file__).parent / "shipped"
 
@@ -19,6 +22,9 @@ T = TypeVar("T")
 class Names:
     """Looks up lower-case 0x text. Each kind of list is read when first needed.
 
+    With a `store`, it also knows what unlisted tokens say of themselves. That is for wording only:
+    whatever scores must make its `Names` without one.
+
     >>> names = Names()
     >>> names.function("0xa9059cbb")
     'transfer'
@@ -26,7 +32,9 @@ class Names:
     '2.34M USDC'
     """
 
-    def __init__(self, config: GolemConfig | None = None) -> None:
+    def __init__(self, config: GolemConfig | None = None, store: TokenStore | None = None) -> None:
+        self._store = store
+        self._skeletons: dict[int, set[str]] = {}
         self._settings = (config or GolemConfig()).names
 
     def chain(self, chain_id: int) -> Chain:
@@ -62,7 +70,25 @@ class Names:
         """Look a token up. An address of None is the chain's native unit."""
         if address is None:
             return Token(self.chain(chain_id).native, self.chain(chain_id).decimals)
-        return _look_up(self._tokens, chain_id, address)
+        if listed := _look_up(self._tokens, chain_id, address):
+            return listed
+        row = self._unlisted(chain_id, address)
+        if row is None or row.symbol is None or row.decimals is None:
+            return None
+        return Token(row.symbol, row.decimals)
+
+    def token_rows(
+        self, chain_id: int, stored: Iterable[StoredToken] | None = None
+    ) -> list[TokenRow]:
+        """List a chain's tokens: the listed ones, and the store's or else those of `stored`."""
+        if stored is None:
+            stored = self._store.tokens(chain_id).values() if self._store else ()
+        taken = self._taken(chain_id)
+        rows = {told.address: unlisted_row(chain_id, told, taken) for told in stored}
+        for address, token in self._listed(chain_id).items():
+            name = rows[address].name if address in rows else None
+            rows[address] = TokenRow(chain_id, address, token.symbol, token.decimals, name)
+        return [rows[address] for address in sorted(rows)]
 
     def protocol(self, chain_id: int, address: str | None) -> str | None:
         return _look_up(self._protocols, chain_id, address or "")
@@ -71,8 +97,12 @@ class Names:
         """Give the protocol's name or the token's symbol, if the address has either."""
         if address is None:
             return None
-        token = self.token(chain_id, address)
-        return self.protocol(chain_id, address) or (token.symbol if token else None)
+        token = _look_up(self._tokens, chain_id, address)
+        if listed := self.protocol(chain_id, address) or (token.symbol if token else None):
+            return listed
+        row = self._unlisted(chain_id, address)
+        # Any contract can choose its symbol, so the word keeps it from passing for a protocol.
+        return f"token {row.symbol}" if row and row.symbol else None
 
     def address(self, chain_id: int, address: str) -> str:
         """Name an address for a sentence: by its name, else by its two ends."""
@@ -84,14 +114,30 @@ class Names:
         """Round an amount of base units for a sentence. A token of None is the native unit."""
         known = self.token(chain_id, token)
         if known is None:
-            return f"{rounded_units(amount, 0)} units of {short_hex(token or '')}"
+            row = self._unlisted(chain_id, token or "")
+            unit = row.symbol if row and row.symbol else short_hex(token or "")
+            return f"{rounded_units(amount, 0)} units of {unit}"
         return f"{rounded_units(amount, known.decimals)} {known.symbol}"
 
     def contracts(self, chain_id: int) -> dict[str, str]:
-        """Map every named address of a chain to its name."""
+        """Map every listed address of a chain to its name."""
         places = set[Place]().union(*self._protocols, *self._tokens)
         found = {address for chain, address in places if chain in (chain_id, None)}
         return {address: self.name(chain_id, address) or address for address in sorted(found)}
+
+    def _listed(self, chain_id: int) -> dict[str, Token]:
+        found = {a for book in self._tokens for chain, a in book if chain in (chain_id, None)}
+        return {a: token for a in found if (token := _look_up(self._tokens, chain_id, a))}
+
+    def _taken(self, chain_id: int) -> set[str]:
+        if chain_id not in self._skeletons:
+            symbols = [token.symbol for token in self._listed(chain_id).values()]
+            self._skeletons[chain_id] = set(map(skeleton, [self.chain(chain_id).native, *symbols]))
+        return self._skeletons[chain_id]
+
+    def _unlisted(self, chain_id: int, address: str) -> TokenRow | None:
+        told = self._store.tokens(chain_id, [address]).get(address) if self._store else None
+        return unlisted_row(chain_id, told, self._taken(chain_id)) if told else None
 
     @cached_property
     def chains(self) -> Chains:

@@ -51,7 +51,8 @@ def similar(
     scope = Scope(chain_id, before_block)
     search = Search(store, scope, other_senders=other_senders, addresses=not ignore_addresses)
     matches = search.matches(found.transactions.take([place for place, _ in queries]), k)
-    names, emitters, bounds = Names(access.config), found.logs["address"], found.log_offsets
+    names = Names(access.config, store)
+    emitters, bounds = found.logs["address"], found.log_offsets
     return [
         lookalike
         for (place, row), own in zip(queries, matches, strict=True)

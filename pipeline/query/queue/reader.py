@@ -52,7 +52,7 @@ class Reader:
         self.watches = [watch for watch, _ in watches.in_force.values()]
         self.last_watch_change = watches.changed_at
         self.journal_end = max(self.labels.changed_at, watches.changed_at)
-        self.names = Names(config)
+        self.names = Names(config, store)
         self.watch_points = watch_points_of(config)
         muted = [label for label in self.labels.all() if label.mute]
         self.muted = {

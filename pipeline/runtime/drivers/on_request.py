@@ -31,7 +31,7 @@ def route_stored(
         return [turns.route(stored.row) for stored in transactions]
     if not any(extension.analysers for extension in host.registry.extensions):
         raise ConfigError("no extension offers an analyser: name one under [extensions]")
-    names = Names(config)
+    names = Names(config, store)
     host.open()
     try:
         alerts = [alert_for(one.row, reasons(one.row, one.logs, names)) for one in transactions]

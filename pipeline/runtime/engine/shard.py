@@ -56,7 +56,7 @@ class ShardEngine:
         self.shard = shard
         self._store = store
         self._runtime = runtime
-        self._names = Names(config)
+        self._names = Names(config, store)
         self._checkpointed_at = time.monotonic()
         self._ahead_of_store = False
         migrate_shard(store, shard, config, wait=wait, on_wait=on_wait)

@@ -53,7 +53,7 @@ def demo(serve: bool, port: int | None, as_json: bool) -> None:
 
 def _show(grimoire: "Grimoire", incidents: "list[Incident]") -> None:
     queue = grimoire.top(_SEARCHED)
-    render.queue.print_queue(queue[:_SHOWN], grimoire.config)
+    render.queue.print_queue(queue[:_SHOWN], grimoire.config, grimoire.store)
     ranks = {row.hash: rank for rank, row in enumerate(queue, 1)}
     click.echo(f"\nPlanted among {grimoire.status().transactions:,} simulated transactions:")
     for incident in sorted(incidents, key=lambda planted: ranks.get(planted.hash, _SEARCHED + 1)):

@@ -37,7 +37,7 @@ def top(n: int, as_json: bool, **filters: Any) -> None:
         stored = any(head.transactions for head in grimoire.store.heads().values())
         empty = f"{grimoire.store.path} is empty. Try `golem ingest` or `golem demo`."
         say("Nothing matches." if stored else empty)
-    emit(rows, as_json, lambda _: render.queue.print_queue(rows, grimoire.config))
+    emit(rows, as_json, lambda _: render.queue.print_queue(rows, grimoire.config, grimoire.store))
 
 
 @click.command()
@@ -56,5 +56,7 @@ def explain(tx_hash: str, chain_id: int | None, full: bool, recall: bool, as_jso
     emit(
         [case],
         as_json,
-        lambda _: render.explanation.print_explanation(case, grimoire.config, full=full),
+        lambda _: render.explanation.print_explanation(
+            case, grimoire.config, grimoire.store, full=full
+        ),
     )

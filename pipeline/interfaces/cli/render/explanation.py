@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from pipeline.core.config import GolemConfig
-from pipeline.evm.names import Names, exact_units, short_hex
+from pipeline.evm.names import Names, TokenStore, exact_units, short_hex
 from pipeline.interfaces.cli.render.labels import label_phrases
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.interfaces.cli.render.queue import rarity_phrase
@@ -24,8 +24,10 @@ _MORE = "--full shows all"
 T = TypeVar("T")
 
 
-def print_explanation(case: Explanation, config: GolemConfig, *, full: bool = False) -> None:
-    _Account(Page(), case, Names(config), full).print()
+def print_explanation(
+    case: Explanation, config: GolemConfig, store: TokenStore, *, full: bool = False
+) -> None:
+    _Account(Page(), case, Names(config, store), full).print()
 
 
 @dataclass

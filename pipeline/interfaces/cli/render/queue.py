@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from pipeline.core.config import GolemConfig
-from pipeline.evm.names import Names
+from pipeline.evm.names import Names, TokenStore
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.query.queue.results import QueueRow
 
 
-def print_queue(rows: Sequence[QueueRow], config: GolemConfig) -> None:
-    page, names = Page(), Names(config)
+def print_queue(rows: Sequence[QueueRow], config: GolemConfig, store: TokenStore) -> None:
+    page, names = Page(), Names(config, store)
     digits = len(str(max((row.rank for row in rows), default=1)))
     indent = " " * (digits + 2)
     for row in rows:
