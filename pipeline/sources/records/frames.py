@@ -28,6 +28,7 @@ _INPUT_BYTES = 260  # a selector and eight words
 _SELECTOR_BYTES = 4
 _ERROR_CHARACTERS = 200
 _PRECOMPILE_PREFIX = "0x" + "00" * (ADDRESS_BYTES - 1)
+_NO_CALLS = CALL_SCHEMA.empty_table()
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -86,7 +87,7 @@ def tabulate_calls(
     A refused trace leaves no call. Roots are checked against `transactions`, if that is given.
     """
     if not len(spelled.depths):
-        return pa.nulls(len(spelled.counts), pa.int32()), CALL_SCHEMA.empty_table(), {}
+        return pa.nulls(len(spelled.counts), pa.int32()), _NO_CALLS, {}
     offsets = offsets_of(spelled.counts)
     owners = np.repeat(np.arange(len(spelled.counts)), spelled.counts)
     faults: dict[int, str] = {}

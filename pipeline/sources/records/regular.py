@@ -34,61 +34,62 @@ class _Objects:
     text: Characters
     nodes: NDArray[np.uint8]
     spans: NDArray[np.int32]
+    seen: NDArray[np.bool_]
 
     def rows(self, node: Node) -> Indices:
-        return np.flatnonzero(self.nodes == node)
+        return np.flatnonzero(self.nodes == node.value)
 
     def has(self, node: Node, rows: Indices, field: str) -> NDArray[np.bool_]:
         lengths = self.spans[rows, _slot(node, field), 1]
         return np.asarray((lengths >= 0) | (lengths == scanner.OPENED))
 
     def columns(self, node: Node, rows: Indices) -> Columns:
-        slots = _slot(node, "topic3" if node == Node.LOG else _fields(node)[-1]) + 1
+        seen = self.seen[node] | self.seen[Node.TRACE] if node == Node.CALL else self.seen[node]
+        slots, nothing = np.flatnonzero(seen), pa.nulls(len(rows), pa.string())
         validity, offsets, characters, starts = _gather(self.text, self.spans, rows, slots)
+        places = {slot: place for place, slot in enumerate(slots.tolist())}
 
         @cache
         def column(field: str) -> pa.Array:
-            slot = _slot(node, field)
-            parts = validity[slot], offsets[slot], characters[starts[slot] : starts[slot + 1]]
+            if (at := places.get(_slot(node, field))) is None:
+                return nothing
+            parts = validity[at], offsets[at], characters[starts[at] : starts[at + 1]]
             return pa.Array.from_buffers(pa.string(), len(rows), list(map(pa.py_buffer, parts)))
 
         return column
 
 
 @numba.njit(cache=True, nogil=True)
-def _gather(text: Characters, spans: Any, rows: Any, slots: int) -> tuple[Any, Any, Any, Any]:
+def _gather(text: Characters, spans: Any, rows: Any, slots: Any) -> tuple[Any, Any, Any, Any]:
     """Copy the given objects (-1 for none) into a column a slot, going through the text once.
 
     Give each column's validity and offsets, all their characters, and where each one's start.
     """
-    offsets = np.zeros((slots, len(rows) + 1), np.int32)
-    validity = np.zeros((slots, len(rows) // 8 + 1), np.uint8)
+    offsets = np.zeros((len(slots), len(rows) + 1), np.int32)
+    validity = np.zeros((len(slots), len(rows) // 8 + 1), np.uint8)
     for place in range(len(rows)):
-        for slot in range(slots):
-            length = spans[rows[place], slot, 1] if rows[place] >= 0 else scanner.ABSENT
-            offsets[slot, place + 1] = offsets[slot, place] + max(length, 0)
-            validity[slot, place >> 3] |= np.uint8(length >= 0) << (place & 7)
-    starts = np.zeros(slots + 1, np.int64)
-    for slot in range(slots):
-        starts[slot + 1] = starts[slot] + offsets[slot, -1]
+        for column in range(len(slots)):
+            length = spans[rows[place], slots[column], 1] if rows[place] >= 0 else scanner.ABSENT
+            offsets[column, place + 1] = offsets[column, place] + max(length, 0)
+            validity[column, place >> 3] |= np.uint8(length >= 0) << (place & 7)
+    starts = np.zeros(len(slots) + 1, np.int64)
+    for column in range(len(slots)):
+        starts[column + 1] = starts[column] + offsets[column, -1]
     characters = np.empty(starts[-1], np.uint8)
     for place in range(len(rows)):
-        for slot in range(slots):
-            length = offsets[slot, place + 1] - offsets[slot, place]
+        for column in range(len(slots)):
+            length = offsets[column, place + 1] - offsets[column, place]
             if length:
-                at = starts[slot] + offsets[slot, place]
-                copy(characters, at, text, spans[rows[place], slot, 0], length)
+                at = starts[column] + offsets[column, place]
+                copy(characters, at, text, spans[rows[place], slots[column], 0], length)
     return validity, offsets, characters, starts
 
 
-def _fields(node: Node) -> tuple[str, ...]:
-    return scanner.SHAPES[node].__struct_fields__
-
-
+@cache
 def _slot(node: Node, field: str) -> int:
     if field.startswith("topic"):
         return scanner.FIRST_TOPIC_SLOT + int(field[-1])
-    return _fields(node).index(field)
+    return scanner.SHAPES[node].__struct_fields__.index(field)
 
 
 def spelled_if_regular(lines: Sequence[Line]) -> Spelled | None:
@@ -145,7 +146,10 @@ def _calls(
         return None
     if not np.array_equal(_counts(records, roots), tx_counts * traced):
         return None
-    frames = np.flatnonzero((objects.nodes == Node.TRACE) | (objects.nodes == Node.CALL))
+    counts = np.zeros(tx_counts.sum(), np.int64)
+    if not len(roots):
+        return SpelledCalls(counts, np.empty(0, np.int32), lambda _: pa.nulls(0, pa.string()))
+    frames = np.flatnonzero(objects.nodes >= Node.TRACE.value)  # the last two that have a row
     levels = objects.spans[frames, scanner.LEVEL_SLOT, 0]
     frames, levels = frames[levels >= 0], levels[levels >= 0]
     sizes = _counts(roots, frames)
@@ -156,7 +160,6 @@ def _calls(
         objects.text[starts[lengths >= 0] - 1] != ord('"')
     ).any():
         return None
-    counts = np.zeros(tx_counts.sum(), np.int64)
     counts[np.repeat(traced, tx_counts)] = sizes
     return SpelledCalls(counts, depths, objects.columns(Node.CALL, frames))
 
@@ -179,12 +182,18 @@ def _scan(lines: Sequence[Line]) -> _Objects | None:
     room = len(text) // _BYTES_AN_OBJECT + 1
     nodes = np.empty(room, np.uint8)
     spans = np.empty((room, scanner.SLOTS, 2), np.int32)
-    count = scanner.scan(text, _key_table(), nodes, spans, np.empty((MAX_NESTING, 2), np.int64))
-    return None if count < 0 else _Objects(text, nodes[:count], spans)
+    seen, stack = (
+        np.zeros((len(Node), scanner.SLOTS), np.bool_),
+        np.empty((MAX_NESTING, 2), np.int64),
+    )
+    count = scanner.scan(text, _key_table(), nodes, spans, seen, stack)
+    return None if count < 0 else _Objects(text, nodes[:count], spans, seen)
 
 
 def _counts(owners: Indices, members: Indices) -> Indices:
     """Count each owner's members: objects are numbered in the order of the text."""
+    if not len(members):
+        return np.zeros(len(owners), np.int64)
     return np.diff(np.searchsorted(members, owners), append=len(members))
 
 

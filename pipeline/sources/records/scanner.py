@@ -180,11 +180,12 @@ def _after_space(text: Characters, at: int) -> int:
 
 
 @_plain
-def scan(text: Characters, keys: Any, nodes: Any, spans: Any, stack: Any) -> int:
+def scan(text: Characters, keys: Any, nodes: Any, spans: Any, seen: Any, stack: Any) -> int:
     """Fill one row of `nodes` and `spans` an object. Return how many, or -1.
 
     `text` is lines that each hold one JSON object, followed by `PADDING`. `stack` has a row for
     each level of nesting allowed: what is open there, and the nearest object of a known shape.
+    `seen` is marked for each node and slot that ever holds a string or a number.
     """
     at = depth = count = topics = 0
     while at < len(text) - len(PADDING):
@@ -252,6 +253,7 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, stack: Any) -> int
             if slot >= 0:
                 spans[owner, slot, 0] = at + quoted
                 spans[owner, slot, 1] = NULL if first == ord("n") else end - at - quoted
+                seen[nodes[owner], slot] |= first != ord("n")
             at = _after_space(text, end + quoted)
 
         while depth and text[np.uint64(at)] != _COMMA:

@@ -155,7 +155,7 @@ def _inherited_columns(
 ) -> dict[str, Any]:
     owners = np.repeat(np.arange(len(tx_offsets) - 1), np.diff(tx_offsets))
     kinds, tx_index = records["kind"].to_numpy()[owners], rows["tx_index"]
-    needs_place = kinds != RecordKind.TRACE
+    needs_place = kinds != RecordKind.TRACE.value
     check.require("hash", rows["hash"], needs_place)
     if tx_index.null_count:
         loose = kinds != RecordKind.BLOCK

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.sources.simulated.calls import Call
 from pipeline.sources.simulated.incidents import INCIDENTS
+from pipeline.sources.simulated.traces import trace_of
 from pipeline.sources.simulated.traffic import MIX
 from pipeline.sources.simulated.world import World
 
@@ -29,7 +30,7 @@ class Incident:
 
 
 class SimulatedChain:
-    """The same arguments and calls give the same blocks.
+    """The same arguments and calls give the same blocks. `traces` adds call traces to them.
 
     >>> chain = SimulatedChain(seed=1, transactions_per_block=20)
     >>> records = list(chain.blocks(3, incidents_at=[2]))
@@ -46,11 +47,13 @@ class SimulatedChain:
         block_seconds: int = 12,
         first_block: int = 1,
         first_timestamp: int = 1_767_225_600,
+        traces: bool = False,
     ) -> None:
         self.chain_id = chain_id
         self.transactions_per_block = transactions_per_block
         self.incidents: list[Incident] = []
         self._world = World(random.Random(f"{seed}/{chain_id}"))
+        self._traces = traces
         self._block_seconds = block_seconds
         self._number, self._timestamp = first_block, first_timestamp
         self._parent = self._world.bytes(32)
@@ -104,7 +107,8 @@ class SimulatedChain:
         self._parent = block_hash
         self._number += 1
         self._timestamp += self._block_seconds
-        return {"chain_id": self.chain_id, "block": block, "receipts": [pair[1] for pair in pairs]}
+        record = {"chain_id": self.chain_id, "block": block, "receipts": [p[1] for p in pairs]}
+        return record | {"traces": list(map(trace_of, calls))} if self._traces else record
 
     def _spell(self, call: Call, tx_hash: str, place: Record, fee: int) -> tuple[Record, Record]:
         transaction = {

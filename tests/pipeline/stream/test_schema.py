@@ -22,17 +22,22 @@ LEAST = {
     "transactionIndex": 0,
 }
 LOG = {"address": "0x" + "ef" * 20, "topics": ["0x" + "12" * 32], "data": "0x00"}
+FRAME = {"type": "CALL", "from": LEAST["from"], "to": LOG["address"]}
 SOUND = {
     "block": blocks(1, transactions_per_block=3)[0],
     "loose": {"chain_id": 1, "transaction": LEAST, "receipt": {"status": "0x1", "logs": [LOG]}},
     "retraction": {"chain_id": 1, "retract_above": 19_000_000},
     "signals": {"chain_id": 1, "timestamp": 1_700_000_000, "signals": {"volatility": "high"}},
+    "traced": blocks(1, transactions_per_block=3, traces=True)[0],
+    "trace": {"chain_id": 1, "blockNumber": 5, "trace": FRAME | {"calls": [dict(FRAME)]}},
+    "loose and traced": {"chain_id": 1, "transaction": LEAST, "trace": FRAME},
+    "token": {"chain_id": 1, "token": {"address": LOG["address"], "decimals": 6}},
 }
 GONE = object()
 
 
 def is_stored(record):
-    return decode_objects([record], source="").records["kind"][0].as_py() != RecordKind.REJECT
+    return RecordKind.REJECT not in decode_objects([record], source="").records["kind"].to_pylist()
 
 
 def test_the_schema_is_one():
@@ -46,7 +51,11 @@ def test_each_kind_of_record_is_valid(kind):
 
 
 def test_real_records_are_valid(real_data):
-    paths = ("blocks/other-chains.jsonl.gz", "labelled/protocols.jsonl.gz")
+    paths = (
+        "blocks/other-chains.jsonl.gz",
+        "labelled/protocols.jsonl.gz",
+        "traced/exploits.jsonl.gz",
+    )
     records = [record for path in paths for record in read_records(real_data / path)[::16]]
     assert len(records) > 30
     assert all(map(is_valid, records))
@@ -69,6 +78,15 @@ def test_real_records_are_valid(real_data):
         ("loose", ["receipt", "logs", 0, "address"], GONE),
         ("retraction", ["retract_above"], None),
         ("signals", ["signals", "volatility"], ["high"]),
+        ("traced", ["traces", 0], "0x"),
+        ("trace", ["trace", "calls", 0, "type"], "JUMP"),
+        ("trace", ["trace", "calls", 0, "to"], GONE),
+        ("trace", ["blockNumber"], "soon"),
+        ("trace", ["token"], SOUND["token"]["token"]),
+        ("token", ["token", "decimals"], 256),
+        ("token", ["token", "address"], GONE),
+        ("loose", ["receipt", "l1Fee"], "1.5"),
+        ("loose", ["transaction", "authorizationList"], [{}]),
     ],
 )
 def test_what_the_decoder_rejects_is_invalid(kind, path, value):

@@ -19,6 +19,14 @@ LOOSE = {
     "transaction": BLOCK["block"]["transactions"][WITH_LOGS],
     "receipt": BLOCK["receipts"][WITH_LOGS],
 }
+TRACED = next(SimulatedChain(seed=3, transactions_per_block=6, traces=True).blocks(1))
+FULL = LOOSE | {
+    "transaction": LOOSE["transaction"]
+    | {"mint": 1, "authorizationList": [{"address": "0x" + "ab" * 20, "nonce": 1, "v": "0x0"}]},
+    "receipt": LOOSE["receipt"] | {"l1Fee": 5, "blobGasUsed": "0x2", "blobGasPrice": 3, "logs": []},
+    "trace": TRACED["traces"][WITH_LOGS] | {"error": "no", "revertReason": 'a "<"'},
+}
+GAPPED = TRACED | {"traces": [None, *TRACED["traces"][1:-1], None]}
 GONE = object()
 
 
@@ -134,6 +142,18 @@ def test_every_kind_of_record_survives_being_spelled_again():
     assert same(decode_lines(encode_records(batch), source="file"), batch)
 
 
+def test_simulated_traces_fit_their_transactions_and_change_nothing_else():
+    plain, traced = (
+        list(SimulatedChain(seed=1, traces=traces).blocks(5, incidents_at=range(5)))
+        for traces in (False, True)
+    )
+    batch = decoded(*traced)
+    assert batch.records["kind"].to_pylist() == [RecordKind.BLOCK] * 5
+    assert not batch.transactions["call_count"].null_count
+    assert set(batch.calls["call_type"].to_pylist()) >= {"CALL", "STATICCALL"}
+    assert [changed(record, "traces", GONE) for record in traced] == plain
+
+
 def test_both_routes_read_the_real_data_alike(real_data):
     for name in ("blocks/other-chains", "labelled/exploits", "labelled/arbitrage"):
         with gzip.open(real_data / f"{name}.jsonl.gz") as stream:
@@ -147,13 +167,23 @@ def test_both_routes_read_the_real_data_alike(real_data):
 SNIPPETS = [
     *(bytes([byte]) for byte in b'"{}[],: \t\r\n\\0129xXaF-.e\x00\xff'),
     *(b"", b"null", b"true", b"1.5", b'"to":null,', b'"logs":[],', b'"z":[{},-1.0,false],'),
+    *(
+        b"null,",
+        b'"calls":null,',
+        b'"calls":[{}],',
+        b'"error":1,',
+        b'"trace":null,',
+        b'"traces":[],',
+    ),
+    *(b"\\u003c", b"\\ud800", b"\\u00", b'\\"', b'"token":1,', b'"authorizationList":null,'),
 ]
 
 
-@settings(max_examples=400)
-@given(st.sampled_from([LOOSE, BLOCK]), st.randoms(use_true_random=False))
+@settings(max_examples=600)
+@given(st.sampled_from([LOOSE, BLOCK, FULL, GAPPED]), st.randoms(use_true_random=False))
 def test_the_scanner_accepts_nothing_that_msgspec_reads_otherwise(record, rng):
     line = json.dumps(record | {"extra": [1, {"a": None}]}, separators=(",", ":")).encode()
+    assert spelled_if_regular([line]) is not None
     for _ in range(rng.randint(1, 2)):
         at = rng.choice([n for n, byte in enumerate(line) if byte in b'"{}[],:']) + rng.randint(
             0, 1
