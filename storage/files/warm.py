@@ -3,7 +3,8 @@
 Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
 The checksum covers the length and the header, which holds each section's length and checksum.
 The sections are `keys`, and `records`, `transactions`, `inputs` (their calldata) and each child
-table that has rows, as Zstd Arrow streams. Header and sections are padded to 8 bytes.
+table that has rows, as Zstd Arrow streams. Columns that scoring attached to a child table follow
+in a section of their own, such as `logs.attached`. Header and sections are padded to 8 bytes.
 
 Invariant: every byte before the segment's `end` in the manifest is synced and belongs to a
 whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.
@@ -11,7 +12,7 @@ whole frame. Later bytes are cut off by the next writer; a bad frame before `end
 
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,7 @@ from storage.types.schema import (
     conform,
     from_ipc,
     numbers,
+    overlaid,
     signal_columns,
     to_ipc,
 )
@@ -43,6 +45,7 @@ RECORD_TABLES = {
     "signals": RecordKind.SIGNALS,
     "tokens": RecordKind.TOKEN,
 }
+_ATTACHED = ".attached"
 _PREFIX = struct.Struct("<II")
 
 Sections = dict[str, memoryview]
@@ -72,6 +75,11 @@ def encode_bulk(rows: Batch) -> Sections:
         if (child := getattr(rows, name)).num_rows:
             tables[name] = conform(child, own)
     return {name: _section(table) for name, table in tables.items()}
+
+
+def encode_attached(attached: Mapping[str, pa.Table]) -> Sections:
+    """Compress the children's late columns apart, so that the bulk is not compressed again."""
+    return {name + _ATTACHED: _section(attached[name]) for name in CHILDREN if name in attached}
 
 
 def _section(table: pa.Table) -> memoryview:
@@ -132,7 +140,7 @@ class Frame:
 
     def batch(self) -> Batch:
         children = (
-            from_ipc(self.section(name)) if name in self.header.tables else own.empty_table()
+            self._child(name, None) if name in self.header.tables else own.empty_table()
             for name, (_, own) in CHILDREN.items()
         )
         records = from_ipc(self.section("records"))
@@ -158,12 +166,18 @@ class Frame:
             return rows.append_column("input", from_ipc(self.section("inputs"))["input"])
         return rows
 
+    def _child(self, table: str, columns: Sequence[str] | None) -> pa.Table:
+        rows = from_ipc(self.section(table), columns)
+        if table + _ATTACHED in self.header.sections:
+            return overlaid(rows, from_ipc(self.section(table + _ATTACHED), columns))
+        return rows
+
     def _children(self, table: str, columns: Sequence[str]) -> pa.Table:
         count, _ = CHILDREN[table]
         inherited = {name: INHERITED[name] for name in columns if name in INHERITED}
         parents = self._transactions([*inherited.values(), "seq", count])
         owners = np.repeat(np.arange(parents.num_rows), numbers(parents[count], 0))
-        rows = from_ipc(self.section(table), columns)
+        rows = self._child(table, columns)
         for name, source in (inherited | {"seq": "seq"}).items():
             rows = rows.append_column(name, parents[source].take(owners))
         return rows

@@ -1,4 +1,9 @@
-"""The columns of stored rows."""
+"""The columns of stored rows.
+
+A further column is one line, and reads as null in older files. Put it in `SCORES` if a row keeps
+it when it arrives again. Otherwise put it in its table's schema in `batch`, and either a source
+fills it (add it to `TRANSACTION_FACTS` to have it merged) or the commit is given it as `attached`.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -128,6 +133,12 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
         for field in schema
     ]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def overlaid(table: pa.Table, columns: pa.Table) -> pa.Table:
+    """Add columns to a table, in place of any with the same names."""
+    joined = {name: each[name] for each in (table, columns) for name in each.schema.names}
+    return pa.table(joined)
 
 
 def concat(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:

@@ -25,6 +25,7 @@ from storage.types.schema import (
     conform,
     facts_of,
     numbers,
+    overlaid,
     schema_of,
     signal_columns,
 )
@@ -43,6 +44,14 @@ def checked_columns(table: pa.Table | None, schema: pa.Schema, rows: int) -> pa.
         got = "nothing" if table is None else f"{table.num_rows} rows of {table.schema.names}"
         raise ValueError(f"need {rows} rows of {schema.names}, got {got}")
     return conform(table, schema)
+
+
+def checked_attached(rows: Batch, attached: Mapping[str, pa.Table]) -> dict[str, pa.Table]:
+    """Give the attached columns their stored types; refuse unknown ones and wrong lengths."""
+    return {
+        name: checked_columns(given, schema_of(name, given.schema.names), len(getattr(rows, name)))
+        for name, given in attached.items()
+    }
 
 
 def _all_scores(admission: Admission, scores: pa.Table | None) -> pa.Table:
@@ -64,11 +73,17 @@ def _selectors(transactions: pa.Table) -> pa.ChunkedArray:
 
 
 def stored_rows(
-    head: Head, admission: Admission, fingerprints: pa.Table | None, scores: pa.Table | None
+    head: Head,
+    admission: Admission,
+    fingerprints: pa.Table | None,
+    scores: pa.Table | None,
+    attached: pa.Table | None,
 ) -> tuple[Batch, Pairs]:
     """Number the rows and join all their columns; also give their keys."""
     rows, plan = admission.rows, admission.plan
     transactions = conform(rows.transactions, TRANSACTION_SCHEMA)
+    if attached is not None:
+        transactions = overlaid(transactions, attached)
     seqs = head.next_seq + np.arange(transactions.num_rows)
     columns = {"seq": seqs, "fresh": admission.fresh, "selector": _selectors(transactions)}
     columns["facts"] = facts_of(transactions, TRANSACTION_FACTS)

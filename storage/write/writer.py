@@ -15,7 +15,7 @@ from storage.files.disk import Chunk, writing
 from storage.files.faults import crash_point
 from storage.files.keys import Pairs
 from storage.files.manifest import Blob, Head
-from storage.files.warm import Sections, encode_bulk, encode_frame
+from storage.files.warm import Sections, encode_attached, encode_bulk, encode_frame
 from storage.read.reader import StoreReader
 from storage.sql.definitions import Definitions
 from storage.types.batch import RECORD_SCHEMA, Batch
@@ -129,11 +129,14 @@ class ShardWriter:
         fingerprints: pa.Table | None,
         scores: pa.Table | None,
         *,
+        attached: Mapping[str, pa.Table] | None = None,
         alerts: Iterable[Alert] = (),
         offsets: Mapping[str, int] | None = None,
         checkpoint: Mapping[str, bytes] | None = None,
     ) -> Committed:
         """Store an admission, with fingerprints for all its rows and scores for the fresh ones.
+
+        `attached` gives further columns, by table, for all the admitted rows of that table.
 
         1. Append the rows to the warm log and sync it.
         2. Write and sync the checkpoint, if there is one.
@@ -148,10 +151,14 @@ class ShardWriter:
             snapshot, plan, stamp = self._files.snapshot(), admission.plan, time.time_ns()
             if plan.basis != basis_of(snapshot):
                 raise ValueError("the shard changed after this admission; admit the batch again")
-            rows, keys = commit.stored_rows(snapshot.head, admission, fingerprints, scores)
+            late = commit.checked_attached(admission.rows, attached or {})
+            rows, keys = commit.stored_rows(
+                snapshot.head, admission, fingerprints, scores, late.get("transactions")
+            )
             search = PeerSearch(self._store, self._manifest, rows.transactions, plan.keys, stamp)
             supersessions = search.look()
-            segment, size = self._append(rows, keys, stamp, self._bulk(admission.rows))
+            bulk = self._bulk(admission.rows) | encode_attached(late)
+            segment, size = self._append(rows, keys, stamp, bulk)
             saved = self._save_checkpoint(checkpoint)
             orphans = None if plan.orphaned is None else self._save(plan.orphans.encode())
             with self._manifest.edit() as edit:

@@ -1,9 +1,7 @@
 """Small records, and a stand-in for the engine whose scores betray any row learned twice."""
 
 import hashlib
-import json
 from contextlib import ExitStack
-from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -11,8 +9,7 @@ import pyarrow as pa
 
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.sources.records import decode_objects
-from storage import Alert, Batch, Counts, Store
-from storage.types.batch import CALL_SCHEMA, RECORD_SCHEMA, RecordKind
+from storage import Alert, Counts, Store
 
 START = 1_700_000_000
 ALERTING = 666  # the value of a transaction that raises an alert
@@ -79,41 +76,29 @@ def open_store(path, **options):
 
 
 def traced(record, calls=3):
-    """Give each transaction of a block or loose record so many calls."""
-    return record | {"calls": calls}
+    """Give each transaction of a block or a loose record so many calls, each inside the last."""
+
+    def trace(mined):
+        inner = []
+        for _ in range(calls - 1):
+            inner = [
+                {"type": "CALL", "from": mined["to"], "to": mined["hash"][:42], "calls": inner}
+            ]
+        root = {name: mined[name] for name in ("from", "to", "value", "input")}
+        return {"type": "CALL", **root, "calls": inner}
+
+    if "block" in record:
+        return record | {"traces": [trace(mined) for mined in record["block"]["transactions"]]}
+    return record | {"trace": trace(record["transaction"])}
 
 
 def token(name, symbol, *, chain=1):
-    told = {"address": digest(name)[:42], "symbol": symbol, "decimals": 18, "name": None}
+    told = {"address": digest(name)[:42], "symbol": symbol, "decimals": 18}
     return {"chain_id": chain, "token": told}
 
 
-def calls_of(tx_hash, count):
-    fixed = {"call_type": "CALL", "from_address": tx_hash[:42], "to_address": digest("to")[:42]}
-    fixed |= {"input": "0x", "error": None, "reverted": False}
-    return [{"call_index": n, "depth": n, "value": str(n), **fixed} for n in range(count)]
-
-
 def decode(records):
-    records = list(records)
-    if not any("calls" in record or "token" in record for record in records):
-        return decode_objects(records, source="test")
-    return Batch.concat([_decode_one(record) for record in records])
-
-
-def _decode_one(record):
-    if "token" in record:
-        row = record | {"kind": RecordKind.TOKEN, "tx_count": 0}
-        row["token"] = json.dumps(row["token"])
-        return replace(Batch.empty(), records=pa.Table.from_pylist([row], RECORD_SCHEMA))
-    batch = decode_objects([record], source="test")
-    if not (count := record.get("calls")):
-        return batch
-    rows = batch.transactions
-    calls = [call for name in rows["hash"].to_pylist() for call in calls_of(name, count)]
-    counts = pa.array([count] * len(rows), pa.int32())
-    rows = rows.set_column(rows.schema.get_field_index("call_count"), "call_count", counts)
-    return replace(batch, transactions=rows, calls=pa.Table.from_pylist(calls, CALL_SCHEMA))
+    return decode_objects(records, source="test")
 
 
 def fingerprints(rows, salt=0):
@@ -171,7 +156,7 @@ class Driver:
                 rest = rest.slice(admission.consumed, total)
         return counts
 
-    def commit(self, shard, admission, offsets=None):
+    def commit(self, shard, admission, offsets=None, **options):
         fresh = admission.rows.transactions.filter(admission.fresh)
         learned = self.learned[shard] + np.arange(fresh.num_rows)
         alerting = np.array([value == str(ALERTING) for value in fresh["value"].to_pylist()], bool)
@@ -193,6 +178,7 @@ class Driver:
             pa.table(scores),
             alerts=alerts,
             offsets=offsets,
+            **options,
         )
         self.learned[shard] += fresh.num_rows
         self.commits += 1
@@ -226,6 +212,12 @@ def scanned(store, *columns):
     return sorted(tuple(row[name] for name in columns) for t in tables for row in t.to_pylist())
 
 
+def stored(store, table, *columns):
+    """Any table's live rows as sorted tuples, read without SQL."""
+    tables = (rows for each in store.snapshots() for rows in each.read(table, columns))
+    return sorted(tuple(row.values()) for rows in tables for row in rows.to_pylist())
+
+
 def names(store):
     """The live transactions' names and heights, from the SQL view."""
     found = rows(store, "SELECT input, block_number FROM transactions")
@@ -246,16 +238,21 @@ def stock_duckdb(store):
 
 
 def history(blocks=12):
-    """Records with a bit of everything: two chains, reorgs, richer records, junk, signals."""
+    """Records with a bit of everything: two chains, reorgs, richer records, traces, junk."""
     records = []
     for height in range(1, blocks + 1):
         records.append(block(height, [f"{height}a0", f"{height}a1" + "!" * (height % 5 == 0)]))
         if height % 4 == 0:
-            records += [block(height - 2, fork="b"), loose(f"late{height}", height, logs=None)]
+            records += [
+                traced(block(height - 2, fork="b")),
+                loose(f"late{height}", height, logs=None),
+            ]
         if height % 6 == 0:
             records += [loose(f"late{height - 2}", height - 2), block(height, chain=10)]
             records += [{"junk": height}, retract(height - 1), block(height, fork="c")]
             records.append({"chain_id": 1, "timestamp": START + height, "signals": {"a": "b"}})
+        if height % 5 == 0:
+            records += [traced(records[-1], 2), token("coin", f"V{height}")]
     return records
 
 

@@ -19,5 +19,7 @@ blocks = st.builds(
     logs=logs,
 )
 loose = st.builds(rig.loose, names, heights, fork=st.none() | forks, chain=chains, logs=logs)
+traced = st.builds(rig.traced, blocks | loose)
+tokens = st.builds(rig.token, st.sampled_from("xy"), st.sampled_from("AB"), chain=chains)
 retractions = st.builds(rig.retract, heights, chains)
 record_lists = st.lists(st.one_of(blocks, blocks, loose, retractions), min_size=4, max_size=12)

@@ -13,7 +13,7 @@ from tests.storage import forks as jobs
 from tests.storage import rig
 from tests.storage.disks import FillingDisk, VolatileDisk
 
-COLUMNS = ("chain_id", "hash", "block_hash", "log_count", "score")
+COLUMNS = ("chain_id", "hash", "block_hash", "log_count", "call_count", "score")
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +128,7 @@ READS = (
     rig.contents,
     lambda store: rig.scanned(store, *COLUMNS),
     lambda store: store.find(map(rig.digest, ["1a0", "11a0"])).transactions.to_pylist(),
+    lambda store: [list(store.snapshots()[0].read(name, ["seq"])) for name in ("calls", "tokens")],
     lambda store: store.checkpoint(0),
     returning_orphan,
 )
@@ -149,6 +150,7 @@ HARMS = {
 KINDS = (
     *("shards/000/warm/*", "shards/000/keys/*", "shards/000/state/*"),
     *("cold/transactions/chain_id=1/*", "cold/logs/chain_id=1/*", "cold/rejects/*"),
+    *("cold/calls/chain_id=1/*", "cold/tokens/chain_id=1/*"),
 )
 
 

@@ -15,6 +15,7 @@ from tests.storage import rig, strategies
 class Row:
     block_hash: str | None
     logs: int  # -1 when unknown
+    calls: int  # 0 when not traced
     score: float
 
 
@@ -25,9 +26,13 @@ class Model:
         self.whole = set()
         self.orphans = {}  # (chain, hash) -> Row
         self.learned = 0
+        self.tokens = {}  # (chain, address) -> symbol
 
     def take(self, record):
         chain = record["chain_id"]
+        if token := record.get("token"):
+            self.tokens[chain, token["address"]] = token["symbol"]
+            return
         if "retract_above" in record:
             self.empty(chain, range(record["retract_above"] + 1, 9), lambda row: True)
             return
@@ -49,7 +54,8 @@ class Model:
             self.whole.add((chain, height))
         for transaction, receipt in zip(mined, receipts, strict=True):
             logs = len(receipt["logs"]) if receipt else -1
-            self.store((chain, transaction["hash"]), height, Row(named, logs, 0), whole)
+            row = Row(named, logs, 3 if {"trace", "traces"} & set(record) else 0, 0)
+            self.store((chain, transaction["hash"]), height, row, whole)
 
     def empty(self, chain, heights, doomed):
         for height in heights:
@@ -63,7 +69,8 @@ class Model:
     def store(self, key, height, new, whole):
         places = self.rows.setdefault(key, {})
         if old := places.get(height):
-            new = Row(new.block_hash or old.block_hash, max(new.logs, old.logs), old.score)
+            counts = max(new.logs, old.logs), max(new.calls, old.calls)
+            new = Row(new.block_hash or old.block_hash, *counts, old.score)
             if new == old:
                 return
             fresh = new.logs > old.logs
@@ -106,6 +113,10 @@ class StoreMachine(RuleBasedStateMachine):
     def ingest(self, records):
         self.feed(records)
 
+    @rule(records=st.lists(strategies.traced | strategies.tokens, min_size=1, max_size=4))
+    def trace(self, records):
+        self.feed(records)
+
     @precondition(lambda self: self.past)
     @rule(data=st.data())
     def repeat(self, data):
@@ -144,6 +155,15 @@ class StoreMachine(RuleBasedStateMachine):
             (a.chain_id, a.hash, a.block_number) for a in self.store.alerts() if not a.withdrawn
         ]
         assert sorted(standing) == [row[:3] for row in shown if row[1] in alerting]
+
+    @invariant()
+    def has_the_calls_and_tokens(self):
+        rows = self.model.rows.items()
+        counts = {key: list(places.values())[-1].calls for key, places in rows if places}
+        calls = [(*key, n) for key, count in counts.items() for n in range(count)]
+        assert rig.stored(self.store, "calls", "chain_id", "tx_hash", "call_index") == sorted(calls)
+        tokens = sorted((*key, symbol) for key, symbol in self.model.tokens.items())
+        assert rig.stored(self.store, "tokens", "chain_id", "address", "symbol") == tokens
 
     def teardown(self):
         try:

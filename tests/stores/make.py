@@ -13,6 +13,7 @@ from pathlib import Path
 from pipeline import Grimoire
 from pipeline.core.config import load_config
 from pipeline.sources.simulated import SimulatedChain
+from tests.storage.rig import token, traced
 
 HERE = Path(__file__).parent
 # So that a few hundred rows bring ticks and alerts.
@@ -34,7 +35,8 @@ def fill(grimoire):
     """Leave something in every tier and view, and an entry of each common kind in the journal."""
     chain = SimulatedChain(transactions_per_block=4, block_seconds=30)
     blocks = list(chain.blocks(110, incidents_at=[92, 100]))
-    grimoire.ingest_records([*blocks[:20], *blocks[22:104], {"chain_id": 1}])
+    blocks[::3] = map(traced, blocks[::3])
+    grimoire.ingest_records([*blocks[:20], *blocks[22:104], {"chain_id": 1}, token("cold", "OLD")])
     first, second = (incident.hash for incident in chain.incidents)
     grimoire.label(first, "exploit", note="simulated")
     grimoire.label(second, "important")
@@ -45,6 +47,7 @@ def fill(grimoire):
     grimoire.field_record(first, "cheap", reward=1, author="simulated")
     grimoire.compact()
     grimoire.ingest_records([{"chain_id": chain.chain_id, "retract_above": 102}, *blocks[102:]])
+    grimoire.ingest_records([token("cold", "NEW"), token("warm", "WARM"), traced(blocks[1])])
     return first
 
 
