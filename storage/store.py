@@ -36,9 +36,9 @@ class Store(StoreReader):
         spread: int | None = None,
         create: bool = False,
         disk: Disk | None = None,
-        definitions: Callable[[], Makers] = dict,
+        definitions: Callable[[StoreReader], Makers] = lambda _: {},
     ) -> None:
-        self._definitions = Definitions(definitions)
+        self._makers = definitions
         super().__init__(
             path,
             encoder_version=encoder_version,
@@ -47,6 +47,10 @@ class Store(StoreReader):
             create=create,
             disk=disk,
         )
+
+    @property
+    def _definitions(self) -> Definitions:
+        return Definitions(lambda: self._makers(self))
 
     def writer(
         self,

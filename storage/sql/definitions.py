@@ -1,7 +1,7 @@
 """Views and macros that the program hands to the store, made only when a query names them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import msgspec
@@ -31,7 +31,7 @@ class Definition(msgspec.Struct, frozen=True):
 
 
 # A key is the lower-case name that its function defines, or a prefix and * for a family.
-Makers = Mapping[str, Callable[[], Iterable[Definition]]]
+Makers = Mapping[str, Callable[[], Sequence[Definition]]]
 
 
 def words(text: str) -> set[str]:
@@ -41,21 +41,15 @@ def words(text: str) -> set[str]:
 class Definitions:
     """A definition may use the store's own views and the definitions before it."""
 
-    def __init__(self, load: Callable[[], Makers] = dict) -> None:
+    def __init__(self, load: Callable[[], Makers]) -> None:
         self._load = load
-        self._made: dict[str, list[Definition]] = {}
 
     @cached_property
     def _makers(self) -> Makers:
         return self._load()
 
-    def _make(self, key: str) -> list[Definition]:
-        if key not in self._made:
-            self._made[key] = list(self._makers[key]())
-        return self._made[key]
-
     def all(self) -> list[Definition]:
-        return [definition for key in self._makers for definition in self._make(key)]
+        return [definition for make in self._makers.values() for definition in make()]
 
     def needed(self, names: Iterable[str]) -> list[Definition]:
         """Pick those with these names and all that they use, in an order fit to make them."""
@@ -63,7 +57,7 @@ class Definitions:
         for key in reversed(list(self._makers)):
             family = key.endswith("*") and any(name.startswith(key[:-1]) for name in wanted)
             if family or key in wanted:
-                for definition in reversed(self._make(key)):
+                for definition in reversed(self._makers[key]()):
                     if definition.name.lower() in wanted:
                         found.append(definition)
                         wanted |= definition.words()

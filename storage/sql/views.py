@@ -11,14 +11,37 @@ from storage.types.schema import ROW_TABLES, TABLES
 
 _TRANSFER = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef"
 _MOST_INLINE_RANGES = 16
+# Blob transactions, and all but deposits on OP Mainnet, Base and Scroll, pay more than their gas.
+# Where the receipt did not say how much, the fee is unknown.
+_PAYS_EXTRA = """tx_type = 3
+        OR chain_id IN (10, 8453, 534352) AND tx_type IS DISTINCT FROM 126"""
+
+
+def _fee() -> str:
+    """Multiply exactly, as `uint256` does: 18 digits of the price at a time."""
+    products = (
+        f"((substr(lpad(gas_price, 90, '0'), {73 - 18 * n}, 18)::HUGEINT * gas_used)::VARCHAR"
+        f" || '{'0' * 18 * n}')::BIGNUM"
+        for n in range(5)
+    )
+    return f"""CASE WHEN strlen(gas_price) <= 18
+        THEN (gas_price::HUGEINT * gas_used)::VARCHAR::BIGNUM ELSE {" + ".join(products)} END
+    + coalesce(extra_fee, CASE WHEN {_PAYS_EXTRA} THEN NULL ELSE '0' END)::BIGNUM"""
+
 
 PUBLIC_COLUMNS = {
-    "transactions": """chain_id, block_number, block_hash, block_time::TIMESTAMP AS block_time,
+    "transactions": f"""chain_id, block_number, block_hash, block_time::TIMESTAMP AS block_time,
     tx_index, hash, from_address, to_address, nonce, value::BIGNUM AS value,
     value::DOUBLE / 1e18 AS value_eth, input, selector, gas, gas_price::BIGNUM AS gas_price,
-    tx_type, gas_used, status, contract_address, log_count, protocol, behaviour_id, score""",
+    tx_type, gas_used, status, contract_address, log_count, protocol, behaviour_id, score,
+    call_count IS NOT NULL AS traced, {_fee()} AS fee, mint::BIGNUM AS mint,
+    authorizations""",
     "logs": """chain_id, block_number, block_time::TIMESTAMP AS block_time, tx_index, tx_hash,
     log_index, address, topic0, topic1, topic2, topic3, data""",
+    "calls": """chain_id, block_number, block_time::TIMESTAMP AS block_time, tx_index, tx_hash,
+    call_index, depth, call_type, from_address, to_address, value::BIGNUM AS value,
+    CASE WHEN strlen(input) >= 10 THEN substr(input, 1, 10) END AS selector, input, error,
+    reverted""",
     "blocks": """chain_id, block_number, block_hash, parent_hash,
     block_time::TIMESTAMP AS block_time, miner, gas_used, gas_limit,
     base_fee_per_gas::BIGNUM AS base_fee_per_gas, transaction_count""",
@@ -27,12 +50,14 @@ PUBLIC_COLUMNS = {
 PRIVATE_COLUMNS = {
     "transactions": ("shard", "seq", "features", "contracts", "rarity", "alert"),
     "logs": ("shard", "seq"),
+    "calls": ("shard", "seq"),
 }
 
 # What each view reads, in an order in which they can be made.
 NEEDS = {
     "transactions": (),
     "logs": (),
+    "calls": (),
     "blocks": (),
     "rejects": (),
     "alerts": (),

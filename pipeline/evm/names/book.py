@@ -59,6 +59,10 @@ class Names:
         """List the events with this topic, the user's first. They differ in what is indexed."""
         return self._signatures.get(topic0 or "", [])
 
+    def signatures(self) -> list[Signature]:
+        """List all known events and functions; of those with one key, the user's come first."""
+        return [each for layouts in self._signatures.values() for each in layouts]
+
     def feature(self, packed: int) -> str:
         """Say a behaviour's feature in words."""
         words = describe(packed, selector_name=self.function, event_name=self.event)
@@ -76,6 +80,11 @@ class Names:
         if row is None or row.symbol is None or row.decimals is None:
             return None
         return Token(row.symbol, row.decimals)
+
+    def chain_ids(self) -> set[int]:
+        """Give the chains that have a profile or a listed token."""
+        listed = {chain for book in self._tokens for chain, _ in book if chain is not None}
+        return listed | {chain.id for chain in self.chains}
 
     def token_rows(
         self, chain_id: int, stored: Iterable[StoredToken] | None = None

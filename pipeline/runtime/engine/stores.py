@@ -7,8 +7,7 @@ from pathlib import Path
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError, UnavailableError, UsageError
 from pipeline.evm.facts.features import ENCODER_VERSION
-from pipeline.evm.names import Names
-from pipeline.evm.sql.catalog import makers
+from pipeline.evm.sql.catalog import Catalog
 from storage import QueryError, ShardBusyError, StorageError, Store
 
 
@@ -19,7 +18,7 @@ def open_store(config: GolemConfig, *, create: bool = False) -> Store:
         shards=config.store.shards,
         spread=config.store.spread,
         create=create,
-        definitions=lambda: makers(Names(config)),
+        definitions=Catalog(config),
     )
 
 

@@ -58,7 +58,7 @@ def test_sql_can_neither_write_nor_read_a_file(filled, query):
     [
         ('select count(*) from "TRANSACTIONS"; -- all of them', [(4,)]),
         ("PIVOT (SELECT tx_index FROM transactions) ON tx_index", [(2, 2)]),
-        ("SELECT count(*) FROM (SHOW TABLES)", [(9,)]),
+        ("SELECT count(*) FROM (SHOW TABLES)", [(10,)]),
         ("SELECT column_name FROM (DESCRIBE rejects) LIMIT 1", [("source",)]),
         ("SELECT count(*) FROM transactions JOIN logs ON hash = tx_hash", [(4,)]),
         ("SELECT count(*) FROM transactions a, transactions b", [(16,)]),

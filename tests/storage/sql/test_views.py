@@ -19,7 +19,7 @@ def word(number):
 
 def test_views_have_the_same_types_empty_warm_and_cold(store):
     schema = store.schema()
-    assert len(schema) == 9
+    assert len(schema) == 10
     assert schema["transactions"]["value"] == schema["token_transfers"]["value"] == "BIGNUM"
 
     def described():
@@ -188,3 +188,29 @@ def test_stock_duckdb_sees_the_cold_tier_exactly(tmp_path):
     assert stock.sql("SELECT count(*) FROM transactions").fetchall() == [(42,)]
     moved.writer(0).close()
     assert rig.stock_duckdb(moved).sql("SELECT count(*) FROM transactions").fetchall() == [(42,)]
+
+
+def test_a_failed_transaction_adds_no_value_to_its_protocol(store, driver):
+    record = block(1, ["x", "y!"])
+    record["receipts"][1]["status"] = "0x0"
+    driver.feed(record)
+    assert rows(store, "SELECT value, value_eth FROM protocol_blocks") == [("1", 1e-18)]
+
+
+def test_a_fee_is_exact_or_null(store, driver, settle):
+    cases = [
+        (1, {"effectiveGasPrice": hex(10**18 - 1)}, {}, 21_000 * (10**18 - 1)),
+        (1, {"effectiveGasPrice": hex(LARGEST)}, {}, 21_000 * LARGEST),
+        (10, {"effectiveGasPrice": "0x2", "l1Fee": "0x5"}, {}, 42_005),
+        (10, {"effectiveGasPrice": "0x2"}, {}, None),
+        (1, {"effectiveGasPrice": "0x2"}, {"type": "0x3"}, None),
+        (1, {}, {}, None),
+    ]
+    for height, (chain, receipt, transaction, _) in enumerate(cases):
+        record = loose(str(height), height, chain=chain)
+        record["receipt"] |= receipt
+        record["transaction"] |= transaction
+        driver.feed(record)
+    settle()
+    found = rows(store, "SELECT fee, traced FROM transactions ORDER BY block_number")
+    assert found == [(fee and str(fee), False) for *_, fee in cases]
