@@ -27,7 +27,12 @@ class Sender(LineSender):
         rejects += [Reject(owners[at]["source"], owners[at]["line"], refused[at]) for at in refused]
         for reject in rejects:
             self._send_value(None, msgspec.json.encode(reject), [REJECT_HEADER])
-        unsent = sum(owners[at]["tx_count"] for at in refused)
-        self.transactions += batch.transactions.num_rows - unsent
+        sent = (record for at, record in enumerate(owners) if at not in refused)
+        # Each loose transaction is a line of its own, and a trace's row is no transaction.
+        self.transactions += sum(
+            record["tx_count"] if record["kind"] == RecordKind.BLOCK else 1
+            for record in sent
+            if record["kind"] in (RecordKind.BLOCK, RecordKind.LOOSE)
+        )
         self.rejected += len(rejects)
         return rejects

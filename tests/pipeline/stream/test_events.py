@@ -4,6 +4,7 @@ import gzip
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import zstandard
 from hypothesis import given
@@ -123,6 +124,19 @@ def test_a_shard_message_gives_back_the_records_from_a_mark_on():
     assert part.origin == "events/0"
     for mark, first in ((0, 1), (int(part.places[0]) + 1, 2), (int(part.places[-1]) + 1, 4)):
         assert part.after(mark).logs == decode_objects(RECORDS[first:], source="").logs
+
+
+def test_a_shard_message_of_format_1_is_still_read():
+    batch, sink = decoded(*LINES), pa.BufferOutputStream()
+    records = batch.records.drop_columns("token")
+    for table in (records, batch.transactions.select(range(18)), batch.logs):
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+    value = zstandard.compress(sink.getvalue())
+    old = shard_messages.decode(value, HEADERS | {"golem-format": b"1"}, spread=1).batch
+    new = shard_messages.decode(shard_messages.encode(batch), HEADERS, spread=1).batch
+    assert (old.records, old.transactions) == (new.records, new.transactions)
+    assert old.children == new.children
 
 
 def test_a_flipped_byte_in_a_shard_message_is_noticed_or_harmless():

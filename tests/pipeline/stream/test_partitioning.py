@@ -71,6 +71,26 @@ def test_no_message_overtakes_one_that_has_to_be_sent_again(partition, monkeypat
     assert [record["block_number"] for record in confirmed] == [1, 2, 3, 4]
 
 
+def test_a_record_is_never_parted_from_the_rejects_of_its_traces(partition, monkeypatch):
+    records = blocks(3)
+    for record in records:
+        record["traces"] = [0] * len(record["receipts"])
+    sizes = [len(shard_messages.encode(decode_objects([each], source=""))) for each in records]
+    monkeypatch.setattr(shard_messages, "MAX_VALUE_BYTES", max(sizes) + 600)
+    lines, decode = [], shard_messages.decode
+
+    def note(*arguments, **options):
+        message = decode(*arguments, **options)
+        lines.append(message.batch.records["line"].to_pylist())
+        return message
+
+    monkeypatch.setattr(shard_messages, "decode", note)
+    partition(records, {})
+    assert len(lines) > 1
+    assert sum(map(len, lines)) == sum(1 + len(record["traces"]) for record in records)
+    assert [line for message in lines for line in sorted(set(message))] == [0, 1, 2]
+
+
 def test_a_refusal_is_not_tried_again(partition):
     with pytest.raises(UnavailableError, match="refused a message to shards"):
         partition(blocks(1), {1: MessageSizeTooLargeError()})

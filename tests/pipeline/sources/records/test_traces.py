@@ -3,8 +3,11 @@
 import gzip
 import json
 
+import msgspec
 import pytest
 
+from pipeline import Grimoire
+from pipeline.core.config import GolemConfig
 from pipeline.sources.records import decode_lines, decode_objects, encode_records
 from pipeline.sources.records.regular import spelled_if_regular
 from storage.types.batch import RecordKind
@@ -151,6 +154,17 @@ def test_calls_may_go_as_deep_as_in_the_evm_and_no_deeper():
     for batch in (decoded(deeper), *(decode_objects([r], source="") for r in unspellable)):
         assert batch.transactions["call_count"].to_pylist() == [None]
         assert ["limit of 1,024" in cause for cause in causes(batch)] == [True]
+
+
+@pytest.mark.parametrize("form", ["lines", "array", "pretty", "objects"])
+def test_the_deepest_trace_is_stored_from_every_form(tmp_path, form):
+    record = LOOSE | {"trace": nested(1_025)}
+    golem, path = Grimoire(tmp_path / "store", config=GolemConfig()), tmp_path / "in.json"
+    text = msgspec.json.encode([record] if form == "array" else record)
+    path.write_bytes(msgspec.json.format(text, indent=1) if form == "pretty" else text)
+    result = golem.ingest_records([record]) if form == "objects" else golem.ingest(path)
+    assert (result.new, result.rejected) == (1, 0)
+    assert golem.store.find([HASH]).calls["depth"].to_pylist() == list(range(1_026))
 
 
 def test_a_trace_alone_stands_in_for_its_transaction():
