@@ -12,7 +12,8 @@ from typing import Any, Literal
 
 from pipeline.evm.names.signatures import members_of
 
-# loose: readable only by ignoring bits that should be zero. cut: some values are `CUT`.
+# loose: readable only by ignoring bits that should be zero, or text that is no UTF-8.
+# cut: some values are `CUT`.
 Fit = Literal["exact", "loose", "cut"]
 
 CUT = ...  # stands for a value that lies beyond the bytes kept
@@ -98,7 +99,11 @@ class _Reader:
             return self.sequence(type_.parts * length, place)
         if type_.size is None:
             raw = self._take(place + _WORD, self._number(place))
-            return raw if type_.name == "bytes" else raw.decode(errors="backslashreplace")
+            if type_.name == "bytes":
+                return raw
+            text = raw.decode(errors="backslashreplace")
+            self.loose |= text.encode() != raw
+            return text
         return self._elementary(type_.name, self._take(place, _WORD))
 
     def _elementary(self, name: str, word: bytes) -> object:

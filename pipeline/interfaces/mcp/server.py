@@ -26,7 +26,8 @@ _MAX_ERROR_CHARACTERS = 2000
 _INSTRUCTIONS = (
     "Golem has read and ranked EVM transactions. Call queue for the few worth a look, explain for "
     "one, and similar or find for precedents. A score is a rank, not a probability of fraud. "
-    f"Golem reads no traces, so it cannot see internal ETH moves. {NOTICE}"
+    "Where explain's call_count is null there is no trace: ether moved inside calls is unseen, "
+    f"and calls are only what the input asks for. {NOTICE}"
 )
 
 _log = logging.getLogger(__name__)

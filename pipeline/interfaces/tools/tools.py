@@ -7,7 +7,10 @@ from msgspec import Meta
 
 from pipeline.interfaces.verbs import labels, memories, queue, similar
 from pipeline.interfaces.verbs.access import Access
+from pipeline.query.queue.results import first_lines
 from storage import Limits
+
+_CALL_LINES = 24
 
 Hash = Annotated[str, Meta(pattern="^0x[0-9a-fA-F]{64}$", description="A transaction's hash.")]
 ChainId = Annotated[int, Meta(ge=0, le=2**63 - 1, description="1 is Ethereum. Default: all.")]
@@ -58,13 +61,15 @@ class Queue(Tool, frozen=True):
 
 
 class Explain(Tool, frozen=True):
-    """One transaction: who gained and lost what, each signal's share, logs and look-alikes."""
+    """One transaction: who gained and lost what, signals, folded calls, logs and look-alikes."""
 
     hash: Hash
     chain_id: ChainId | None = None
 
     def run(self, access: Access, author: str) -> Page:
-        return Page([queue.explain(access, self.hash, chain_id=self.chain_id)])
+        case = queue.explain(access, self.hash, chain_id=self.chain_id)
+        calls = first_lines(case.calls, _CALL_LINES)
+        return Page([msgspec.structs.replace(case, calls=calls)], len(calls) < len(case.calls))
 
 
 class Similar(Tool, frozen=True):

@@ -2,8 +2,11 @@
 
 from datetime import timedelta
 
+import msgspec
+
 from pipeline.core.durations import seconds_of
 from pipeline.core.errors import UsageError
+from pipeline.evm.names.units import told_apart, unusual_spellings
 from pipeline.evm.transaction import checked_hex, find_each
 from pipeline.interfaces.verbs.access import Access
 from pipeline.interfaces.verbs.similar import similar
@@ -43,7 +46,12 @@ def top(
         muted=muted,
         fold=fold,
     )
-    return read_queue(access.store, access.config, n, filters, after)
+    return told_apart(lambda: _spelled(read_queue(access.store, access.config, n, filters, after)))
+
+
+def _spelled(rows: list[QueueRow]) -> list[QueueRow]:
+    short = unusual_spellings(end for row in rows for end in (row.from_address, row.to_address))
+    return [msgspec.structs.replace(row, short=short) for row in rows]
 
 
 def explain(
@@ -53,6 +61,10 @@ def explain(
 
     Without `recall`, the slower part is left out: earlier look-alikes, and what the memories say.
     """
+    return told_apart(lambda: _explain(access, tx_hash, chain_id, recall))
+
+
+def _explain(access: Access, tx_hash: str, chain_id: int | None, recall: bool) -> Explanation:
     from pipeline.query.explain.explanation import explain
 
     (stored,) = find_each(access.store, [tx_hash], chain_id)

@@ -1,10 +1,14 @@
 """The full account of one stored transaction."""
 
+import re
 from collections.abc import Iterable
 
+import msgspec
 import pyarrow as pa
 
+from pipeline.evm.calls.authorizations import authorizations_of
 from pipeline.evm.names import Names
+from pipeline.evm.names.units import unusual_spellings
 from pipeline.evm.transaction import Row, Transaction
 from pipeline.evm.transfers import transfers_of
 from pipeline.learning.labels.categories import describe_labels
@@ -12,15 +16,17 @@ from pipeline.learning.memories.results import Familiarity
 from pipeline.learning.triage.reasons import shares
 from pipeline.learning.triage.weights import SIGNAL_PREFIX
 from pipeline.query.explain import flows
+from pipeline.query.explain.calls import describe_calls
 from pipeline.query.explain.logs import describe_log
 from pipeline.query.lookalikes.results import Lookalike
 from pipeline.query.queue.reader import MUTE_COLUMNS, Reader, Reading
-from pipeline.query.queue.results import Amount, Explanation, SignalShare
+from pipeline.query.queue.results import Amount, Delegation, Explanation, SignalShare
 
 _AS_STORED = (
     *("hash", "chain_id", "block_number", "tx_index", "from_address", "to_address"),
-    *("contract_address", "protocol", "nonce", "status", "gas_used"),
+    *("contract_address", "protocol", "nonce", "status", "gas_used", "call_count"),
 )
+_ADDRESS = re.compile(r"0x[0-9a-f]{40}\b")
 
 
 def explain(
@@ -30,7 +36,8 @@ def explain(
     chain = names.chain(row["chain_id"])
     moves = transfers_of(stored, chain)
     logs = [describe_log(log, names) for log in stored.logs]
-    return Explanation(
+    extra_fee = int(row["extra_fee"] or 0)
+    case = Explanation(
         **{name: row[name] for name in _AS_STORED},
         score=reading.row["score"],
         reasons=reading.reasons,
@@ -40,7 +47,11 @@ def explain(
         time=row["block_time"],
         url=chain.link(row["hash"]),
         function=stored.function(names),
-        fee=_fee(row, names),
+        fee=_fee(row, names, extra_fee),
+        extra_fee=flows.amount_of(names, chain.id, (None, False), extra_fee) if extra_fee else None,
+        creates=row["to_address"] is None,
+        calls=describe_calls(stored, names),
+        delegations=[Delegation(**one._asdict()) for one in authorizations_of(row)],
         signals=[
             SignalShare(name=name, strength=reading.row[SIGNAL_PREFIX + name], share=share)
             for name, share in shares(reading.row).items()
@@ -48,19 +59,22 @@ def explain(
         net=flows.describe_net(moves, names, row),
         flows=flows.describe_flows(moves, names, chain.id),
         logs=None if row["log_count"] is None else logs,
-        names=_named(stored.touches(), names, chain.id),
+        names={},
         labels=describe_labels(reader.labels, reader.labels.of(chain.id, row["hash"])),
         watched=reading.watched,
         muted_by=_muted_by(reading, reader),
         similar=similar,
         familiarity=familiarity,
     )
+    addresses = stored.touches().union(_ADDRESS.findall(msgspec.json.encode(case).decode()))
+    named = _named(addresses, names, chain.id)
+    return msgspec.structs.replace(case, names=named, short=unusual_spellings(addresses))
 
 
-def _fee(row: Row, names: Names) -> Amount | None:
+def _fee(row: Row, names: Names, extra_fee: int) -> Amount | None:
     if row["gas_used"] is None or row["gas_price"] is None:
         return None
-    wei = row["gas_used"] * int(row["gas_price"])
+    wei = row["gas_used"] * int(row["gas_price"]) + extra_fee
     return flows.amount_of(names, row["chain_id"], (None, None), wei)
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from pipeline.evm.calls import Fit
 from pipeline.evm.transfers import FlowKind
 from pipeline.learning.labels.results import Label
 from pipeline.learning.memories.results import Familiarity
@@ -32,6 +33,7 @@ class QueueRow(msgspec.Struct, frozen=True, kw_only=True):
     muted_by: str | None  # the label that muted it
     folded: list[str]  # the hashes of the best few look-alikes
     cursor: str  # pass it as `after` to go on from this row
+    short: dict[str, str] = {}  # longer spellings, for addresses on the page whose ends are alike
 
 
 class SignalShare(msgspec.Struct, frozen=True, kw_only=True):
@@ -79,6 +81,58 @@ class Log(msgspec.Struct, frozen=True, kw_only=True):
     data: str
 
 
+class CallLine(msgspec.Struct, frozen=True, kw_only=True):
+    """One line of a folded call tree. It stands for `1 + folded` calls."""
+
+    call_index: int
+    depth: int
+    level: int  # how many of its callers have a line
+    rank: int  # the order in which lines matter, from 0
+    call_type: str
+    from_address: str | None
+    to_address: str | None
+    value: Amount | None
+    selector: str | None
+    function: str | None
+    arguments: dict[str, str] | None  # None if the function is unknown or does not fit
+    fit: Fit | None
+    token_amount: Amount | None  # the last argument, of a known token's transfer or approval
+    unread: bool  # it wraps calls that could not be read
+    via: list[str]  # the code that a proxy handed it to
+    error: str | None
+    reverted: bool
+    reenters: bool  # its callee is still running further up
+    repeats: int  # it ran this many times in a loop; the lines below are of the first
+    varies: bool  # the repeats have other arguments
+    folded: int  # static calls, proxy hops, repeats, and calls below it without a line
+
+
+def first_lines(lines: list[CallLine], most: int) -> list[CallLine]:
+    """Keep the lines that matter most, and count each other one on the line of its caller."""
+    kept: list[CallLine] = []
+    path: list[int] = []  # for each level, the place in `kept` that counts it
+    for line in lines:
+        del path[line.level :]
+        if line.rank < most:
+            path.append(len(kept))
+            level = kept[path[-2]].level + 1 if len(path) > 1 else 0
+            kept.append(msgspec.structs.replace(line, level=level))
+        else:
+            path.append(path[-1])
+            above = kept[path[-1]]
+            kept[path[-1]] = msgspec.structs.replace(above, folded=above.folded + 1 + line.folded)
+    return kept
+
+
+class Delegation(msgspec.Struct, frozen=True, kw_only=True):
+    """An EIP-7702 change of an account's code. It holds only if `nonce` was the account's."""
+
+    account: str | None  # None if the signature does not tell
+    code_address: str | None  # the zero address clears the code
+    nonce: int | None
+    void: str | None  # why it cannot have held
+
+
 class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     hash: str
     score: float
@@ -99,7 +153,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     nonce: int | None
     status: int | None
     gas_used: int | None
-    fee: Amount | None
+    fee: Amount | None  # all of it, with `extra_fee`
     signals: list[SignalShare]  # the largest share first
     net: list[NetChange]
     flows: list[Flow]
@@ -110,3 +164,9 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     muted_by: str | None
     similar: list[Lookalike]  # close ones in earlier blocks
     familiarity: Familiarity | None
+    extra_fee: Amount | None = None  # a rollup's L1 and operator fees, and blob gas
+    creates: bool = False  # the transaction itself is a deployment
+    call_count: int | None = None  # None without a trace: then ether inside calls is unseen
+    calls: list[CallLine] = []  # without a trace, what the input asks for
+    delegations: list[Delegation] = []
+    short: dict[str, str] = {}  # longer spellings, for addresses above whose ends are alike

@@ -8,7 +8,10 @@ from typing import TypeVar
 import msgspec
 
 from pipeline.core.config import GolemConfig
+from pipeline.evm.chains import ZERO_ADDRESS
 from pipeline.evm.names import Names, TokenStore, exact_units, short_hex
+from pipeline.evm.names.units import spell_as, told_apart
+from pipeline.interfaces.cli.render.calls import CallTree
 from pipeline.interfaces.cli.render.labels import label_phrases
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.interfaces.cli.render.queue import rarity_phrase
@@ -16,9 +19,10 @@ from pipeline.query.queue.results import Amount, Explanation, Flow, Log
 
 _PARTIES, _CHANGES, _ROUTES, _WHOLE_LOGS, _EVENTS, _EMITTERS = 10, 6, 20, 8, 12, 3
 _BAR_CELLS = 20
+_PAYMENT_GAS = 21_000
 _LEAST_SHARE = 0.005
 _LONGEST_VALUE = 66
-_ADDRESS = re.compile(r"0x[0-9a-f]{40}")
+_ADDRESS = re.compile(r"0x[0-9a-f]{40}\b")
 _MORE = "--full shows all"
 
 T = TypeVar("T")
@@ -27,7 +31,8 @@ T = TypeVar("T")
 def print_explanation(
     case: Explanation, config: GolemConfig, store: TokenStore, *, full: bool = False
 ) -> None:
-    _Account(Page(), case, Names(config, store), full).print()
+    names = Names(config, store)
+    told_apart(lambda: _Account(Page(), case, names, full).write()).print()
 
 
 @dataclass
@@ -49,15 +54,18 @@ class _Account:
         self._shortened: dict[str, None] = {}
         self._whole = {case.from_address, case.to_address, case.contract_address}
 
-    def print(self) -> None:
+    def write(self) -> Page:
+        spell_as(self._case.short)
         self._head()
         self._why()
+        self._delegations()
         self._net()
         self._flows()
+        CallTree(self._page, self._case, self._full, self._party, self._amount, self._value).print()
         self._logs()
         self._history()
         self._legend()
-        self._page.print()
+        return self._page
 
     def _head(self) -> None:
         case, line = self._case, self._page.line
@@ -72,8 +80,10 @@ class _Account:
         line([moment(case.time), place], lead="When   ")
         nonce = None if case.nonce is None else f"nonce {case.nonce:,}"
         line([case.from_address, case.names.get(case.from_address), nonce], lead="From   ")
-        if case.to_address is None:
+        if case.creates:
             line(["a new contract", case.contract_address], lead="To     ")
+        elif case.to_address is None:
+            line(["no single callee"], lead="To     ")
         else:
             protocol = None if case.protocol == case.to_address else case.protocol
             line([case.to_address, case.names.get(case.to_address, protocol)], lead="To     ")
@@ -82,6 +92,7 @@ class _Account:
             ("failed", "bold red") if case.status == 0 else "succeeded" if case.status else None,
             None if case.gas_used is None else f"{case.gas_used:,} gas",
             None if case.fee is None else f"fee {self._amount(case.fee)}",
+            f"of which {self._amount(case.extra_fee)} beyond gas" if case.extra_fee else None,
         ]
         line(call if any(call) else ["no receipt"], lead="Call   ")
         for label in case.labels:
@@ -100,11 +111,28 @@ class _Account:
             lead = f"  {signal.name:{longest}} {signal.share:4.0%}  {signal.strength:.2f}  "
             self._page.line([(bar, "blue")], lead=lead)
 
+    def _delegations(self) -> None:
+        delegations = self._case.delegations
+        if delegations:
+            remark = "by EIP-7702; each holds only if its nonce was the account's"
+            self._page.heading("Changes of code", remark)
+        for one in self._first(delegations, _PARTIES):
+            code = f"takes the code of {one.code_address or 'an unknown address'}"
+            phrases: list[Phrase] = [
+                one.account or "an unknown account",
+                "clears its code" if one.code_address == ZERO_ADDRESS else code,
+                (f"(void: {one.void})", "red") if one.void else None,
+            ]
+            self._page.line(phrases, lead="  ", between=" ")
+        self._rest(len(delegations) - _PARTIES, "more delegation")
+
     def _net(self) -> None:
         case, page = self._case, self._page
-        if not case.net:
-            return
         native = self._names.chain(case.chain_id).native
+        # A plain payment of 21,000 gas runs no code, and a failure undoes all.
+        unseen = case.call_count is None and case.status != 0 and case.gas_used != _PAYMENT_GAS
+        if not case.net and not unseen:
+            return
         page.heading("Net gain or loss", f"before the fee; wrapped {native} counts as {native}")
         for party in self._first(case.net, _PARTIES):
             self._whole.add(party.address)
@@ -116,8 +144,8 @@ class _Account:
                 page.line([(text, "red" if lost else "green")], lead="      ")
             self._rest(len(party.changes) - _CHANGES, "more asset", lead="      ")
         self._rest(len(case.net) - _PARTIES, "more party", "more parties")
-        if any(flow.kind in ("wrap", "unwrap") for flow in case.flows):
-            note = f"Plain {native} that a contract passes on leaves no log, and is not counted."
+        if unseen:
+            note = f"There is no trace, so {native} moved inside calls is unseen."
             page.line([(note, "dim")], lead="  ")
 
     def _flows(self) -> None:
@@ -206,8 +234,7 @@ class _Account:
     def _value(self, text: str) -> str:
         if self._full:
             return text
-        if _ADDRESS.fullmatch(text):
-            return self._party(text)
+        text = _ADDRESS.sub(lambda found: self._party(found[0]), text)
         return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
 
     def _history(self) -> None:

@@ -4,22 +4,29 @@ from collections.abc import Sequence
 
 from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names, TokenStore
+from pipeline.evm.names.units import spell_as, told_apart
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
 from pipeline.query.queue.results import QueueRow
 
 
 def print_queue(rows: Sequence[QueueRow], config: GolemConfig, store: TokenStore) -> None:
-    page, names = Page(), Names(config, store)
+    names = Names(config, store)
+    told_apart(lambda: _write(rows, names)).print()
+
+
+def _write(rows: Sequence[QueueRow], names: Names) -> Page:
+    page = Page()
     digits = len(str(max((row.rank for row in rows), default=1)))
     indent = " " * (digits + 2)
     for row in rows:
+        spell_as(row.short)
         page.gap()
         head = [(f"{row.score:.3f}", "bold"), (row.hash, "cyan")]
         page.line(head, lead=f"{row.rank:>{digits}}  ", between="  ")
         page.line([*_marks(row), *((fact, "dim") for fact in _facts(row, names))], lead=indent)
         for reason in row.reasons:
             page.line([reason], lead=f"{indent}• ")
-    page.print()
+    return page
 
 
 def rarity_phrase(rarity: int | None) -> Phrase:

@@ -4,10 +4,16 @@ const ZERO = `0x${"0".repeat(40)}`;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 5 });
 
+// The server spells out more of the addresses whose ends are alike.
+let spellings = {};
+export function spellAs(results) {
+  spellings = Object.assign({}, ...results.map((result) => result.short));
+}
+
 export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(share * 100)}%`;
-export const short = (hex) => `${hex.slice(0, 6)}…${hex.slice(-4)}`;
+export const short = (hex) => spellings[hex] ?? `${hex.slice(0, 6)}…${hex.slice(-4)}`;
 export const rarity = (oneIn) => (oneIn > 1 ? `1 in ${count(oneIn)}` : null);
 
 export function time(seconds) {

@@ -1,7 +1,7 @@
 import { get, keepFresh } from "./api.js";
 import { empty, failure, fill, h, meter, select } from "./dom.js";
 import { filterForm, SPANS, withChosen } from "./filters.js";
-import { addressLink, count, nameOrShort, plural, rarity, short, time, transactionUrl } from "./format.js";
+import { addressLink, count, nameOrShort, plural, rarity, short, spellAs, time, transactionUrl } from "./format.js";
 import { teaching } from "./teach.js";
 
 const PAGE = 25;
@@ -50,6 +50,7 @@ export async function queueView({ query, chains, signal, keys, go }) {
 
   function draw(fresh) {
     rows = fresh;
+    spellAs(rows);
     const hadFocus = list.contains(document.activeElement);
     const more = () => ((wanted = Math.min(MOST, wanted + PAGE)), refresh());
     fill(list, rows.length ? h("ol.queue", rows.map((row, at) => queueRow(row, chains, teach, () => choose(at)))) : nothing(query, chains),

@@ -1,18 +1,20 @@
 import { get } from "./api.js";
+import { argument, callTree, codeChanges } from "./calls.js";
 import { empty, facts, fill, firstOf, h, later, meter, section, table } from "./dom.js";
 import { flowDiagram } from "./flows.js";
-import { addressLink, asset, count, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, time, transactionUrl } from "./format.js";
+import { addressLink, asset, count, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, spellAs, time, transactionUrl } from "./format.js";
 import { teaching } from "./teach.js";
 
 const FIRST_LOGS = 20;
 const FIRST_PARTIES = 8;
-const LONGEST_ARGUMENT = 90;
-const MAX_UINT = String(2n ** 256n - 1n);
+const PAYMENT_GAS = 21_000;
 
 export async function transactionView({ hash, query, keys }) {
   const load = (recall) => get(`transactions/${hash}`, { chain_id: query.chain_id, recall });
   if (!/^0x[0-9a-f]{64}$/i.test(hash)) return empty("That is no transaction hash", "A hash is 0x and 64 hex digits.");
   const tx = await load(false);
+  spellAs([tx]);
+  const unseen = tx.call_count === null && tx.status !== 0 && tx.gas_used !== PAYMENT_GAS;
   const marks = h("div.headline");
   const teach = teaching(() => tx, async () => drawMarks(await load(false)));
   const drawMarks = (now) => fill(marks, h("strong.big", now.score.toFixed(3)), rarity(now.rarity),
@@ -30,8 +32,11 @@ export async function transactionView({ hash, query, keys }) {
       section("Why it is here", h("ul.why", tx.reasons.map((reason) => h("li", reason))),
         later(async () => (await load(true)).familiarity?.lines.map((line) => h("p.quiet", line)))),
       section("Each signal's share of the score", signals(tx))),
-    section("Token flows", tx.flows.length ? flowDiagram(tx) : empty(tx.logs ? "No value or token moved" : "The logs are unknown", "Internal ETH moves leave no log, so Golem cannot see them.")),
+    tx.delegations.length > 0 && section("Changes of code", codeChanges(tx)),
+    section("Token flows", tx.flows.length ? flowDiagram(tx) : empty(!tx.logs ? "The logs are unknown" : unseen ? "Nothing was seen to move" : "No value or token moved"),
+      unseen && h("p.quiet", "There is no trace, so the native coin moved inside calls is unseen.")),
     tx.net.length > 0 && section("Net changes", firstOf(tx.net, FIRST_PARTIES, "parties", (some) => netChanges(some, tx))),
+    tx.calls.length > 0 && section("Calls", callTree(tx)),
     section("Look-alikes", later(async () => lookalikes(await get(`transactions/${hash}/similar`, { k: 6 })))),
     section("Logs", logs(tx)),
   ];
@@ -41,7 +46,7 @@ function summary(tx) {
   const party = (address) => [tx.names[address] && `${tx.names[address]} `, h("a.hex", { href: `/?touching=${address}` }, address)];
   return facts([
     ["From", party(tx.from_address)],
-    [tx.to_address ? "To" : "Created", tx.to_address || tx.contract_address ? party(tx.to_address ?? tx.contract_address) : "a contract"],
+    [tx.creates ? "Created" : "To", tx.to_address || tx.contract_address ? party(tx.to_address ?? tx.contract_address) : tx.creates ? "a contract" : "no single callee"],
     ["Function", tx.function && h("code", tx.function)],
     ["Protocol", tx.protocol !== tx.to_address && tx.protocol !== tx.names[tx.to_address] && tx.protocol && nameOrShort(tx.protocol)],
     ["Chain", tx.chain],
@@ -50,6 +55,7 @@ function summary(tx) {
     ["Nonce", tx.nonce === null ? null : count(tx.nonce)],
     ["Gas used", tx.gas_used === null ? null : count(tx.gas_used)],
     ["Fee", tx.fee && `${quantity(sizeOf(tx.fee))} ${asset(tx.fee)}`],
+    ["Of which beyond gas", tx.extra_fee && `${quantity(sizeOf(tx.extra_fee))} ${asset(tx.extra_fee)}`],
     ["Explorer", /^https?:\/\//.test(tx.url) && h("a", { href: tx.url, target: "_blank", rel: "noreferrer" }, `${new URL(tx.url).host} ↗`)],
   ]);
 }
@@ -74,7 +80,7 @@ function lookalikes(found) {
     !found.some((one) => one.close) && h("p.quiet", "Nothing is close. These are the nearest."),
     table(["Transaction", ">Likeness", ">Score", ">Block", "Sender", "What they share"], found.map((one) => [
       h("a.hex", { href: transactionUrl(one), title: one.hash }, short(one.hash)),
-      percent(one.similarity), one.score.toFixed(3), count(one.block_number), addressLink(one.from_address), one.shared.join(" · "),
+      percent(one.similarity), one.score.toFixed(3), count(one.block_number), h("a.hex", { href: `/?touching=${one.from_address}` }, one.from_address), one.shared.join(" · "),
     ])),
   ];
 }
@@ -98,12 +104,5 @@ function logs(tx) {
 function logArguments(log, names) {
   const raw = [...log.topics.slice(1).map((topic, at) => [`topic ${at + 1}`, topic.replace(/^0x0{24}(?!0{8})/, "0x")]), ["data", log.data]];
   const pairs = log.arguments ? Object.entries(log.arguments) : raw.filter(([, value]) => value !== "0x");
-  const shown = (value) => {
-    if (/^0x[0-9a-f]{40}$/.test(value) && /[^0x]/.test(value)) return addressLink(value, names);
-    if (value === MAX_UINT) return h("span", { title: value }, "the maximum");
-    const text = value.replace(/^0x0{8,}(?=.)/, "0x0…");
-    if (text.length <= LONGEST_ARGUMENT) return h("span.hex", { title: value }, text);
-    return h("details", h("summary.hex", `${text.slice(0, 24)}…`), h("span.hex", value));
-  };
-  return h("div.arguments", pairs.map(([name, value]) => h("span", h("small", `${name} `), shown(value))));
+  return h("div.arguments", pairs.map(([name, value]) => h("span", h("small", `${name} `), argument(value, names))));
 }
