@@ -60,7 +60,7 @@ def _line(node: Node, whole: Call | None, traced: bool, names: Names, chain_id: 
         rank=node.rank or 0,
         from_address=call["from_address"],
         to_address=call["to_address"],
-        value=amount_of(names, chain_id, (None, False), value) if value else None,
+        value=amount_of(names, chain_id, (None, None), value) if value else None,
         selector=data[:10] if len(data) > 2 else None,
         function=function.name if function else None,
         arguments=None if arguments is None else {k: _brief(v) for k, v in arguments.items()},
@@ -79,7 +79,7 @@ def _token_amount(node: Node, raw: object, names: Names, chain_id: int) -> Amoun
     token = node.call["to_address"]
     if node.call["call_type"] != "CALL" or token is None or not isinstance(raw, int):
         return None
-    amount = amount_of(names, chain_id, (token, False), raw)
+    amount = amount_of(names, chain_id, (token, None), raw)
     return None if amount.units is None else amount
 
 

@@ -48,8 +48,8 @@ def explain(
         url=chain.link(row["hash"]),
         function=stored.function(names),
         fee=_fee(row, names, extra_fee),
-        extra_fee=flows.amount_of(names, chain.id, (None, False), extra_fee) if extra_fee else None,
-        creates=row["to_address"] is None,
+        extra_fee=flows.amount_of(names, chain.id, (None, None), extra_fee) if extra_fee else None,
+        creates=chain.creates(row["to_address"], row["tx_type"]),
         calls=describe_calls(stored, names),
         delegations=[Delegation(**one._asdict()) for one in authorizations_of(row)],
         signals=[

@@ -65,7 +65,7 @@ def test_one_payment_shows_in_a_huge_tree(deep):
     crowd = [(at if deep else 1, at + 1) for at in range(1, 1024 if deep else 50_000)]
     lines = lines_of((0, 1), *crowd, (1024 if deep else 2, 0, {"value": "5"}))
     assert len(lines) == MOST_LINES
-    assert first_lines(lines, 40)[-1].value.raw == "5"
+    assert first_lines(lines, 40)[-1].value.units == "0.000000000000000005"
 
 
 def test_a_delegation_names_its_signer_or_says_why_it_is_void():
