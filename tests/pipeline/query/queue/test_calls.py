@@ -6,6 +6,7 @@ from coincurve import PrivateKey
 from eth_utils import keccak
 
 from pipeline.evm.calls.authorizations import authorizations_of
+from pipeline.evm.events import CONTROL, topics
 from pipeline.evm.names import Names
 from pipeline.evm.names.signatures import parse_declaration
 from pipeline.evm.transaction import Transaction
@@ -90,6 +91,10 @@ def test_a_control_event_has_its_argument_in_either_layout(event, place):
     log = dict.fromkeys(["topic1", "topic2", "topic3", "data", "log_index", "address"])
     log |= {"topic0": parse_declaration(f"event {event}(address)").key, place: f"0x{4097:064x}"}
     assert list(describe_log(log, NAMES).arguments.values()) == [address(1)]
+
+
+def test_every_control_event_has_a_name():
+    assert [topic for topic in topics(*CONTROL) if not NAMES.layouts(topic)] == []
 
 
 def test_look_alike_addresses_are_spelled_apart(grimoire, capsys):
