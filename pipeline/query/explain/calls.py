@@ -70,7 +70,7 @@ def _line(node: Node, whole: Call | None, traced: bool, names: Names, chain_id: 
         via=node.via,
         reenters=traced and node.reenters,
         repeats=node.repeats,
-        varies=node.varies,
+        varies=node.varies or (node.repeats > 1 and fit == "cut"),
         folded=node.folded,
     )
 

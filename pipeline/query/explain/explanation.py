@@ -1,6 +1,7 @@
 """The full account of one stored transaction."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from pipeline.evm.calls.authorizations import authorizations_of
 from pipeline.evm.names import Names
-from pipeline.evm.names.units import unusual_spellings
+from pipeline.evm.names.units import short_hex, unusual_spellings
 from pipeline.evm.transaction import Row, Transaction
 from pipeline.evm.transfers import transfers_of
 from pipeline.learning.labels.categories import describe_labels
@@ -80,7 +81,10 @@ def _fee(row: Row, names: Names, extra_fee: int) -> Amount | None:
 
 def _named(addresses: Iterable[str], names: Names, chain_id: int) -> dict[str, str]:
     found = ((address, names.name(chain_id, address)) for address in sorted(addresses))
-    return {address: name for address, name in found if name}
+    named = {address: name for address, name in found if name}
+    # A protocol has many contracts, and two tokens can take one symbol.
+    uses = Counter(named.values())
+    return {a: name if uses[name] == 1 else f"{name} ({short_hex(a)})" for a, name in named.items()}
 
 
 def _muted_by(reading: Reading, reader: Reader) -> str | None:

@@ -103,7 +103,7 @@ class CallLine(msgspec.Struct, frozen=True, kw_only=True):
     reverted: bool
     reenters: bool  # its callee is still running further up
     repeats: int  # it ran this many times in a loop; the lines below are of the first
-    varies: bool  # the repeats have other arguments
+    varies: bool  # the repeats may have other arguments
     folded: int  # static calls, proxy hops, repeats, and calls below it without a line
 
 

@@ -34,7 +34,8 @@ class CallTree:
         if case.call_count is None:
             page.heading("Calls", "as the input asks for them; there is no trace of what ran")
         else:
-            page.heading("Calls", f"{case.call_count:,} traced; +N counts those folded into a line")
+            key = "; +N are folded into a line" if any(line.folded for line in lines) else ""
+            page.heading("Calls", f"{case.call_count:,} traced{key}")
         accounts: list[str | None] = []
         for line in lines:
             del accounts[line.level :]
@@ -50,10 +51,11 @@ class CallTree:
             page.line([(f"--full unfolds {counted(hidden, 'more line')}", "dim")], lead="  ")
 
     def _title(self, line: CallLine, implied: bool) -> Phrase:
+        callee = self.party(line.to_address) if line.to_address else "a contract"
         words = [
             None if implied else f"{self.party(line.from_address)} →",
             _VERBS.get(line.call_type),
-            self.party(line.to_address) if line.to_address else "a contract",
+            "itself" if line.to_address == line.from_address else callee,
             line.function or line.selector,
         ]
         style = "dim" if line.reverted else "bold" if line.call_type == "CALL" else "bold yellow"
@@ -62,7 +64,7 @@ class CallTree:
     def _marks(self, line: CallLine) -> Iterator[Phrase]:
         if line.value:
             sure = self.case.call_count is not None or (line.depth == 0 and self.case.status != 0)
-            verb = "sends" if sure and not line.reverted else "would send"
+            verb = "receives" if sure and not line.reverted else "would receive"
             yield f"{verb} {self.amount(line.value)}", "green"
         if line.error:
             yield f"failed: {line.error[:80]}", "red"

@@ -155,8 +155,8 @@ class _Account:
         summed = not self._full and len(flows) > _ROUTES
         routes = _routes(flows) if summed else [_Route(f, int(f.amount.raw), 1) for f in flows]
         shown = self._heaviest(routes) if summed else routes
-        remark = f"{len(flows):,}, summed by route" if summed else "in order"
-        self._page.heading("Flows", f"{remark}; numbered by log")
+        remark = f"{len(flows):,}, summed by route; " if summed else ""
+        self._page.heading("Flows", f"{remark}those without a log first, then numbered by log")
         ends = [self._ends(route.first) for route in shown]
         payers, receivers = (max(len(pair[side]) for pair in ends) for side in (0, 1))
         digits = len(str(flows[-1].log or 0))
@@ -270,7 +270,7 @@ class _Account:
             return "sender"
         if address is None or address in (case.to_address, case.contract_address):
             return case.names.get(address or "", "callee")
-        told = self._names.address(case.chain_id, address)
+        told = case.names.get(address) or self._names.address(case.chain_id, address)
         if told == short_hex(address):
             self._shortened[address] = None
         return told

@@ -49,7 +49,7 @@ function row(line, tx) {
     !implied && h("span", party(line.from_address, tx), " →"),
     VERBS[line.call_type] && h("span.chip.watch", VERBS[line.call_type]),
     h("span", party(line.to_address, tx), " ", h(line.function ? "strong" : "span.hex", line.function ?? line.selector)),
-    line.value && h(sent ? "span.gain" : "span", sent ? "sends " : "would send ", inUnits(line.value)),
+    line.value && h(sent ? "span.gain" : "span", sent ? "receives " : "would receive ", inUnits(line.value)),
     line.reverted && h("span.loss", line.error ? `failed: ${line.error}` : "undone"),
     line.reenters && h("span.chip.watch", "re-enters"),
     line.repeats > 1 && h("span.chip", `×${count(line.repeats)}${line.varies ? ", the first shown" : ""}`),

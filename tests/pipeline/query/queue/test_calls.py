@@ -115,3 +115,16 @@ def test_look_alike_addresses_are_spelled_apart(grimoire, capsys):
     assert "to=0xc3c3c3…c3c3c3" in account
     assert "moved inside calls is unseen" in account
     assert "0xc3c3…c3c3" not in queue + account
+
+
+def test_an_impostor_is_marked_in_a_call(grimoire, capsys):
+    token = {"address": address(9), "symbol": "USDC", "decimals": 6}
+    sent = {"hash": f"0x{1:064x}", "from": address(0), "to": address(9), "nonce": 0, "value": 0}
+    sent |= {"blockNumber": 1, "transactionIndex": 0, "input": f"0xa9059cbb{4097:064x}{10**6:064x}"}
+    grimoire.ingest_records([{"chain_id": 1, "token": token}, {"chain_id": 1, "transaction": sent}])
+    case = grimoire.explain(sent["hash"], recall=False)
+    assert "impostor" in case.calls[0].token_amount.symbol
+    render.explanation.print_explanation(case, grimoire.config, grimoire.store)
+    told = [line for line in capsys.readouterr().out.splitlines() if "USDC" in line]
+    assert len(told) >= 2
+    assert all(line.count("impostor") == line.count("USDC") for line in told)
