@@ -31,6 +31,8 @@ def check_whole(grimoire, expected):
     for view, stored in expected["views"].items():
         assert stored["digest"][0] > 0, view
         assert digest(grimoire, view, stored["columns"]) == stored["digest"], view
+    tokens = {address: token.symbol for address, token in grimoire.store.tokens(1).items()}
+    assert tokens == expected.get("tokens", {})
     # views.sql names its folder, so it is not kept.
     assert [found for found in grimoire.verify() if not found.path.endswith("views.sql")] == []
     assert incident in [row.hash for row in grimoire.top(3)]

@@ -18,6 +18,8 @@ from tests.storage.rig import token, traced
 HERE = Path(__file__).parent
 # So that a few hundred rows bring ticks and alerts.
 SMALL = {"clock.theta_min_rows": 10, "clock.delta_min_rows": 100, "triage.warm_up_rows": 100}
+# The other views are worked out from these, and a later Golem may work them out better.
+STORED = ("transactions", "logs", "calls", "blocks", "rejects", "alerts", "labels", "gaps")
 
 
 def digest(grimoire, view, columns):
@@ -60,12 +62,15 @@ def main(name):
         views = {
             view: {"columns": list(columns), "digest": digest(grimoire, view, columns)}
             for view, columns in grimoire.store.schema().items()
+            if view in STORED
         }
+        tokens = {address: each.symbol for address, each in grimoire.store.tokens(1).items()}
         # These name this folder or this process, and are made again when needed.
         for path in [*Path(folder).rglob("*lock"), Path(folder) / "cold/views.sql"]:
             path.unlink()
         shutil.make_archive(str(HERE / name), "xztar", folder)
-    (HERE / f"{name}.json").write_text(json.dumps({"incident": incident, "views": views}) + "\n")
+    held = {"incident": incident, "views": views, "tokens": tokens}
+    (HERE / f"{name}.json").write_text(json.dumps(held) + "\n")
 
 
 if __name__ == "__main__":
