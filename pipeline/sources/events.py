@@ -6,6 +6,7 @@ from pipeline.sources.exports.columns import Layout
 from pipeline.sources.exports.parquet_rows import ParquetTable
 from pipeline.sources.exports.rows import Rows
 from pipeline.sources.files.lines import Problem
+from pipeline.sources.traces.saved import Traces
 from storage.types.batch import Batch
 
 
@@ -15,4 +16,4 @@ class Mark(Enum):
 
 
 # Records come as a batch. An export comes as its layout, then as rows or as a whole Parquet file.
-Event = Batch | Layout | Rows | ParquetTable | Problem | Mark
+Event = Batch | Layout | Rows | ParquetTable | Traces | Problem | Mark

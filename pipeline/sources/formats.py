@@ -10,9 +10,11 @@ Where a new input goes:
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from pipeline.sources.events import Event
+from pipeline.sources.exports.columns import Dataset
 from pipeline.sources.exports.csv_rows import CsvReader, header_of
 from pipeline.sources.exports.parquet_rows import ParquetTable
 from pipeline.sources.files.archives import copied, tar_members, zip_members
@@ -28,6 +30,9 @@ _MAX_ARCHIVE_DEPTH = 2
 _ARRAY = re.compile(rb"\s*\[\s*(\[\s*)?(\{|\]\s*$|null|$)")
 _JSON_LINES = re.compile(rb'(?m)^\s{0,8}\{\s{0,8}"|\A\s*(\{|\[\[|\Z)')
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html|[?]xml)", re.IGNORECASE)
+_GLANCE_BYTES = 1 << 16
+_TRACE_WORDS = re.compile(rb'trace.?address|subtraces|"(trace|action|calls)"|"(call|create2?)"')
+_TRANSACTION_WORDS = re.compile(rb'"(block|transaction)"\s*:')
 _JSON_NAME = re.compile(r"[.](nd)?jsonl?([.][a-z0-9]+)?$", re.IGNORECASE)
 
 
@@ -67,6 +72,19 @@ def contents(
     else:
         for member, inner in zip_members(chunks, path) if is_zip else tar_members(chunks):
             yield from contents(f"{name}/{member}", inner, chain_id, depth=depth + 1)
+
+
+def holds_traces(path: Path) -> bool:
+    """Guess from a file's start that it has traces alone. This decides only when it is read."""
+    try:
+        with path.open("rb") as file:
+            head, _ = peek(decompressed(iter(partial(file.read, _GLANCE_BYTES), b"")))
+        if head.startswith(b"PAR1"):
+            return ParquetTable(path).layout.dataset is Dataset.TRACES
+    except (OSError, UnreadableError):
+        return False
+    head = head[:_GLANCE_BYTES].replace(b"\0", b"").lower()
+    return bool(_TRACE_WORDS.search(head)) and not _TRANSACTION_WORDS.search(head)
 
 
 def _read_parquet(chunks: Chunks, path: Path | None) -> Iterator[Event]:

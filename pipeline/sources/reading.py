@@ -2,6 +2,7 @@
 
 First Golem's own records go out as they are read, while the rows of other tools' exports are
 staged. Then the exports go out, joined with each other and with the store, in block order.
+Traces are read first and staged too: each goes out just ahead of the transactions of its height.
 """
 
 import logging
@@ -13,15 +14,19 @@ from itertools import chain
 from pipeline.core.errors import InputError
 from pipeline.sources.batcher import Batcher, rejects_in
 from pipeline.sources.events import Event, Mark
-from pipeline.sources.exports.columns import Layout
+from pipeline.sources.exports.columns import Dataset, Layout
 from pipeline.sources.exports.parquet_rows import ParquetTable
 from pipeline.sources.exports.rows import Rows
 from pipeline.sources.exports.staging import StagedFile, Staging
+from pipeline.sources.exports.tally import Tally
+from pipeline.sources.exports.window import Origins
 from pipeline.sources.files.lines import Problem
 from pipeline.sources.files.paths import InputFile, chain_for, find_files
 from pipeline.sources.files.streams import read_chunks
-from pipeline.sources.formats import UnknownFormatError, contents
+from pipeline.sources.formats import UnknownFormatError, contents, holds_traces
 from pipeline.sources.limits import MAX_REJECTS_IN_A_ROW, NoChainError, UnreadableError
+from pipeline.sources.traces.saved import Traces
+from pipeline.sources.traces.staging import TraceStaging
 from storage import Batch, Store
 
 _DATA_NAME = re.compile(r"[.](csv|tsv|(nd)?jsonl?|parquet|gz|zst|bz2|xz)$", re.IGNORECASE)
@@ -52,6 +57,7 @@ class Reading:
         self._file_has_rows = False
         self._chain_id, self._store, self._warn = chain_id, store, on_warning
         self._batcher = Batcher()
+        self._traces = TraceStaging(chain_id, store)
         self._staging: Staging | None = None
         self._staged: StagedFile | None = None  # the file being read, once it shows export rows
         self._chainless: list[tuple[str, str]] = []
@@ -63,7 +69,7 @@ class Reading:
 
     def records(self) -> Iterator[Batch]:
         """Read every file: the first phase."""
-        for file in self._files:
+        for file in sorted(self._files, key=self._can_wait):
             before, self._file_has_rows = self._read_bytes, False
             try:
                 yield from self._read_file(file)
@@ -85,11 +91,16 @@ class Reading:
             for batch in self._join(staging):
                 self._count_done(staging.rows_joined / max(staging.rows_staged, 1))
                 yield batch
-            self._conclude(staging)
+        yield from self._add_all(self._traces.rest())
+        self._conclude()
         if not self._batcher.has_records and not self._batcher.has_rejects:
             self._warn("the input holds no blocks or transactions")
         self._count_done(1)
         yield from self._batcher.flush()
+
+    def _can_wait(self, file: InputFile) -> bool:
+        is_plain = len(self._files) > 1 and file.size is not None
+        return not (is_plain and file.path and holds_traces(file.path))
 
     def _read_file(self, file: InputFile) -> Iterator[Batch]:
         path = None if file.size is None else file.path
@@ -118,17 +129,22 @@ class Reading:
                     rejects = rejects_in(event)
                     streak = streak + rejects if rejects == len(event.records) else 0
                     self._count_done(0)
-                    yield from self._batcher.add(event)
+                    yield from self._add(event)
                 case Problem():
                     streak += 1
                     self._reject(name, event)
                 case Mark.PAUSE:
+                    yield from self._add_all(self._traces.replies())
                     yield from self._batcher.flush()
                 case Mark.ROUND_END:
                     self._count_done(0)
                     yield from self._join(self._staging) if self._staging else ()
                 case Layout():
                     self._check(name, event)
+                case Traces():
+                    self._traces.add_replies(name, event)
+                case Rows() | ParquetTable() if event.layout.dataset is Dataset.TRACES:
+                    yield from self._take_calls(name, event)
                 case Rows():
                     streak = 0
                     self._staged_file(name).add(event)
@@ -140,6 +156,21 @@ class Reading:
                     f"{MAX_REJECTS_IN_A_ROW:,} records in a row were rejected; "
                     "the rest of the file was not read"
                 )
+
+    def _take_calls(self, name: str, table: Rows | ParquetTable) -> Iterator[Batch]:
+        for event in [table] if isinstance(table, Rows) else table.rows():
+            if isinstance(event, Rows):
+                self._traces.add_calls(name, event.table)
+            else:
+                self._batcher.reject(name, event)
+                yield from self._batcher.when_full()
+
+    def _add(self, batch: Batch) -> Iterator[Batch]:
+        return self._add_all(chain(self._traces.ahead_of(batch), [batch]))
+
+    def _add_all(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
+            yield from self._batcher.add(batch)
 
     def _count_read(self, size: int) -> None:
         self._read_bytes += size
@@ -168,15 +199,16 @@ class Reading:
 
     def _join(self, staging: Staging) -> Iterator[Batch]:
         for batch in staging.batches():
-            yield from self._batcher.add(batch)
+            yield from self._add(batch)
 
-    def _conclude(self, staging: Staging) -> None:
-        batcher, chainless = self._batcher, [*self._chainless, *staging.tally.refusals()]
-        unused = [] if chainless else list(staging.tally.unused())
+    def _conclude(self) -> None:
+        batcher, tally = self._batcher, self._staging.tally if self._staging else Tally(Origins())
+        chainless = [*self._chainless, *tally.refusals(), *self._traces.chainless.items()]
+        unused = [] if chainless else list(tally.unused())
         lacks = [f"{name}: {cause}" for name, cause in chainless] + unused
         if lacks and not batcher.has_records and (chainless or not batcher.has_rejects):
             raise InputError(lacks[0])
         for name, cause in chainless:
             batcher.reject(name, Problem(None, cause))
-        for warning in (*unused, *staging.tally.warnings(self._chain_id)):
+        for warning in (*unused, *tally.warnings(self._chain_id)):
             self._warn(warning)

@@ -61,6 +61,7 @@ class Counts(msgspec.Struct, frozen=True, kw_only=True):
     orphaned: int = 0  # stored transactions that a reorg took away
     blocks: int = 0  # new canonical blocks
     rejected: int = 0  # records, whether or not `rejects` held them already
+    attached: int = 0  # traces that came apart from their transactions, and have joined them
 
     def __add__(self, other: "Counts") -> "Counts":
         names = self.__struct_fields__

@@ -4,7 +4,7 @@ The outcome is that of admitting the records one by one. So that it can be worke
 columns, an admission ends before any record that would undo an earlier one of the same batch.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,7 @@ from storage.types.selection import Selection
 from storage.types.values import Counts
 from storage.write.matching import Arrivals, inherited_scores, match, merge_facts
 from storage.write.orphans import ORPHAN_COLUMNS, Orphans
+from storage.write.waiting_traces import Changes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,7 @@ class Plan:
     shown: Mask  # whether it becomes a row of `blocks`, `rejects`, `signals` or `tokens`
     note_keys: Keys  # 0 unless it is a reject or signals
     sizes: Indices  # its transactions, repeats included
+    waiting: Changes = field(default_factory=dict)  # to the traces that wait
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     shown = note_keys != 0
     shown[[*heights.headers, *tokens]] = True
     useful = shown | (np.diff(rows.tx_offsets) > 0)
+    useful |= numbers(rows.records["kind"]) == RecordKind.TRACE
     useful[list(heights.changers)] = True
     useful[:1] |= bool(leaving.size)
     if not useful.all():

@@ -21,12 +21,13 @@ from storage.sql.definitions import Definitions
 from storage.types.batch import RECORD_SCHEMA, Batch
 from storage.types.schema import numbers
 from storage.types.values import Alert, Committed
-from storage.write import commit
-from storage.write.admission import Admission, admit, basis_of
+from storage.write import commit, waiting_traces
+from storage.write.admission import Admission, basis_of
 from storage.write.compactor import Compactor
 from storage.write.manifest_writer import Edit, ManifestWriter
 from storage.write.orphans import Orphans
 from storage.write.peer_shards import PeerSearch, finish_last_search
+from storage.write.trace_admission import admit
 
 _SMALLEST_WINDOW = 64
 # From this size, calldata and logs are compressed on a thread while the caller scores the rows.
@@ -166,6 +167,7 @@ class ShardWriter:
                 commit.apply_removals(edit, plan, snapshot, alerting)
                 commit.apply_heights(edit, plan, rows)
                 commit.apply_tokens(edit, rows)
+                waiting_traces.apply(edit.entries, plan.waiting)
                 commit.apply_returns(edit, plan, rows, alerting, supersessions, stamp)
                 commit.apply_frame(edit.head, segment, rows, size)
                 commit.apply_state(edit, alerting, alerts, offsets, saved)

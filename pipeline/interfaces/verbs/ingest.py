@@ -36,6 +36,8 @@ class Ingested(msgspec.Struct, frozen=True, kw_only=True):
     alerts: int
     seconds: float
     first_rejects: tuple[Reject, ...]  # the `rejects` view has them all
+    attached: int = 0  # traces that came apart from their transactions, and have joined them
+    waiting: int = 0  # traces in the store whose transactions have not come
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -74,6 +76,7 @@ def ingest_records(
 
 def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], None]) -> Ingested:
     from pipeline.runtime.drivers.embedded import Engine
+    from storage.write.waiting_traces import count_waiting
 
     started = time.perf_counter()
     rejects: list[Reject] = []
@@ -91,6 +94,7 @@ def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], 
     return Ingested(
         **msgspec.structs.asdict(engine.counts),
         alerts=engine.alerts,
+        waiting=count_waiting(access.writable_store()),
         seconds=round(time.perf_counter() - started, 3),
         first_rejects=tuple(rejects),
     )

@@ -41,6 +41,9 @@ class Cells:
             return self._hex(_SIZES[cell])
         if cell is Cell.TIME:
             return self._times()
+        if cell is Cell.TEXT:
+            text = _tidied(_as_text(self.column))
+            return _nulled(text, pc.equal(text, ""))
         if cell is Cell.BLOOM:
             text = _as_text(self.column)
             is_bloom = pc.greater_equal(pc.binary_length(text), 512)

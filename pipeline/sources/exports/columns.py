@@ -1,4 +1,4 @@
-"""The four tables that exports hold, and what each tool calls their columns."""
+"""The tables that exports hold, and what each tool calls their columns."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ class Dataset(Enum):
     RECEIPTS = "receipts"
     LOGS = "logs"
     BLOCKS = "blocks"
-    # Token transfers, traces and the like: Golem derives them or does without.
+    TRACES = "traces"
+    # Token transfers and the like: Golem derives them or does without.
     OTHER = "other"
 
 
@@ -30,6 +31,7 @@ class Cell(Enum):
     TIME = auto()
     TOPICS = auto()
     BLOOM = auto()
+    TEXT = auto()
 
 
 ARROW_TYPES = dict.fromkeys(Cell, pa.string()) | {
@@ -108,18 +110,38 @@ FIELDS = {
         Field("has_logs", Cell.BLOOM, "logsbloom"),
         *(_CHAIN, _TIME),
     ),
+    Dataset.TRACES: (
+        Field("block_number", Cell.INDEX, "blocknumber", required=True),
+        Field("trace_type", Cell.TEXT, "tracetype actiontype type", required=True),
+        Field("subtraces", Cell.INDEX, "subtraces", required=True),
+        Field("hash", Cell.HASH, "transactionhash txhash"),
+        Field("trace_address", Cell.TEXT, "traceaddress", often_empty=True),
+        Field("call_type", Cell.TEXT, "calltype actioncalltype"),
+        Field("from_address", Cell.ADDRESS, "fromaddress actionfrom from"),
+        Field("to_address", Cell.ADDRESS, "toaddress actionto to"),
+        Field("created", Cell.ADDRESS, "resultaddress"),
+        Field("value", Cell.AMOUNT, "valuestring value actionvalue"),
+        Field("input", Cell.BYTES, "input actioninput"),
+        Field("init", Cell.BYTES, "actioninit"),
+        Field("error", Cell.TEXT, "error", often_empty=True),
+        *(_INDEX, _CHAIN, _BLOCK_HASH),
+    ),
 }
 
 # `arrival` is the file's number and the line's, as one integer.
 LINE_BITS = 40
-SCHEMAS = {
+ROW_SCHEMAS = {
     dataset: pa.schema(
         [(f.name, ARROW_TYPES[f.cell]) for f in fields if f.name not in ("topics", "removed")]
         + [("arrival", pa.int64())]
     )
     for dataset, fields in FIELDS.items()
 }
+# The four tables that are joined with each other.
+SCHEMAS = {dataset: each for dataset, each in ROW_SCHEMAS.items() if dataset is not Dataset.TRACES}
 
+# Without one of these, calls could not be nested or would seem to move what they did not.
+TRACE_COLUMNS = ("trace_address", "call_type", "from_address", "to_address", "value", "error")
 _TRACES = {"traceaddress", "tracetype", "actionfrom", "subtraces"}
 _DERIVED = {"tokenaddress", "erc20", "erc721", "transferindex", "createindex", "bytecode"}
 _DERIVED |= {"totalsupply", "fromvalue", "slot"}
@@ -171,7 +193,8 @@ def _dataset_of(names: set[str]) -> Dataset | None:
         return not names.isdisjoint(spellings.split())
 
     if names & _TRACES:
-        return Dataset.OTHER
+        is_typed = has("tracetype actiontype") or (has("type") and has("subtraces"))
+        return Dataset.TRACES if is_typed else Dataset.OTHER
     if has("topics topic0 topics0") and has("address logindex transactionhash"):
         return Dataset.LOGS
     if has("fromaddress from") and has("nonce input") and has(_HASH.spellings):
@@ -197,6 +220,9 @@ def _fault(layout: Layout, names: Sequence[str]) -> str | None:
     if layout.dataset is Dataset.LOGS and not layout.has("place_in_receipt"):
         missing += [] if layout.has("log_index") else ["log_index"]
         missing += [] if layout.has("topics") or layout.has("topic0") else ["topics"]
+    if layout.dataset is Dataset.TRACES:
+        missing += [name for name in TRACE_COLUMNS if not layout.has(name)]
+        missing += [] if layout.has("hash") or layout.has("tx_index") else ["transaction_hash"]
     if missing:
         wanted = ", ".join(missing).replace("tx_index", "transaction_index")
         return f"these {layout.dataset.value} lack a column that Golem needs: {wanted}"

@@ -25,7 +25,7 @@ def join_items(items: Iterable[Mapping[str, Any]], *, chain_id: int, source: str
     parts: dict[Dataset, list[Any]] = {dataset: [] for dataset in SCHEMAS}
     problems = []
     for event in read_items(enumerate(items, 1), LocaleHints()):
-        if isinstance(event, Rows):
+        if isinstance(event, Rows) and event.layout.dataset in parts:
             has_height = truths(event.table["block_number"].is_valid())
             parts[event.layout.dataset].append(kept(event.table, has_height))
         elif isinstance(event, Problem):

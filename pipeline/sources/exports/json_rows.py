@@ -1,4 +1,4 @@
-"""JSON objects of any exporter, and a node's saved replies, sorted into the four tables."""
+"""JSON objects of any exporter, and a node's saved replies, sorted into the tables."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -11,29 +11,34 @@ from pipeline.sources.exports.columns import Dataset, Layout, layout_of
 from pipeline.sources.exports.rows import Rows, read_rows
 from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Problem
+from pipeline.sources.traces.replies import Traced
+from pipeline.sources.traces.saved import TRACE_KEYS, Traces, saved_traces
 
 Item = dict[str, Any]
 
 NOT_KNOWN = "this JSON is not a record, block, transaction, receipt or log"
-_OTHER_ITEMS = ("token_transfer", "trace", "contract", "token")
+_OTHER_ITEMS = ("token_transfer", "contract", "token")
 
 
 def is_item(keys: Collection[str]) -> bool:
-    holders = {"result", "jsonrpc", "response", "transactions", "logs"}
+    holders = {"result", "jsonrpc", "response", "transactions", "logs", *TRACE_KEYS}
     return not holders.isdisjoint(keys) or layout_of(tuple(keys)) is not None
 
 
 def read_items(
     values: Iterable[tuple[int, Any]], hints: LocaleHints
-) -> Iterator[Rows | Problem | Layout]:
+) -> Iterator[Rows | Problem | Layout | Traces]:
     """Read parsed JSON values, each with its line."""
     groups: dict[Layout, tuple[list[int], list[Item]]] = {}
     by_keys: dict[tuple[str, ...], tuple[list[int], list[Item]]] = {}
-    problems = []
+    problems, traces = [], Traces()
     for line, value in values:
         for item in _items_in(value):
             if isinstance(item, str):
                 problems.append(Problem(line, item))
+                continue
+            if isinstance(item, Traced):
+                traces.found.append((line, item))
                 continue
             keys = tuple(item)
             if keys not in by_keys:
@@ -54,6 +59,8 @@ def read_items(
             continue
         columns = {name: _column([item[name] for item in items]) for _, name in layout.columns}
         yield from read_rows(layout, columns, np.array(lines, np.int64), hints)
+    if traces.found:
+        yield traces
     yield from problems
 
 
@@ -68,7 +75,7 @@ def _column(values: list[Any]) -> pa.Array:
     return pa.array([text_of(value) for value in values], pa.string())
 
 
-def _items_in(value: Any) -> Iterator[Item | str]:
+def _items_in(value: Any) -> Iterator[Item | Traced | str]:
     """Open envelopes, lists, blocks and receipts. A text is the cause of a refusal."""
     if isinstance(value, list):
         for element in value:
@@ -77,6 +84,8 @@ def _items_in(value: Any) -> Iterator[Item | str]:
         yield "the reply is null: the node did not have it" if value is None else NOT_KNOWN
     elif "error" in value and ("jsonrpc" in value or "id" in value) and value["error"]:
         yield f"the reply is an error: {text_of(value['error']):.200}"
+    elif not TRACE_KEYS.isdisjoint(value) and (traces := saved_traces(value)) is not None:
+        yield from traces
     elif "result" in value and len(value) <= 4:
         yield from _items_in(value["result"])
     elif "response" in value and "request" in value:

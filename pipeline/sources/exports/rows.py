@@ -1,4 +1,4 @@
-"""Columns of a file, turned into rows of one of the four tables."""
+"""Columns of a file, turned into rows of one of the tables."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.sources.exports.cells import Cells
-from pipeline.sources.exports.columns import SCHEMAS, Cell, Dataset, Layout
+from pipeline.sources.exports.columns import ROW_SCHEMAS, Cell, Dataset, Layout
 from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Problem
 from storage.types.batch import Indices
@@ -43,7 +43,7 @@ def read_rows(
         if "removed" in values:
             keep &= np.asarray(pc.not_equal(values["removed"], 1).fill_null(True))
     values["arrival"] = pa.array(lines)
-    schema = SCHEMAS[layout.dataset]
+    schema = ROW_SCHEMAS[layout.dataset]
     arrays = [values[f.name] if f.name in values else pa.nulls(len(lines), f.type) for f in schema]
     table = pa.Table.from_arrays(arrays, schema=schema)
     if keep.any():

@@ -110,9 +110,7 @@ class StagedFile:
         if layout.fault:
             raise UnreadableError(layout.fault)
         if layout.dataset is Dataset.OTHER:
-            return (
-                "skipped: Golem reads blocks, transactions, receipts and logs, and derives the rest"
-            )
+            return "skipped: Golem reads blocks, transactions, receipts, logs and typed call traces"
         if layout.dataset is not Dataset.TRANSACTIONS:
             return None
         if self.chain_id is None and not layout.has("chain_id"):

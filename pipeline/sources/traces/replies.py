@@ -130,7 +130,7 @@ def _missing(path: tuple[int, ...]) -> TraceError:
 
 def _parity_transaction(items: list[Frame]) -> Traced:
     first = items[0]
-    index, height = _number(first.get("transactionPosition")), _number(first.get("blockNumber"))
+    index, height = number_of(first.get("transactionPosition")), number_of(first.get("blockNumber"))
     place = first.get("transactionHash"), index, height, first.get("blockHash")
     try:
         return Traced(tree_of(map(parity_call, items)), *place)
@@ -138,7 +138,7 @@ def _parity_transaction(items: list[Frame]) -> Traced:
         return Traced(None, *place, fault=str(error))
 
 
-def _number(value: object) -> int | None:
+def number_of(value: object) -> int | None:
     try:
         return value if type(value) is int else int(str(value), 0)
     except ValueError:

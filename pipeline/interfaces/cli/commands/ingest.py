@@ -59,7 +59,11 @@ def summary(result: "Ingested") -> str:
     }
     told = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count is not None)
     rate = (result.new + result.repeated + result.superseded) / max(result.seconds, 0.001)
-    return f"{told} in {result.seconds:.1f} s ({rate:,.0f} tx/s); alerts: {result.alerts:,}"
+    line = f"{told} in {result.seconds:.1f} s ({rate:,.0f} tx/s); alerts: {result.alerts:,}"
+    if result.attached or result.waiting:
+        line += f"; traces: {result.attached:,} attached"
+        line += f", {result.waiting:,} waiting for their transactions"
+    return line
 
 
 @contextmanager
