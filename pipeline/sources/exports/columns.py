@@ -61,7 +61,17 @@ _BLOCK_HASH = Field("block_hash", Cell.HASH, "blockhash")
 _TIME = Field("timestamp", Cell.TIME, "blocktimestamp timestamp blocktime itemtimestamp")
 _HASH = Field("hash", Cell.HASH, "transactionhash txhash hash", required=True)
 _INDEX = Field("tx_index", Cell.INDEX, "transactionindex txindex")
+# Read only to work out `extra_fee`.
+FEE_PARTS = (
+    *("l1_fee", "blob_gas_used", "blob_gas_price", "token_ratio"),
+    *("operator_fee_scalar", "operator_fee_constant", "da_footprint_gas_scalar"),
+)
 _OUTCOME = (
+    Field("extra_fee", Cell.AMOUNT, ""),
+    *(
+        Field(name, Cell.AMOUNT, f"receipt{name} {name}".replace("_", ""), often_empty=True)
+        for name in FEE_PARTS
+    ),
     Field("gas_used", Cell.COUNT, "receiptgasused gasused"),
     Field("status", Cell.FLAG, "receiptstatus txreceiptstatus success status", often_empty=True),
     Field("paid", Cell.AMOUNT, "receipteffectivegasprice effectivegasprice", often_empty=True),
@@ -81,6 +91,8 @@ FIELDS = {
         Field("gas", Cell.COUNT, "gas gaslimit"),
         Field("gas_price", Cell.AMOUNT, "gasprice"),
         Field("tx_type", Cell.INDEX, "transactiontype txtype type", often_empty=True),
+        Field("mint", Cell.AMOUNT, "mint", often_empty=True),
+        Field("authorizations", Cell.TEXT, "authorizationlist authorizations", often_empty=True),
         *(_CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),
         Field("has_stored_logs", Cell.FLAG, ""),  # of rows brought back from the store
     ),
@@ -130,15 +142,18 @@ FIELDS = {
 
 # `arrival` is the file's number and the line's, as one integer.
 LINE_BITS = 40
+_NOT_KEPT = ("topics", "removed", *FEE_PARTS)
 ROW_SCHEMAS = {
     dataset: pa.schema(
-        [(f.name, ARROW_TYPES[f.cell]) for f in fields if f.name not in ("topics", "removed")]
+        [(f.name, ARROW_TYPES[f.cell]) for f in fields if f.name not in _NOT_KEPT]
         + [("arrival", pa.int64())]
     )
     for dataset, fields in FIELDS.items()
 }
 # The four tables that are joined with each other.
-SCHEMAS = {dataset: each for dataset, each in ROW_SCHEMAS.items() if dataset is not Dataset.TRACES}
+SCHEMAS: dict[Dataset, pa.Schema] = {
+    dataset: each for dataset, each in ROW_SCHEMAS.items() if dataset != Dataset.TRACES
+}
 
 # Without one of these, calls could not be nested or would seem to move what they did not.
 TRACE_COLUMNS = ("trace_address", "call_type", "from_address", "to_address", "value", "error")

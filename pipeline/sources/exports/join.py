@@ -140,6 +140,9 @@ class _Join:
             "gas_price": pc.coalesce(receipts["paid"], rows["paid"], rows["gas_price"]),
             "contract_address": pc.coalesce(receipts["created"], rows["created"]),
             "log_count": log_counts,
+            "extra_fee": pc.coalesce(receipts["extra_fee"], rows["extra_fee"]),
+            "mint": rows["mint"],
+            "authorizations": rows["authorizations"],
         }
         return table_of(columns, TRANSACTION_SCHEMA)
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from pipeline.sources.exports.cells import Cells
 from pipeline.sources.exports.columns import ROW_SCHEMAS, Cell, Dataset, Layout
+from pipeline.sources.exports.extras import extras_of
 from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Problem
 from storage.types.batch import Indices
@@ -34,6 +35,7 @@ def read_rows(
     values, faults = _read_columns(layout, columns, hints)
     if faults and len(hints.thousands) > separators:  # a later column has settled an earlier one
         values, faults = _read_columns(layout, columns, hints)
+    values |= extras_of(values, faults)
     keep = np.ones(len(lines), bool)
     keep[list(faults)] = False
     if layout.dataset is Dataset.LOGS:

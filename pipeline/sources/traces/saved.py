@@ -90,7 +90,8 @@ def _of_result(result: object) -> list[Traced] | None:
 def _as_asked(trace: Traced, request: Frame) -> Traced:
     """Add what the request tells: the transaction or the block, and the tracer's settings."""
     method, params = str(request.get("method")), request.get("params")
-    asked, settings, *_ = [*(params if isinstance(params, list) else ()), None, None]
+    given: list[Any] = params if isinstance(params, list) else []
+    asked, settings, *_ = [*given, None, None]
     config = settings.get("tracerConfig") if isinstance(settings, dict) else None
     if isinstance(config, dict) and config.get("onlyTopCall"):
         return replace(trace, frame=None, fault="onlyTopCall left out the inner calls")
