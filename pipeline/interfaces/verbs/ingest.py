@@ -88,8 +88,11 @@ def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], 
             if batch is None:
                 engine.apply_entries()
                 continue
-            if engine.process(batch).rejected:
-                rejects = [*rejects, *_first_rejects(batch)][:_SHOWN_REJECTS]
+            stored: list[Batch] = []  # with the rejects that admission makes
+            if engine.process(batch, stored.append).rejected:
+                own = _first_rejects(batch)
+                made = [each for part in stored for each in _first_rejects(part) if each not in own]
+                rejects = [*rejects, *own, *made][:_SHOWN_REJECTS]
             show(engine.counts.new + engine.counts.repeated + engine.counts.superseded)
     return Ingested(
         **msgspec.structs.asdict(engine.counts),

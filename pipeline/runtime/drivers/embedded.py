@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
@@ -42,12 +43,13 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def process(self, batch: Batch) -> Counts:
+    def process(self, batch: Batch, on_commit: Callable[[Batch], None] = lambda _: None) -> Counts:
         """Store a batch durably, and say what became of it."""
         counts = Counts()
         for shard, part in split_by_shard(self._store, batch).items():
             for report in self._shard(shard).process(part):
                 counts += report.counts
+                on_commit(report.batch)
                 self.alerts += sum(not alert.withdrawn for alert in report.alerts)
         self.counts += counts
         return counts
