@@ -19,6 +19,7 @@ from pipeline.sources.exports.parquet_rows import ParquetTable
 from pipeline.sources.exports.rows import Rows
 from pipeline.sources.exports.staging import StagedFile, Staging
 from pipeline.sources.exports.tally import Tally
+from pipeline.sources.exports.trace_staging import TraceStaging
 from pipeline.sources.exports.window import Origins
 from pipeline.sources.files.lines import Problem
 from pipeline.sources.files.paths import InputFile, chain_for, find_files
@@ -26,7 +27,6 @@ from pipeline.sources.files.streams import read_chunks
 from pipeline.sources.formats import UnknownFormatError, contents, holds_traces
 from pipeline.sources.limits import MAX_REJECTS_IN_A_ROW, NoChainError, UnreadableError
 from pipeline.sources.traces.saved import Traces
-from pipeline.sources.traces.staging import TraceStaging
 from storage import Batch, Store
 
 _DATA_NAME = re.compile(r"[.](csv|tsv|(nd)?jsonl?|parquet|gz|zst|bz2|xz)$", re.IGNORECASE)
