@@ -51,7 +51,9 @@ def transfers_of(stored: Transaction, chain: Chain) -> list[Transfer]:
     if row["status"] == 0:
         return found
     logged = _logged(stored.logs, chain)
-    coin_payers = {t.payer for t in logged if _emitter(stored, t) in chain.coin_loggers}
+    coin_payers = {
+        t.payer for t in logged if not t.token and _emitter(stored, t) in chain.coin_loggers
+    }
     if value and sender not in coin_payers and not (calls and calls[0]["reverted"]):
         receiver = row["to_address"] or row["contract_address"]
         receiver = receiver or (calls[0]["to_address"] if calls else None)
@@ -141,7 +143,7 @@ def _read(position: int, log: Row, chain: Chain) -> Iterator[Transfer]:
         if token != chain.wrapped:
             return
         kind = cast(FlowKind, event.role)
-    elif event.role == "punk" and token not in chain.punks:
+    elif event.form == "erc1155" if token in chain.punks else event.role == "punk":
         return
     items: Iterable[tuple[int | None, int]] = [(told.get("id"), told.get("amount", 1))]
     if "ids" in told:

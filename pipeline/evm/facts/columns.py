@@ -8,8 +8,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 import hdc
+from pipeline.evm.chains import Chains
+from pipeline.evm.events import events
 from pipeline.evm.facts import behaviour, text
-from pipeline.evm.facts.moves import token_moves
+from pipeline.evm.facts.keys import NO_ADDRESS, MoveKind
+from pipeline.evm.facts.logged import Logs
+from pipeline.evm.facts.transfers import creation_columns, move_columns
+from pipeline.evm.facts.ways import Ways
 from storage.types.batch import Batch, children_of, offsets_of
 
 Keys = NDArray[np.uint64]
@@ -18,10 +23,18 @@ Floats = NDArray[np.float64]
 
 DATA_WORDS = 4
 
+_SHIPPED = Chains()
+(_OPERATION,) = events("operation")
+_READ_FROM_LOGS = ("log_address", "log_event", "log_topic_count", "log_topics", "log_words")
+
 # Each offsets column, and the columns that it divides among the rows.
 _RAGGED = {
-    "log_offsets": ("log_address", "log_event", "log_topic_count", "log_topics", "log_words"),
-    "move_offsets": ("move_log", "move_kind", "move_token", "move_from", "move_to", "move_amount"),
+    "log_offsets": (*_READ_FROM_LOGS, "log_bookkeeping", "log_account"),
+    "move_offsets": (
+        *("move_log", "move_kind", "move_token", "move_id"),
+        *("move_from", "move_to", "move_amount"),
+    ),
+    "made_offsets": ("made_by", "made"),
     "feature_offsets": ("features",),
     "contract_offsets": ("contracts",),
 }
@@ -41,7 +54,11 @@ class Facts:
     timestamp: Integers  # Unix seconds, as given
     chain_time: Integers  # the highest timestamp so far; 0 before the first
     hash_prefix: Keys  # the first eight bytes
+    tx_type: Integers
     sender: Keys
+    actor: Keys  # the sender, a bundle's first account, or none for a system's transaction
+    actor_nonce: Floats
+    traced: NDArray[np.bool_]
     callee: Keys  # for a creation, the new contract if the receipt names it
     created: NDArray[np.bool_]
     selector: Integers
@@ -61,14 +78,21 @@ class Facts:
     log_topic_count: NDArray[np.uint8]
     log_topics: Keys  # (logs, 3): topics 1 to 3, read as addresses
     log_words: Floats  # (logs, 4): the first data words, signed
+    log_bookkeeping: NDArray[np.bool_]  # a fee leg, or a log of the native coin
+    log_account: Keys  # the account of an ERC-4337 operation; else none
 
     move_offsets: Integers
-    move_log: Integers  # the log's position within its transaction
+    move_log: Integers  # the log's position within its transaction, or see `keys.VALUE_PLACE`
     move_kind: NDArray[np.uint8]  # see `keys.MoveKind`
-    move_token: Keys
+    move_token: Keys  # for the native coin its wrapped token, or else `keys.COIN`
+    move_id: Keys  # a hash of an NFT's id; else 0
     move_from: Keys
     move_to: Keys
     move_amount: Floats  # in the token's smallest unit
+
+    made_offsets: Integers
+    made_by: Keys
+    made: Keys  # the contracts that inner calls created
 
     feature_offsets: Integers
     features: Keys  # see `features`
@@ -77,6 +101,7 @@ class Facts:
 
     # Each distinct fingerprint of the whole batch. The next batch may overwrite them.
     vectors: Keys
+    chains: Chains
     batch: Batch  # whole, even in a slice
     first_row: int  # of this slice, in `batch`
 
@@ -89,18 +114,25 @@ class Facts:
         return self.batch.transactions.slice(self.first_row, len(self))
 
     @classmethod
-    def of(cls, batch: Batch) -> "Facts":
-        columns = _row_columns(batch.transactions) | _log_columns(batch)
-        columns |= _move_columns(columns)
+    def of(cls, batch: Batch, chains: Chains | None = None) -> "Facts":
+        """Without `chains`, the shipped profiles hold."""
+        chains = chains or _SHIPPED
+        columns = _row_columns(batch.transactions) | _log_columns(batch) | creation_columns(batch)
+        ways, rows = Ways(chains, columns["chain_id"]), np.arange(len(batch.transactions))
+        columns["created"] &= ~ways.among("batch_types", columns["tx_type"], rows)
+        columns["traced"] = np.diff(batch.call_offsets) > 0
+        log_row = np.repeat(rows, np.diff(batch.log_offsets))
+        logs = Logs(batch.logs, log_row, *(columns[name] for name in _READ_FROM_LOGS))
+        columns |= move_columns(batch, columns, logs, ways) | _actor_columns(columns, logs, ways)
         columns |= _fingerprint_columns(columns)
-        return cls(**columns, **_vector_columns(columns), batch=batch, first_row=0)
+        return cls(**columns, **_vector_columns(columns), chains=chains, batch=batch, first_row=0)
 
     def slice(self, start: int, stop: int) -> "Facts":
         """Keep rows `start:stop`; only the offsets are copied."""
         if start == 0 and stop == len(self):
             return self
         whole = vars(self)
-        part = {name: whole[name] for name in ("vectors", "batch")}
+        part = {name: whole[name] for name in ("vectors", "chains", "batch")}
         part["first_row"] = self.first_row + start
         for name, children in _RAGGED.items():
             offsets = whole[name][start : stop + 1]
@@ -129,29 +161,22 @@ def _integers(column: pa.ChunkedArray) -> Integers:
     return np.array(column.cast(pa.int64()).fill_null(-1), np.int64)
 
 
-def _floats(column: pa.ChunkedArray) -> Floats:
-    return np.array(column.cast(pa.float64(), safe=False).fill_null(np.nan), np.float64)
-
-
-def _addresses(column: pa.ChunkedArray) -> Keys:
-    return text.address_keys(*text.buffers(column))
-
-
 def _row_columns(rows: pa.Table) -> dict[str, Any]:
     timestamp = _integers(rows["block_time"].cast(pa.timestamp("ms"))) // 1000
-    called = _addresses(rows["to_address"])
+    called = text.addresses(rows["to_address"])
     created = called == 0
     input_offsets, input_characters = text.buffers(rows["input"])
     input_size = np.diff(input_offsets).astype(np.int64) // 2 - 1
     selector = text.leading_numbers(input_offsets, input_characters, 8).astype(np.int64)
     return {
         **{name: _integers(rows[name]) for name in ("chain_id", "block_number", "tx_index")},
-        **{name: _floats(rows[name]) for name in ("nonce", "value", "gas_used", "gas_price")},
+        **{name: text.floats(rows[name]) for name in ("nonce", "value", "gas_used", "gas_price")},
+        "tx_type": _integers(rows["tx_type"]),
         "timestamp": timestamp,
         "chain_time": np.maximum.accumulate(np.maximum(timestamp, 0)),
         "hash_prefix": text.leading_numbers(*text.buffers(rows["hash"]), 16),
-        "sender": _addresses(rows["from_address"]),
-        "callee": np.where(created, _addresses(rows["contract_address"]), called),
+        "sender": text.addresses(rows["from_address"]),
+        "callee": np.where(created, text.addresses(rows["contract_address"]), called),
         "created": created,
         "selector": np.where(created | (input_size < 4), -1, selector),
         "input_size": input_size,
@@ -162,13 +187,13 @@ def _row_columns(rows: pa.Table) -> dict[str, Any]:
 
 def _log_columns(batch: Batch) -> dict[str, Any]:
     signature = text.buffers(batch.logs["topic0"])
-    topics = [_addresses(batch.logs[f"topic{place}"]) for place in (1, 2, 3)]
+    topics = [text.addresses(batch.logs[f"topic{place}"]) for place in (1, 2, 3)]
     topic_count = (np.diff(signature[0]) > 0).astype(np.uint8)
     for topic in topics:
         topic_count += topic != 0
     return {
         "log_offsets": batch.log_offsets,
-        "log_address": _addresses(batch.logs["address"]),
+        "log_address": text.addresses(batch.logs["address"]),
         "log_event": text.leading_numbers(*signature, 16),
         "log_topic_count": topic_count,
         "log_topics": np.stack(topics, axis=1),
@@ -176,34 +201,45 @@ def _log_columns(batch: Batch) -> dict[str, Any]:
     }
 
 
-def _move_columns(known: dict[str, Any]) -> dict[str, Any]:
-    logs, kinds, payers, receivers, amounts = token_moves(
-        known["log_event"], known["log_topic_count"], known["log_topics"], known["log_words"]
-    )
-    offsets = np.searchsorted(logs, known["log_offsets"])
-    return {
-        "move_offsets": offsets,
-        "move_log": logs - np.repeat(known["log_offsets"][:-1], np.diff(offsets)),
-        "move_kind": kinds,
-        "move_token": known["log_address"][logs],
-        "move_from": payers,
-        "move_to": receivers,
-        "move_amount": amounts,
-    }
+def _actor_columns(known: dict[str, Any], logs: Logs, ways: Ways) -> dict[str, Any]:
+    """The fast form of `pipeline.evm.actors`, but for the contracts."""
+    system = ways.among("system_senders", known["sender"], np.arange(len(known["sender"])))
+    actor = np.where(system, np.uint64(NO_ADDRESS), known["sender"])
+    nonce = np.where(system, np.nan, known["nonce"])
+    account = np.zeros(len(logs.row), np.uint64)
+    at = logs.fitting(_OPERATION, np.uint64(_OPERATION.key))
+    at = at[ways.among("entry_points", logs.address[at], logs.row[at]) & ~system[logs.row[at]]]
+    account[at] = logs.party(at, _OPERATION.places["account"])
+    bundles, firsts = np.unique(logs.row[at], return_index=True)
+    counts = logs.words[at[firsts], _OPERATION.places["nonce"].at]
+    actor[bundles] = account[at[firsts]]
+    nonce[bundles] = np.where((counts >= 0) & (counts < 2.0**64), counts, np.nan)
+    return {"actor": actor, "actor_nonce": nonce, "log_account": account}
 
 
 def _fingerprint_columns(known: dict[str, Any]) -> dict[str, Any]:
-    scalars = ("created", "input_size", "selector", "gas_used", "value", "log_count", "status")
+    logs = {name: known[name] for name in ("log_event", "log_topic_count", "log_address")}
+    log_offsets, log_count = known["log_offsets"], known["log_count"]
+    if known["log_bookkeeping"].any():
+        telling = np.flatnonzero(~known["log_bookkeeping"])
+        logs = {name: column[telling] for name, column in logs.items()}
+        log_offsets = np.searchsorted(telling, log_offsets)
+        log_count = np.minimum(log_count, np.diff(log_offsets))
+    tokens = np.flatnonzero(known["move_kind"] < MoveKind.COIN)
+    scalars = ("created", "input_size", "selector", "gas_used", "value", "status")
     features, feature_offsets, ids = behaviour.behaviours(
-        behaviour.scalar_features(**{name: known[name] for name in scalars}),
+        behaviour.scalar_features(**{name: known[name] for name in scalars}, log_count=log_count),
         known["sender"],
         # Not every source names a created contract, so it has no role in the fingerprint.
         np.where(known["created"], np.uint64(0), known["callee"]),
-        *(known[name] for name in ("log_offsets", "log_event", "log_topic_count")),
-        *(known[name] for name in ("move_offsets", "move_kind", "move_from", "move_to")),
+        log_offsets,
+        logs["log_event"],
+        logs["log_topic_count"],
+        np.searchsorted(tokens, known["move_offsets"]),
+        *(known[name][tokens] for name in ("move_kind", "move_from", "move_to")),
     )
     contracts, contract_offsets = behaviour.touched_contracts(
-        known["callee"], known["log_offsets"], known["log_address"]
+        known["callee"], log_offsets, logs["log_address"]
     )
     return {
         "behaviour_id": ids,

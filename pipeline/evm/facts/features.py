@@ -14,6 +14,7 @@ EVENT      first six bytes of topic 0 << 8 | topic count
 PAIR       first 28 bits of one topic 0 << 28 | first 28 bits of the next log's
 =========  ==============================================================================
 
+Fee legs and logs of the native coin are left out, and no feature comes from a trace.
 Any change here changes stored fingerprints: raise `ENCODER_VERSION`.
 """
 

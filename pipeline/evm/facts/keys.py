@@ -4,14 +4,15 @@ from enum import IntEnum
 
 NO_ADDRESS = 0
 ZERO_ADDRESS = 1
+COIN = 0xC0135EED9B1D4A75  # stands for a coin that has no wrapped token; no address has this key
 
 KEY_MULTIPLIER = 0x9E3779B97F4A7C15
 _WORD = 2**64 - 1
 
-TRANSFER = 0xDDF252AD1BE2C89B  # Transfer(address,address,uint256)
-TRANSFER_SINGLE = 0xC3D58168C5AE7397  # TransferSingle(address,address,address,uint256,uint256)
-DEPOSIT = 0xE1FFFCC4923D04B5  # Deposit(address,uint256)
-WITHDRAWAL = 0x7FCF532C15F0A6DB  # Withdrawal(address,uint256)
+# A transfer's place is its log's position, or one of these. Stored details hold them.
+VALUE_PLACE = -1
+MINT_PLACE = -2
+FIRST_CALL_PLACE = -3  # less the call's index
 
 
 class MoveKind(IntEnum):
@@ -19,6 +20,10 @@ class MoveKind(IntEnum):
     NFT = 1  # ERC-721 and ERC-1155
     WRAP = 2  # a deposit into wrapped ether: from the zero address
     UNWRAP = 3  # a withdrawal: to the zero address
+    # The rest are of the native coin, and are never in a fingerprint.
+    COIN = 4
+    BACKING = 5  # into or out of the wrapping contract
+    INFERRED = 6  # the same, known only from the wrap or unwrap
 
 
 def address_key(address: str | None) -> int:

@@ -35,6 +35,22 @@ def buffers(column: pa.Array | pa.ChunkedArray) -> tuple[Offsets, Characters]:
     return offsets, characters
 
 
+def rows_as_column(texts: Characters) -> tuple[Offsets, Characters]:
+    """View texts of one length, a row each, as `buffers` would give them."""
+    offsets = np.arange(len(texts) + 1, dtype=np.int32) * np.int32(texts.shape[1])
+    characters = texts.reshape(-1)
+    offsets.flags.writeable = characters.flags.writeable = False
+    return offsets, characters
+
+
+def addresses(column: pa.ChunkedArray) -> Keys:
+    return address_keys(*buffers(column))
+
+
+def floats(column: pa.ChunkedArray) -> NDArray[np.float64]:
+    return np.array(column.cast(pa.float64(), safe=False).fill_null(np.nan), np.float64)
+
+
 @numba.njit(cache=True, nogil=True)
 def eight_characters(characters: Characters, start: int) -> Any:
     at = np.uint64(start)

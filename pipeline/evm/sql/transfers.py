@@ -123,7 +123,7 @@ def _batches(ways: _Ways) -> str:
         unnest(list_transform(range(size), lambda i: {_word("amounts // 32 + 1 + i")})), NULL
     FROM (SELECT *, {small(_word("ids // 32"))} AS size
         FROM (SELECT *, {small("id")} AS ids, {small("amount")} AS amounts
-            FROM {_told(layouts, ways, "true")}))
+            FROM {_told(layouts, ways, f"NOT {ways.emitter('punks')}")}))
     WHERE ids % 32 = 0 AND amounts % 32 = 0 AND size = {small(_word("amounts // 32"))}
         AND greatest(ids, amounts) // 32 + size < (strlen(data) - 2) // 64"""
 
@@ -141,7 +141,7 @@ def _wraps(ways: _Ways) -> str:
 
 
 def _punks(ways: _Ways) -> str:
-    layouts = [event for event in events("transfer", "punk") if "ids" not in event.places]
+    layouts = [event for event in events("transfer", "punk") if event.form != "erc1155"]
     buyer = "CASE WHEN standard = 'erc20' THEN receiver END"
     return f"""SELECT {_KEY}, log_index, address, standard, payer,
         CASE WHEN receiver <> {_NOBODY} THEN receiver

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.facts.keys import NO_ADDRESS, MoveKind
+from pipeline.evm.facts.ways import Ways
 from pipeline.learning.triage.baselines import Baselines, Usual
 from pipeline.learning.triage.deployments import deployed_by
 from pipeline.learning.triage.flows import Flows, net_flows
@@ -60,25 +61,36 @@ class SignalContext:
 
     @cached_property
     def agent(self) -> Keys:
-        """The callee, if it is the sender's own or is new and silent; else the sender."""
+        """The callee, if it is the sender's own or is new and silent; else the actor."""
+        facts = self.facts
         unknown = self.is_call & (self.earlier_calls == 0) & ~self.callee_logs
-        return np.where((self.deployed_ago >= 0) | unknown, self.callee, self.facts.sender)
+        own = ((self.deployed_ago >= 0) | unknown) & (facts.actor == facts.sender)
+        return np.where(own, self.callee, facts.actor)
 
     @cached_property
     def flows(self) -> Flows:
         return net_flows(self.facts, self.move_row, self.agent)
 
     @cached_property
-    def sender_paid(self) -> Flags:
-        """Whether the sender's side sent ether, or ended with less of some token."""
+    def payments(self) -> Flags:
+        """The flows that are an actor's losses, but for dust of the native coin."""
         flows = self.flows
-        lost = marked(flows.row[flows.by_sender & (flows.net < 0)], len(self))
-        return lost | (self.facts.value >= _DUST_WEI)
+        coin = self.facts.move_kind[flows.move] >= MoveKind.COIN
+        return flows.by_actor & (flows.net < np.where(coin, -_DUST_WEI, 0))
+
+    @cached_property
+    def paid_unseen(self) -> Flags:
+        """Whether ether was sent, and no trace shows if it came back."""
+        return (self.facts.value >= _DUST_WEI) & ~self.facts.traced
+
+    @cached_property
+    def actor_paid(self) -> Flags:
+        return marked(self.flows.row[self.payments], len(self)) | self.paid_unseen
 
     @cached_property
     def unpaid(self) -> Floats:
-        """What value moved counts for: half if the sender paid, as in a trade or a withdrawal."""
-        return np.where(self.sender_paid, 0.5, 1.0)
+        """What value moved counts for: half if the actor paid, as in a trade or a withdrawal."""
+        return np.where(self.actor_paid, 0.5, 1.0)
 
     @cached_property
     def log_gas(self) -> Floats:
@@ -99,8 +111,9 @@ class SignalContext:
     def routes(self) -> tuple[Integers, Integers]:
         """For each move, its row's first move of that token the same way, and back (or -1)."""
         facts = self.facts
-        there = paired(paired(facts.move_token, facts.move_from), facts.move_to)
-        back = paired(paired(facts.move_token, facts.move_to), facts.move_from)
+        token = facts.move_token + (facts.move_kind >= MoveKind.COIN)  # the coin goes its own ways
+        there = paired(paired(token, facts.move_from), facts.move_to)
+        back = paired(paired(token, facts.move_to), facts.move_from)
         offsets = facts.move_offsets
         return first_match(there, there, offsets), first_match(there, back, offsets)
 
@@ -127,11 +140,12 @@ class History:
         count, rows = len(facts), np.arange(len(facts))
         maturity = ramp(self._rows[0] + rows, 0, _MATURE_ROWS)
         self._rows += count
-        is_call = (facts.input_size > 0) & ~facts.created
+        is_call = (facts.input_size > 0) & ~facts.created & (facts.callee != NO_ADDRESS)
         calls = self._callees.observe(facts.callee, np.zeros(count), rows, is_call).seen
 
         log_row, move_row = owners(facts.log_offsets), owners(facts.move_offsets)
-        busy = marked(log_row[facts.log_address != facts.callee[log_row]], count)
+        telling = ~facts.log_bookkeeping
+        busy = marked(log_row[telling & (facts.log_address != facts.callee[log_row])], count)
         busy |= facts.gas_used >= _BUSY_GAS
         suspects = facts.created | (is_call & busy & (calls < _ESTABLISHED_CALLS))
         callee, deployed_ago = _find_deployments(facts, suspects)
@@ -146,7 +160,7 @@ class History:
             earlier_calls=calls,
             deployed_ago=deployed_ago,
             callee_logs=marked(log_row[by_callee], count),
-            others_log=marked(log_row[~by_callee], count),
+            others_log=marked(log_row[telling & ~by_callee], count),
             log_row=log_row,
             move_row=move_row,
             token=self._observe_tokens(facts, move_row),
@@ -163,10 +177,11 @@ class History:
 def _find_deployments(facts: Facts, suspects: Flags) -> tuple[Keys, Integers]:
     """Each row's callee, and for the suspects how long ago their sender deployed it."""
     callee, deployed_ago = facts.callee.copy(), np.where(facts.created, 0, -1)
-    rows = np.flatnonzero(suspects & (facts.nonce < 2**53))
+    rows = np.flatnonzero(suspects & (facts.nonce < 2**53) & (facts.actor == facts.sender))
     if len(rows):
         nonces = facts.nonce[rows].astype(np.int64)
-        deployed = deployed_by(facts.transactions["from_address"], rows, nonces)
+        zksync = Ways(facts.chains, facts.chain_id).has("creation", "zksync", rows)
+        deployed = deployed_by(facts.transactions["from_address"], rows, nonces, zksync)
         callee[rows] = np.where(callee[rows] == NO_ADDRESS, deployed[:, 0], callee[rows])
         matches = deployed == callee[rows, None]
         deployed_ago[rows] = np.where(matches.any(1), matches.argmax(1), deployed_ago[rows])

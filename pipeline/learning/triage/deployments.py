@@ -13,11 +13,11 @@ import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
 
+from pipeline.evm.actors import LOOK_BACK, ZKSYNC_PREFIX
 from pipeline.evm.facts import text
-from pipeline.learning.triage.ragged import Integers, Keys
+from pipeline.learning.triage.ragged import Flags, Integers, Keys
 
-LOOK_BACK: Final = 32
-
+_ZKSYNC_PREFIX: Final = np.frombuffer(ZKSYNC_PREFIX, np.uint8)
 _ADDRESS_CHARACTERS: Final = 42
 _DIGITS: Final = np.frombuffer(b"0123456789abcdef", np.uint8)
 
@@ -39,20 +39,19 @@ def _keccak_constants() -> tuple[Keys, Keys, Integers]:
 _ROUNDS, _ROTATIONS, _PLACES = _keccak_constants()
 
 
-def deployed_by(senders: pa.ChunkedArray, rows: Integers, nonces: Integers) -> Keys:
+def deployed_by(senders: pa.ChunkedArray, rows: Integers, nonces: Integers, zksync: Flags) -> Keys:
     """Address keys shaped (rows, `LOOK_BACK`): column k is for the nonce k before the given one.
 
     Columns that reach back past nonce 0 repeat its address.
     """
-    characters = _addresses(*text.buffers(senders), rows, nonces)
-    offsets = np.arange(0, len(characters) + 1, _ADDRESS_CHARACTERS, dtype=np.int32)
-    offsets.flags.writeable = characters.flags.writeable = False  # as `text.buffers` gives them
-    return text.address_keys(offsets, characters).reshape(len(rows), LOOK_BACK)
+    characters = _addresses(*text.buffers(senders), rows, nonces, zksync)
+    texts = characters.reshape(-1, _ADDRESS_CHARACTERS)
+    return text.address_keys(*text.rows_as_column(texts)).reshape(len(rows), LOOK_BACK)
 
 
 @njit(cache=True, nogil=True)
 def _addresses(
-    offsets: text.Offsets, senders: text.Characters, rows: Integers, nonces: Integers
+    offsets: text.Offsets, senders: text.Characters, rows: Integers, nonces: Integers, zksync: Flags
 ) -> text.Characters:
     """The addresses as text, one after another; the two places of "0x" are left blank."""
     out = np.zeros(len(rows) * LOOK_BACK * _ADDRESS_CHARACTERS, np.uint8)
@@ -62,13 +61,17 @@ def _addresses(
         for word in range(25):
             for lane in range(LOOK_BACK):
                 state[word, lane] = 0
+        first = 44 if zksync[row] else 2
         for digit in range(40):
             character = senders[offsets[rows[row]] + 2 + digit]
             half = (character & 15) + 9 * (character >> 6)
             for lane in range(LOOK_BACK):
-                _absorb(state, lane, 2 + digit // 2, half << 4 * (1 - digit % 2))
+                _absorb(state, lane, first + digit // 2, half << 4 * (1 - digit % 2))
         for lane in range(LOOK_BACK):
-            _absorb_nonce(state, lane, max(nonces[row] - lane, 0))
+            if zksync[row]:
+                _absorb_zksync(state, lane, max(nonces[row] - lane, 0))
+            else:
+                _absorb_nonce(state, lane, max(nonces[row] - lane, 0))
         _permute(state, spare)
         for lane in range(LOOK_BACK):
             at = (row * LOOK_BACK + lane) * _ADDRESS_CHARACTERS + 2
@@ -95,6 +98,17 @@ def _absorb_nonce(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
     for place in range(size):
         _absorb(state, lane, 22 + size - place, nonce >> 8 * place & 255)
     _absorb(state, lane, 23 + size, 0x01)
+    _absorb(state, lane, 135, 0x80)
+
+
+@njit(cache=True, nogil=True)
+def _absorb_zksync(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
+    """Complete three words, a prefix, the sender and the nonce, and pad the block."""
+    for place in range(32):
+        _absorb(state, lane, place, _ZKSYNC_PREFIX[place])
+    for place in range(8):
+        _absorb(state, lane, 95 - place, nonce >> 8 * place & 255)
+    _absorb(state, lane, 96, 0x01)
     _absorb(state, lane, 135, 0x80)
 
 

@@ -1,4 +1,4 @@
-"""Who ended a transaction with more or less of each token."""
+"""Who ended a transaction with more or less of each asset: the fast form of `net_changes`."""
 
 from dataclasses import dataclass
 
@@ -13,52 +13,83 @@ from pipeline.learning.triage.ragged import (
     Keys,
     first_match,
     marked,
+    owners,
     paired,
 )
 
 # Amounts are floats, so a balance this small a part of the turnover is rounding.
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Flows:
-    """One entry for each row, party and token whose balance changed; the zero address has none."""
+    """One entry for each row, party and asset whose balance changed; the zero address has none."""
 
     row: Integers
     party: Keys
-    move: Integers  # the party's first move of the token
-    net: Floats  # in the token's smallest unit; negative for a loss
+    holder: Integers  # the same number for all of one party's entries in a row
+    move: Integers  # the party's first move of the asset
+    net: Floats  # in the asset's smallest unit; negative for a loss
     fungible: Flags
-    by_sender: Flags  # the sender, together with the callee if that is its agent
-    one_way: Flags  # nothing went the other way for this party, in any token
+    by_actor: Flags
+    one_way: Flags  # nothing went the other way for this party, in any asset
+    unseen_source: Flags  # it wrapped coin that it may have been handed in an untraced call
 
 
-def net_flows(facts: Facts, move_row: Integers, agent: Keys) -> Flows:
-    """Sum the moves. `agent` is the contract that acts for each row's sender, or the sender."""
+def net_flows(facts: Facts, move_row: Integers, agent: Keys | None = None) -> Flows:
+    """Sum the moves. Given each row's `agent`, the actor and its contracts are one party."""
     move = np.arange(2 * len(move_row)) >> 1  # two legs a move: the payer's, then the receiver's
     row, offsets = move_row[move], 2 * facts.move_offsets
     party, amount = np.empty(len(move), np.uint64), facts.move_amount[move]
     party[::2], party[1::2] = facts.move_from, facts.move_to
     amount[::2] *= -1
-    sender, kind = facts.sender[row], facts.move_kind[move]
-    by_sender = (party == sender) | (party == agent[row])
-    party = np.where(by_sender, sender, party)
-    # The sender keeps the ether it unwraps. Others pass it on unseen, so for them it is a loss.
-    amount[(by_sender & (kind >= MoveKind.WRAP)) | (party == ZERO_ADDRESS)] = 0
+    kind, token = facts.move_kind[move], facts.move_token[move]
+    # The coin in the wrapping contract is its holders', and is counted as theirs.
+    amount[(party <= ZERO_ADDRESS) | ((kind >= MoveKind.COIN) & (party == token))] = 0
+    if agent is not None:
+        party = np.where(on_actors_side(facts, agent, row, party), facts.actor[row], party)
 
-    holding = paired(party, facts.move_token[move])
+    holding = paired(party, token ^ facts.move_id[move])
     first = first_match(holding, holding, offsets)
     net = np.bincount(first, amount, len(move)).astype(np.float64, copy=False)
     turnover = np.bincount(first, np.abs(amount), len(move))
-    kept = np.flatnonzero(np.abs(net) > _ROUNDING * turnover)
+    kept = np.flatnonzero(np.abs(net) > ROUNDING * turnover)
     net, holder = net[kept], first_match(party, party, offsets)[kept]
     gains, loses = marked(holder[net > 0], len(move)), marked(holder[net < 0], len(move))
+    row, party = row[kept], party[kept]
+    operations = np.flatnonzero(facts.log_account)
+    bundles = np.searchsorted(facts.log_offsets, operations, side="right") - 1
+    bundled = _among(row, party, bundles, facts.log_account[operations])
     return Flows(
-        row=row[kept],
-        party=party[kept],
+        row=row,
+        party=party,
+        holder=holder,
         move=move[kept],
         net=net,
         fungible=kind[kept] != MoveKind.NFT,
-        by_sender=by_sender[kept],
+        by_actor=(party == facts.actor[row]) | bundled,
         one_way=(gains ^ loses)[holder],
+        unseen_source=marked(first[(kind == MoveKind.INFERRED) & (amount < 0)], len(move))[kept],
     )
+
+
+def on_actors_side(facts: Facts, agent: Keys, row: Integers, party: Keys) -> Flags:
+    """Whether each party is its row's actor or agent, or a contract that their side made."""
+    own: Flags = (party == facts.actor[row]) | (party == agent[row])
+    if not len(facts.made):
+        return own
+    made_row = owners(facts.made_offsets)
+    theirs = (facts.made_by == facts.actor[made_row]) | (facts.made_by == agent[made_row])
+    maker = first_match(facts.made, facts.made_by, facts.made_offsets)
+    while (heirs := ~theirs & (maker >= 0) & theirs[maker]).any():
+        theirs |= heirs
+    return own | _among(row, party, made_row[theirs], facts.made[theirs])
+
+
+def _among(row: Integers, party: Keys, listed_row: Integers, listed: Keys) -> Flags:
+    if not len(listed):
+        return np.zeros(len(row), np.bool_)
+    keys = np.sort(paired(listed, listed_row.view(np.uint64)))
+    wanted = paired(party, row.view(np.uint64))
+    found: Flags = keys[np.searchsorted(keys[:-1], wanted)] == wanted
+    return found

@@ -1,21 +1,17 @@
-"""Why a stored transaction scored as it did. Needs only its row and its logs, and no numba."""
+"""Why a stored transaction scored as it did. Needs only its row, logs and calls, and no numba."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from pipeline.evm.control_events import ADMIN_EVENTS
-from pipeline.evm.facts.keys import event_key
+from pipeline.evm.actors import made_by
+from pipeline.evm.events import control_changes
 from pipeline.evm.names import Names, rounded_units
+from pipeline.learning.triage.fired import Fired, Row
 from pipeline.learning.triage.weights import (
-    DETAIL_PREFIX,
     EXTENSION_PREFIX,
     SIGNAL_PREFIX,
     WEIGHT_PREFIX,
     shipped_weight,
 )
-
-Row = Mapping[str, Any]
 
 _MOST_REASONS, _MOST_EVENTS = 6, 4
 _LEAST_POINTS = 0.4
@@ -25,7 +21,6 @@ _ALWAYS_TOLD = ("watch", "admin")
 _EVENTS = ("gain", "drain", "reserves", "mint", "loan", "size", "cycles")
 # These name nothing in the transaction.
 _VAGUE = ("novelty", "surprise")
-_LOG_FIELDS = ("address", "topic1", "topic2", "topic3")
 
 
 def points(row: Row) -> dict[str, float]:
@@ -51,7 +46,7 @@ def shares(row: Row) -> dict[str, float]:
     return {name: part / total for name, part in added.items()}
 
 
-def reasons(row: Row, logs: Sequence[Row], names: Names) -> list[str]:
+def reasons(row: Row, logs: Sequence[Row], names: Names, calls: Sequence[Row] = ()) -> list[str]:
     """Plain words for the weightiest signals: what happened, then who did it. Never empty."""
     added = points(row)
     weighty = [name for name in added if added[name] >= _LEAST_POINTS and name not in _ALWAYS_TOLD]
@@ -59,80 +54,30 @@ def reasons(row: Row, logs: Sequence[Row], names: Names) -> list[str]:
     events = sorted((name for name in weighty if name in _EVENTS), key=lambda name: name == "size")
     rest = sorted((name for name in weighty if name not in _EVENTS), key=_VAGUE.__contains__)
     told = [*(name for name in _ALWAYS_TOLD if name in added), *events[:_MOST_EVENTS], *rest]
-    words = {name: reason(name, row, logs, names) for name in told}
+    words = {name: reason(name, row, logs, names, calls) for name in told}
     if "fresh" in words and "newcomer" in words:
         words["fresh"] += f"; {words.pop('newcomer')}"
     return list(words.values())[:_MOST_REASONS] or ["nothing stands out"]
 
 
-def reason(signal: str, row: Row, logs: Sequence[Row], names: Names) -> str:
+def reason(
+    signal: str, row: Row, logs: Sequence[Row], names: Names, calls: Sequence[Row] = ()
+) -> str:
     """One signal that fired, in plain words."""
     if signal not in WORDINGS:
         return f"flagged by the extension signal {signal.removeprefix(EXTENSION_PREFIX)}"
     try:
-        return WORDINGS[signal](_Fired(signal, row, logs, names))
+        return WORDINGS[signal](Fired(signal, row, logs, calls, names))
     except (LookupError, TypeError, ValueError):
         # A row keeps its score when a reorg mines it again, perhaps with other logs.
         return f"raised by the {signal.replace('_', ' ')} signal"
-
-
-@dataclass(frozen=True)
-class _Fired:
-    """One signal on one row."""
-
-    signal: str
-    row: Row
-    logs: Sequence[Row]
-    names: Names
-
-    @property
-    def strength(self) -> float:
-        return float(self.row[SIGNAL_PREFIX + self.signal])
-
-    @property
-    def failed(self) -> bool:
-        return self.row.get("status") == 0
-
-    def sent(self) -> str:
-        value = self.amount(None, int(self.row["value"]))
-        return f"tried to send {value}" if self.failed else f"sent {value}"
-
-    def deploys(self, what: str) -> str:
-        return f"tried to deploy {what}" if self.failed else f"deploys {what}"
-
-    def detail(self, key: str) -> float:
-        return float(self.row[f"{DETAIL_PREFIX}{self.signal}_{key}"])
-
-    def log(self) -> Row:
-        return self.logs[int(self.detail("log"))]
-
-    def topic(self) -> tuple[Row, str]:
-        """The log that the `topic` detail points into, and the address at that place."""
-        log, field = divmod(int(self.detail("topic")), len(_LOG_FIELDS))
-        return self.logs[log], "0x" + self.logs[log][_LOG_FIELDS[field]][-40:]
-
-    def address(self, address: str) -> str:
-        return self.names.address(self.row["chain_id"], address)
-
-    def amount(self, token: str | None, amount: float) -> str:
-        return self.names.amount(self.row["chain_id"], token, amount)
-
-    def moved(self, log: Row) -> str:
-        return self.amount(log["address"], int(log["data"][:66], 16))
-
-    def net(self, log: Row) -> str:
-        """The `bits` detail is rounded; where it is one log's amount, say that exactly."""
-        net, logged = 2 ** self.detail("bits"), int(log["data"][:66], 16)
-        if abs(net - logged) < 0.03 * net:
-            return self.moved(log)
-        return f"about {self.amount(log['address'], float(f'{net:.1e}'))}"
 
 
 def _counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
-def _heuristic(fired: _Fired) -> str:
+def _heuristic(fired: Fired) -> str:
     row, parts = fired.row, []
     if int(row.get("value") or 0) > 100 * 10**18:
         parts.append(fired.sent())
@@ -145,61 +90,74 @@ def _heuristic(fired: _Fired) -> str:
     return " and ".join(filter(None, listed)) or "did much work for its input"
 
 
-def _surprise(fired: _Fired) -> str:
+def _surprise(fired: Fired) -> str:
     if fired.detail("of_value"):
         return f"{fired.sent()}, far more than its protocol gets"
     return "used far more gas than is usual for its protocol"
 
 
-def _prediction(fired: _Fired) -> str:
+def _prediction(fired: Fired) -> str:
     made = _counted(len(fired.logs), "log")
     return f"made {made} where this function usually makes {fired.detail('logs'):,.0f}"
 
 
-def _novelty(fired: _Fired) -> str:
+def _novelty(fired: Fired) -> str:
     if fired.strength > 0.55:
         return "behaves like nothing seen before"
     # The strength does not say whether every part is known, so the words must not.
     return "a combination of steps not seen before"
 
 
-def _episode(fired: _Fired) -> str:
+def _episode(fired: Fired) -> str:
     if fired.strength > 0.25:
         return "resembles a transaction marked important"
     return "resembles a remembered episode"
 
 
-def _size(fired: _Fired) -> str:
+def _size(fired: Fired) -> str:
     times = rounded_units(float(f"{2 ** fired.detail('doublings'):.1e}"), 0)
-    return f"moved {fired.moved(fired.log())}, {times}× the usual amount"
+    return f"moved {fired.moved()}, {times}× the usual amount"
 
 
-def _gain(fired: _Fired) -> str:
-    return f"the sender's side gained {fired.net(fired.log())} and paid no token for it"
+def _gain(fired: Fired) -> str:
+    actors = fired.actors()
+    sides = [[actor.address, *actor.contracts] for actor in actors]
+    if actors[0].bundled:
+        sides += [[actor.address] for actor in actors]
+    elif callee := fired.row["to_address"]:
+        # Scoring takes a new and silent callee to act for the sender, and what that makes too.
+        made = made_by({callee}, fired.stored)
+        sides += [[*sides[0], callee, *made], [*sides[0], callee]]
+    party, gain, free = fired.net(sides, fired.transfer().asset(fired.chain), 1)
+    who = f"the account {fired.address(party)}" if actors[0].bundled else "the sender's side"
+    return f"{who} gained {gain}" + " and paid no token for it" * free
 
 
-def _drain(fired: _Fired) -> str:
-    log, holder = fired.topic()
-    return f"{fired.address(holder)} lost {fired.net(log)} and got no token back"
+def _drain(fired: Fired) -> str:
+    # Four places a log, as in the watch signal.
+    transfer = fired.transfer(fired.detail("topic") // 4)
+    parties = [[party] for party in (transfer.payer, transfer.receiver) if party]
+    holder, loss, one_way = fired.net(parties, transfer.asset(fired.chain), -1)
+    return f"{fired.address(holder)} lost {loss}" + " and got no token back" * one_way
 
 
-def _reserves(fired: _Fired) -> str:
+def _reserves(fired: Fired) -> str:
     pool = fired.address(fired.log()["address"])
     return f"took {min(fired.detail('percent'), 99):.0f}% of a reserve of the pool {pool}"
 
 
-def _mint(fired: _Fired) -> str:
-    return f"minted {fired.moved(fired.log())}, far more than that token usually moves"
+def _mint(fired: Fired) -> str:
+    return f"minted {fired.moved()}, far more than that token usually moves"
 
 
-def _loan(fired: _Fired) -> str:
-    lender, lent = "0x" + fired.log()["topic1"][-40:], fired.moved(fired.log())
+def _loan(fired: Fired) -> str:
+    lender, lent = fired.transfer().payer, fired.moved()
     if int(lender, 16) == 0:
         return f"{lent} was minted and burned again, as in a flash loan"
     return f"flash loan: {lent} left {fired.address(lender)} and came back"
 
 
-def _cycles(fired: _Fired) -> str:
+def _cycles(fired: Fired) -> str:
     parts = []
     if trips := fired.detail("round_trips"):
         parts.append(f"tokens went there and back on {_counted(trips, 'route')}")
@@ -208,7 +166,13 @@ def _cycles(fired: _Fired) -> str:
     return "; ".join(parts)
 
 
-def _newcomer(fired: _Fired) -> str:
+def _newcomer(fired: Fired) -> str:
+    actor = fired.actors()[0]
+    if actor.bundled:
+        if actor.nonce is None:
+            raise LookupError("the account's operations are not counted")
+        account = f"the account {fired.address(actor.address)}"
+        return f"{account} had sent {_counted(actor.nonce, 'operation')}"
     if not fired.row["nonce"]:
         return "the sender's first transaction"
     sent = _counted(fired.row["nonce"], "transaction")
@@ -217,8 +181,8 @@ def _newcomer(fired: _Fired) -> str:
     return f"the sender is little used ({sent})"
 
 
-def _fresh(fired: _Fired) -> str:
-    if fired.row["to_address"] is None:
+def _fresh(fired: Fired) -> str:
+    if fired.chain.creates(fired.row["to_address"], fired.row["tx_type"]):
         return fired.deploys("a new contract")
     callee, calls = fired.address(fired.row["to_address"]), fired.detail("calls")
     if calls == 0:
@@ -228,24 +192,28 @@ def _fresh(fired: _Fired) -> str:
     return f"calls a function of {callee} that is seldom used"
 
 
-def _own_contract(fired: _Fired) -> str:
+def _own_contract(fired: Fired) -> str:
     if fired.row["to_address"] is None:
         return "a new contract acted on others while it was being deployed"
+    if fired.chain.creation == "zksync":  # its deployments are counted apart from transactions
+        return "calls a contract that the sender itself deployed"
     ago = _counted(fired.detail("ago"), "transaction")
     return f"calls a contract that the sender itself deployed {ago} earlier"
 
 
-def _admin(fired: _Fired) -> str:
+def _admin(fired: Fired) -> str:
+    if fired.detail("log") < 0:
+        return "asks to change an account's code, by an EIP-7702 delegation"
     log = fired.log()
-    return f"{ADMIN_EVENTS[event_key(log['topic0'])]} {fired.address(log['address'])}"
+    return f"{control_changes()[log['topic0']]} {fired.address(log['address'])}"
 
 
-def _burst(fired: _Fired) -> str:
+def _burst(fired: Fired) -> str:
     callee = fired.address(fired.row["to_address"])
     return f"{callee} is being called {fired.detail('times'):,.0f}× as often as usual"
 
 
-def _watch(fired: _Fired) -> str:
+def _watch(fired: Fired) -> str:
     place = fired.detail("topic")
     if place == -1:
         return f"sent by the watched address {fired.address(fired.row['from_address'])}"
@@ -255,7 +223,7 @@ def _watch(fired: _Fired) -> str:
     return f"touches the watched address {fired.address(address)}"
 
 
-WORDINGS: dict[str, Callable[[_Fired], str]] = {
+WORDINGS: dict[str, Callable[[Fired], str]] = {
     "heuristic": _heuristic,
     "surprise": _surprise,
     "prediction": _prediction,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.evm.facts.columns import Facts
+from pipeline.evm.facts.keys import MoveKind
 
 try:
     from sklearn.ensemble import IsolationForest
@@ -24,7 +25,9 @@ def numeric_features(facts: Facts) -> Features:
     columns = (
         facts.gas_used,
         facts.log_count,
-        np.diff(facts.move_offsets),
+        np.diff(
+            np.searchsorted(np.flatnonzero(facts.move_kind < MoveKind.COIN), facts.move_offsets)
+        ),
         np.diff(facts.contract_offsets),
         facts.input_size,
         facts.nonce,

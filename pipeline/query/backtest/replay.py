@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.core.config import GolemConfig
+from pipeline.evm.chains import Chains
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.chain_model import ChainModel, score_table
 from storage import Batch, Store
@@ -31,7 +32,8 @@ def replay(store: Store, config: GolemConfig, chain_id: int) -> Iterator[tuple[F
     """
     model = ChainModel(config, chain_id, 1, lambda _: None)
     for window in store.query(_WINDOWS, (_WINDOW_ROWS, chain_id)).to_pylist():
-        facts = Facts.of(_in_chain_order(store, chain_id, (window["first"], window["last"])))
+        batch = _in_chain_order(store, chain_id, (window["first"], window["last"]))
+        facts = Facts.of(batch, Chains(config.names.chains))
         if len(facts):  # a running writer may have pruned them meanwhile
             yield facts, score_table(model.score(facts, {}))
 

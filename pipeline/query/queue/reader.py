@@ -66,7 +66,7 @@ class Reader:
         change = bool(watches) - (row.pop(WATCH_COLUMN, None) or 0.0)
         if change:
             row["score"] = score_of(max(evidence_of(row["score"]) + change * self.watch_points, 0))
-        others = reasons.reasons(row, stored.logs, self.names)
+        others = reasons.reasons(row, stored.logs, self.names, stored.calls)
         if not watches:
             return Reading(row, [], others)
         told = [self._watch_reason(row["chain_id"], watch) for watch in watches.values()]

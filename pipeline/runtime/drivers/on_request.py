@@ -34,7 +34,9 @@ def route_stored(
     names = Names(config, store)
     host.open()
     try:
-        alerts = [alert_for(one.row, reasons(one.row, one.logs, names)) for one in transactions]
+        alerts = [
+            alert_for(one.row, reasons(one.row, one.logs, names, one.calls)) for one in transactions
+        ]
         routes = turns.take(0, alerts)
     finally:
         host.close()

@@ -27,7 +27,8 @@ def alerted_rows(
         row = _row(batch.transactions, position) | _row(fingerprints, position)
         row |= _row(scores, scored)
         logs = batch.logs[batch.log_offsets[position] : batch.log_offsets[position + 1]]
-        rows.append(row | {"reasons": reasons(row, logs.to_pylist(), names)})
+        calls = batch.calls[batch.call_offsets[position] : batch.call_offsets[position + 1]]
+        rows.append(row | {"reasons": reasons(row, logs.to_pylist(), names, calls.to_pylist())})
     return rows
 
 

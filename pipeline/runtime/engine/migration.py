@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pipeline.core.config import GolemConfig
+from pipeline.evm.chains import Chains
 from pipeline.evm.facts import Facts
 from pipeline.runtime.engine.shard_model import ShardModel
 from storage import ShardBusyError, ShardWriter, Store
@@ -31,7 +32,8 @@ class Step(NamedTuple):
 def refresh_fingerprints(store: Store, writer: ShardWriter, config: GolemConfig) -> None:
     # Rows are rewritten only once a checkpoint covers them.
     writer.commit_state(checkpoint=ShardModel.recover(store, config, writer).snapshot())
-    writer.compactor.rewrite(lambda batch: Facts.of(batch).fingerprints())
+    chains = Chains(config.names.chains)
+    writer.compactor.rewrite(lambda batch: Facts.of(batch, chains).fingerprints())
 
 
 def rebuild_index(store: Store, writer: ShardWriter, _: GolemConfig) -> None:

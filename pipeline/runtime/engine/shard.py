@@ -126,7 +126,7 @@ class ShardEngine:
     ) -> Report:
         admitted = time.perf_counter()
         batch, fresh = admission.rows, admission.fresh
-        facts = Facts.of(batch)
+        facts = Facts.of(batch, self._names.chains)
         fingerprints = facts.fingerprints()
         fingerprinted = time.perf_counter()
         extra_signals = self._runtime.extra_signals if self._runtime else lambda _: {}

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
+from pipeline.evm.chains import Chains
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.chain_model import ChainModel, Extra, ScoredSpan, score_table
 from pipeline.learning.journal_progress import JournalProgress, by_chain
@@ -37,7 +38,7 @@ class ShardModel:
         """Restore the checkpoint, and learn again, telling nobody, from the rows after it."""
         model = cls(store, config, writer.checkpoint())
         for logged in writer.since_checkpoint():
-            facts = Facts.of(logged)
+            facts = Facts.of(logged, Chains(config.names.chains))
             model.score(facts, np.ones(len(facts), np.bool_), _logged_signals)
         model.take_notices()
         return model
@@ -51,7 +52,9 @@ class ShardModel:
         tables, rows = [], []
         for chain_id in sorted(chain_ids):
             own = fresh & (facts.chain_id == chain_id)
-            own_facts = facts if own.all() else Facts.of(facts.batch.filter_transactions(own))
+            own_facts = (
+                facts if own.all() else Facts.of(facts.batch.filter_transactions(own), facts.chains)
+            )
             extra = extra_signals(own_facts) if len(own_facts) else {}
             if spans := self._score_chain(chain_id, own_facts, extra, signals.get(chain_id, [])):
                 tables.append(score_table(spans))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.evm.control_events import ADMIN_EVENTS, OWNERSHIP_TRANSFERRED, SET_UP_EVENTS
-from pipeline.evm.facts.keys import ZERO_ADDRESS
+from pipeline.evm.events import CONTROL, events
+from pipeline.evm.facts.keys import VALUE_PLACE, ZERO_ADDRESS
 from pipeline.learning.triage.baselines import Baselines
 from pipeline.learning.triage.context import Arrays, SignalContext
 from pipeline.learning.triage.ragged import (
@@ -18,9 +18,12 @@ from pipeline.learning.triage.ragged import (
 )
 from pipeline.learning.triage.signals.base import Reading, Signal
 
-_EVENTS = np.array(sorted({*ADMIN_EVENTS, *SET_UP_EVENTS}), np.uint64)
-_SETS_UP = np.isin(_EVENTS, np.array(SET_UP_EVENTS, np.uint64))
+(_OWNERSHIP,) = (np.uint64(e.key) for e in events("owner_change") if "from" in e.places)
+_EVENTS = np.array(sorted({event.key for event in events(*CONTROL, "set_up")}), np.uint64)
+_SETS_UP = np.isin(_EVENTS, np.array([event.key for event in events("set_up")], np.uint64))
 _MAY_BE_LISTED = marked(_EVENTS.astype(np.uint16).astype(np.int64), 2**16)  # a quick first sieve
+# Wallets delegate under EIP-7702 all day, so it is told of but weighs little.
+_DELEGATION = 0.125
 
 
 class Admin(Signal):
@@ -33,17 +36,25 @@ class Admin(Signal):
         return {"contracts": self._contracts.cells}
 
     def measure(self, context: SignalContext) -> Reading:
+        logged, delegations = self._logged(context), context.facts.transactions["authorizations"]
+        if delegations.null_count == len(delegations):
+            return logged
+        delegates = delegations.is_valid().to_numpy() & (logged.strength == 0)
+        place = np.where(delegates, VALUE_PLACE, logged.details["log"])
+        return Reading(np.where(delegates, _DELEGATION, logged.strength), {"log": place})
+
+    def _logged(self, context: SignalContext) -> Reading:
         facts = context.facts
         contract_row = owners(facts.contract_offsets)
         uses = self._contracts.count(facts.contracts, contract_row)
         logs = np.flatnonzero(_MAY_BE_LISTED[facts.log_event.astype(np.uint16)])
-        events = np.searchsorted(_EVENTS[:-1], facts.log_event[logs])
-        listed = _EVENTS[events] == facts.log_event[logs]
-        logs, events = logs[listed], events[listed]
+        found = np.searchsorted(_EVENTS[:-1], facts.log_event[logs])
+        listed = _EVENTS[found] == facts.log_event[logs]
+        logs, found = logs[listed], found[listed]
         if not len(logs):
             return Reading(np.zeros(len(context)), {"log": np.zeros(len(context))})
-        rows, sets_up = context.log_row[logs], _SETS_UP[events]
-        ownership = facts.log_event[logs] == OWNERSHIP_TRANSFERRED
+        rows, sets_up = context.log_row[logs], _SETS_UP[found]
+        ownership = facts.log_event[logs] == _OWNERSHIP
         first_owner = ownership & (facts.log_topics[logs, 0] == ZERO_ADDRESS)
         renounced = ownership & (facts.log_topics[logs, 1] == ZERO_ADDRESS)
         being_set_up = marked(rows[sets_up | first_owner], len(context)) | facts.created

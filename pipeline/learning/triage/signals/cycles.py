@@ -17,11 +17,13 @@ class Cycles(Signal):
 
     def measure(self, context: SignalContext) -> Reading:
         facts, (same, back) = context.facts, context.routes
-        real = (facts.move_kind == MoveKind.TOKEN) & (facts.move_amount > 0)
+        token = facts.move_kind == MoveKind.TOKEN
+        real = (token | (facts.move_kind == MoveKind.COIN)) & (facts.move_amount > 0)
         real &= facts.move_from != facts.move_to
         uses = np.bincount(same[real], minlength=len(same)).astype(np.float64)
         repeats, _ = strongest(uses, context.move_row, len(context))
-        two_way = (uses > 0) & (back > same)
+        # Coin that goes there and back is change.
+        two_way = (uses > 0) & (back > same) & token & token[back]
         two_way &= (facts.move_from != ZERO_ADDRESS) & (facts.move_to != ZERO_ADDRESS)
         round_trips = np.bincount(context.move_row[two_way], minlength=len(context))
         strength = 0.65 * ramp(np.log1p(round_trips), 0, 1.6)

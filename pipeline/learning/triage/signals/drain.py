@@ -1,4 +1,4 @@
-"""Someone other than the sender loses tokens and gets nothing back.
+"""Someone other than the actor loses coin or tokens and gets nothing back.
 
 The loss is set against the token's history, and against that holder's own earlier outflows: a
 small vault can be emptied by an amount that is ordinary for the token.
@@ -6,7 +6,6 @@ small vault can be emptied by an amount that is ordinary for the token.
 
 import numpy as np
 
-from pipeline.evm.facts.keys import MoveKind
 from pipeline.learning.triage.baselines import Baselines
 from pipeline.learning.triage.context import AMOUNT_SPREAD, Arrays, SignalContext
 from pipeline.learning.triage.ragged import paired, picked, ramp, strongest
@@ -27,7 +26,9 @@ class Drain(Signal):
 
     def measure(self, context: SignalContext) -> Reading:
         facts, flows = context.facts, context.flows
-        lost = np.flatnonzero((flows.net < 0) & flows.fungible & ~flows.by_sender)
+        losses = (flows.net < 0) & flows.fungible & ~flows.by_actor & ~flows.unseen_source
+        # A bundler or a system pays by its own choice.
+        lost = np.flatnonzero(losses & (flows.party != facts.sender[flows.row]))
         rows, moves, amounts = flows.row[lost], flows.move[lost], np.log1p(-flows.net[lost])
         holding = paired(flows.party[lost], facts.move_token[moves])
         usual = self._outflows.observe(holding, amounts, rows, np.ones(len(lost), np.bool_))
@@ -40,11 +41,8 @@ class Drain(Signal):
         # One holder may be paying out; several at once have usually had their approvals abused.
         victims = np.bincount(rows[flows.one_way[lost]], minlength=len(context))
         strength = np.minimum(strength + _MANY_LOSSES * ramp(victims, 1, 6), 1)
-        # Only a transfer's receiver is in topic 2; a wrap names its one party in topic 1.
-        receiving = facts.move_from[moves] != flows.party[lost]
-        receiving &= facts.move_kind[moves] == MoveKind.TOKEN
         details = {
-            "topic": picked(4 * facts.move_log[moves] + 1 + receiving, loss),
+            "topic": picked(4 * facts.move_log[moves] + 1, loss),
             "bits": picked(amounts, loss) / np.log(2),
         }
         return Reading(strength * context.unpaid, details)

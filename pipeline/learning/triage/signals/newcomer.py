@@ -1,4 +1,4 @@
-"""The sender has sent few transactions. Attackers start clean; bots and exchanges cannot."""
+"""The actor has sent few transactions. Attackers start clean; bots and exchanges cannot."""
 
 import numpy as np
 
@@ -12,4 +12,4 @@ class Newcomer(Signal):
 
     def measure(self, context: SignalContext) -> Reading:
         # Full up to nonce 3, and nothing from about 1,100.
-        return Reading(ramp(-np.log1p(context.facts.nonce), -7, -1.4))
+        return Reading(ramp(-np.log1p(context.facts.actor_nonce), -7, -1.4))

@@ -6,9 +6,9 @@ people's contracts, and developers mostly set up their own, which then logs its 
 
 import numpy as np
 
-from pipeline.evm.facts.keys import MoveKind
+from pipeline.evm.actors import LOOK_BACK
+from pipeline.evm.facts.keys import MINT_PLACE, MoveKind
 from pipeline.learning.triage.context import SignalContext
-from pipeline.learning.triage.deployments import LOOK_BACK
 from pipeline.learning.triage.ragged import marked, ramp
 from pipeline.learning.triage.signals.base import Reading, Signal
 
@@ -20,6 +20,11 @@ class OwnContract(Signal):
         facts, ago = context.facts, context.deployed_ago
         foreign = facts.move_token != context.callee[context.move_row]
         foreign &= (facts.move_kind != MoveKind.NFT) | ~facts.created[context.move_row]
+        # The value that the sender hands to its contract reaches no one else.
+        foreign &= facts.move_log != MINT_PLACE
+        foreign &= (facts.move_kind < MoveKind.COIN) | (
+            facts.move_from != facts.sender[context.move_row]
+        )
         moves_tokens = marked(context.move_row[foreign], len(context))
         # Work with no logs may be moving ether, which receipts do not show.
         silent = np.where(facts.created, 0.0, 0.5)

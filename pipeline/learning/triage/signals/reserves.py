@@ -1,17 +1,18 @@
 """One swap or withdrawal takes a large part of a pool's reserves.
 
-Uniswap V2 pools and their many forks log what is left (`Sync`) just before what went out.
+Uniswap V2 pools, their forks and Aerodrome log what is left (`Sync`) just before what went out.
 """
 
 import numpy as np
 
+from pipeline.evm.events import events
 from pipeline.learning.triage.context import SignalContext
 from pipeline.learning.triage.ragged import picked, ramp, strongest
 from pipeline.learning.triage.signals.base import Reading, Signal
 
-SYNC = 0x1C411E9A96E07124  # Sync(uint112,uint112)
-SWAP = 0xD78AD95FA46C994B  # Swap(address,uint256,uint256,uint256,uint256,address)
-BURN = 0xDCCD412F0B125281  # Burn(address,uint256,uint256,address)
+_SYNCS = [np.uint64(event.key) for event in events("reserves")]
+_SWAPS = [np.uint64(e.key) for e in events("swap") if "amount0Out" in e.places]
+_BURNS = [np.uint64(event.key) for event in events("remove_liquidity", form="pair")]
 
 
 class Reserves(Signal):
@@ -19,10 +20,10 @@ class Reserves(Signal):
 
     def measure(self, context: SignalContext) -> Reading:
         facts, event = context.facts, context.facts.log_event
-        sync = np.flatnonzero(event[:-1] == SYNC)
+        sync = np.flatnonzero(np.isin(event[:-1], _SYNCS))
         after, rows = sync + 1, context.log_row[sync]
-        swap, words = event[after] == SWAP, facts.log_words[after]
-        matched = (swap | (event[after] == BURN)) & (context.log_row[after] == rows)
+        swap, words = np.isin(event[after], _SWAPS), facts.log_words[after]
+        matched = (swap | np.isin(event[after], _BURNS)) & (context.log_row[after] == rows)
         matched &= facts.log_address[sync] == facts.log_address[after]
         out = np.abs(np.where(swap[:, None], words[:, 2:] - words[:, :2], words[:, :2]))
         out *= ~swap[:, None] | (words[:, 2:] > words[:, :2])

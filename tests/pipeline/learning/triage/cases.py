@@ -97,6 +97,7 @@ class Scorer:
         features = facts.fingerprints()["features"].to_pylist()
         for at, row in enumerate(rows):
             row |= {name: column[at].item() for name, column in columns.items()}
+            row["calls"] = batch.calls[slice(*batch.call_offsets[at : at + 2])].to_pylist()
             row |= {"logs": logs[slice(*batch.log_offsets[at : at + 2])], "features": features[at]}
         return rows
 
@@ -110,4 +111,4 @@ class Scorer:
 
 
 def said(signal, row):
-    return reason(signal, row, row["logs"], Names())
+    return reason(signal, row, row["logs"], Names(), row["calls"])

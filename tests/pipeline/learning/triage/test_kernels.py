@@ -21,7 +21,9 @@ from tests.pipeline.learning.triage.cases import deployed
 @example(b"\x01" * 20, 2**16 + 2)
 def test_deployed_addresses_agree_with_a_keccak_library(sender, nonce):
     sender = "0x" + sender.hex()
-    keys = deployed_by(pa.chunked_array([["0x", sender]]), np.array([1]), np.array([nonce]))
+    keys = deployed_by(
+        pa.chunked_array([["0x", sender]]), np.array([1]), np.array([nonce]), np.array([False])
+    )
     expected = [deployed(sender, max(nonce - back, 0)) for back in range(LOOK_BACK)]
     assert keys.tolist() == [list(map(address_key, expected))]
 

@@ -65,14 +65,14 @@ def test_a_gain_is_net_and_includes_the_senders_own_contract(scorer):
     own = deployed(ALICE, 0)
     moves = transfer(USDC, VAULT, own, 3 * MILLION), transfer(USDC, own, VAULT, MILLION)
     row = scorer.row(call(*moves, to=own, nonce=1))
-    assert said("gain", row) == "the sender's side gained about 2M USDC and paid no token for it"
+    assert said("gain", row) == "the sender's side gained 2M USDC and paid no token for it"
     assert scorer.row(call(transfer(USDC, VAULT, ROUTER, MILLION)))["signal_gain"] == 0
 
 
 def test_unwrapping_the_proceeds_does_not_hide_them(scorer):
     unwrap = log(WETH, "Withdrawal(address,uint256)", (ALICE,), 900 * ETHER)
     row = scorer.row(call(transfer(WETH, VAULT, ALICE, 900 * ETHER), unwrap))
-    assert said("gain", row) == "the sender's side gained 900 WETH and paid no token for it"
+    assert said("gain", row) == "the sender's side gained 900 ETH and paid no token for it"
 
 
 def test_a_drain_is_a_loss_with_nothing_in_return(scorer):
