@@ -1,6 +1,7 @@
 """Delimited text, as exporters write it and as spreadsheets save it again."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from pipeline.sources.limits import MAX_RECORD_BYTES
 _BLANKS = b",;|\t\r \x1a\x00"
 _MAX_HEADER_BYTES = 1 << 16
 _MAX_LINES_A_ROW = 200
+_JSON_MEMBER = re.compile(rb'\s*"\w+"\s*:')
 # Rows are read together, so that one with a plain date can settle those with a doubtful one.
 _READ_BYTES = 2 << 20
 
@@ -35,6 +37,8 @@ class Header:
 
 def header_of(line: bytes) -> Header | None:
     if len(line) > _MAX_HEADER_BYTES or b"0x" in line or line.lstrip().startswith((b"{", b"[")):
+        return None
+    if _JSON_MEMBER.match(line):
         return None
     for delimiter, names in splits_of(line.decode(errors="replace").replace("\r", "")):
         if len(names) > 1 and (layout := layout_of(tuple(names))):

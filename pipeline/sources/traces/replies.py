@@ -133,6 +133,9 @@ def _parity_transaction(items: list[Frame]) -> Traced:
     index, height = number_of(first.get("transactionPosition")), number_of(first.get("blockNumber"))
     place = first.get("transactionHash"), index, height, first.get("blockHash")
     try:
+        for key, number in (("transactionPosition", index), ("blockNumber", height)):
+            if number is None and first.get(key) is not None:
+                raise TraceError(f"{key} {first[key]!r:.40} is not a whole number")
         return Traced(tree_of(map(parity_call, items)), *place)
     except TraceError as error:
         return Traced(None, *place, fault=str(error))

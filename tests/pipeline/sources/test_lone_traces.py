@@ -271,6 +271,7 @@ def test_the_deepest_trace_is_read_from_a_reply(golem, save):
         ([reply({"gas": 1, "failed": False, "structLogs": []})], '{"tracer": "callTracer"}'),
         ([reply([{"txHash": word(1), "error": "timeout"}])], "the tracer failed: timeout"),
         (csv_text([row for row in etl_rows() if row["trace_address"] != "2"]), "[2] is missing"),
+        ([reply([each | {"blockNumber": "n/a"} for each in PARITY])], "is not a whole number"),
         (csv_text(etl_rows()).replace("error", "note"), "lack a column that Golem needs: error"),
     ],
 )
