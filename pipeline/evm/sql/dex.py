@@ -52,7 +52,9 @@ def _balancer(version: str, types: str, pool: str) -> _Swap:
     return _Swap("balancer", version, declaration, "w0", "-w1", "NULL", pool, _TWO, _THREE)
 
 
-_IN_AND_OUT, _SIGNED = ("w0 - w2", "w1 - w3"), ("w0", "w1")
+# DuckDB 1.4 can get a BIGNUM less itself wrong.
+_NET = "CASE WHEN {0} = {1} THEN 0::BIGNUM ELSE {0} - {1} END"
+_IN_AND_OUT, _SIGNED = (_NET.format("w0", "w2"), _NET.format("w1", "w3")), ("w0", "w1")
 _V3 = "address*,address*,int256,int256,uint160,uint128,int24"
 # A star marks what is indexed.
 _SWAPS = (
@@ -169,13 +171,14 @@ def dex_trades(chains: Chains) -> str:
     FROM tokens) {side}_token USING (chain_id, token_{side})"""
 
     # Logs with no index can be alike in every column, and `copies` keeps them apart.
+    # DuckDB 1.4 wrongly compares a BIGNUM that is or was negative, hence the floats and the text.
     return f"""WITH swaps AS ({_swaps()}),
 trades AS (
-    SELECT * EXCLUDE (gain0, gain1), gain0 > gain1 AS sells0,
-        CASE WHEN gain0 > gain1 THEN gain0 ELSE gain1 END AS sold,
-        -(CASE WHEN gain0 > gain1 THEN gain1 ELSE gain0 END) AS bought
+    SELECT * EXCLUDE (gain0, gain1), gain0::DOUBLE > 0 AS sells0,
+        (CASE WHEN sells0 THEN gain0 ELSE gain1 END)::VARCHAR::BIGNUM AS sold,
+        ltrim((CASE WHEN sells0 THEN gain1 ELSE gain0 END)::VARCHAR, '-')::BIGNUM AS bought
     FROM (SELECT *, count(*) AS copies FROM swaps GROUP BY ALL)
-    WHERE sold > 0::BIGNUM AND bought > 0::BIGNUM),
+    WHERE gain0::DOUBLE * gain1::DOUBLE < 0),
 pools AS ({_pools()}),
 legs AS ({_LEGS}),
 matched AS (
