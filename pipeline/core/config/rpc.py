@@ -18,3 +18,6 @@ class RpcConfig(Section):
     poll_seconds: PositiveFloat = 1.0
     gap_retry_seconds: PositiveFloat = 30.0
     patience_seconds: PositiveFloat = 600.0  # for a node that has stopped answering
+    traces: bool = False
+    tokens: bool = True  # ask each new token for its symbol, decimals and name
+    extras_wait_seconds: PositiveFloat = 2.0  # how long blocks wait for a trace, or for tokens

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import partial
 
@@ -22,12 +22,14 @@ def follow(
     from_block: int | None = None,
     to_block: int | None = None,
     kafka: bool = False,
+    traces: bool | None = None,
     stop: threading.Event | None = None,
     on_progress: Callable[[Followed], None] | None = None,
 ) -> Followed:
     """Read a node's blocks into the store, or into Kafka, resuming where the last run stopped.
 
-    It returns after `to_block`, or once `stop` is set. `url` defaults to `rpc.url`.
+    It returns after `to_block`, or once `stop` is set. `url` and `traces` default to the
+    settings in `[rpc]`.
     """
     from pipeline.sources.node.follower import follow_node
 
@@ -37,6 +39,8 @@ def follow(
     if from_block is not None and to_block is not None and from_block > to_block:
         raise UsageError(f"the first block, {from_block}, is above the last, {to_block}")
     config = access.config.rpc
+    if traces is not None:
+        config = msgspec.structs.replace(config, traces=traces)
     return follow_node(
         config if url is None else msgspec.structs.replace(config, url=Secret(url)),
         partial(KafkaSink if kafka else StoreSink, access),
@@ -47,12 +51,26 @@ def follow(
     )
 
 
-class StoreSink:
+class _Sink:
+    def __init__(self, access: Access) -> None:
+        from pipeline.evm.names import Names
+
+        self._store, self._listed = access.store, Names(access.config)
+
+    def known_tokens(self, chain_id: int, addresses: Collection[str]) -> Collection[str]:
+        listed = [address for address in addresses if self._listed.token(chain_id, address)]
+        chain = self._listed.chain(chain_id)
+        coin = (*chain.coin_loggers, *chain.coin_tokens, *chain.fee_logs)
+        return [*listed, *coin, *self._store.tokens(chain_id, addresses)]
+
+
+class StoreSink(_Sink):
     name = "store"
 
     def __init__(self, access: Access, opened: ExitStack) -> None:
         from pipeline.runtime.drivers.embedded import Engine
 
+        super().__init__(access)
         self._store = access.writable_store()
         self._engine = opened.enter_context(Engine(self._store, access.config, access.toolbox))
 
@@ -74,12 +92,13 @@ class StoreSink:
         self._engine.apply_entries()
 
 
-class KafkaSink:
+class KafkaSink(_Sink):
     def __init__(self, access: Access, opened: ExitStack) -> None:
         from pipeline.stream.sender import Sender
 
+        super().__init__(access)
         config = access.config.kafka
-        self._sender, self._store = opened.enter_context(Sender(config)), access.store
+        self._sender = opened.enter_context(Sender(config))
         destination = f"{config.brokers} {config.prefix}".encode()
         self.name = f"kafka-{hashlib.sha256(destination).hexdigest()[:8]}"
 

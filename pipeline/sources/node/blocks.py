@@ -1,22 +1,25 @@
 """Blocks with their receipts, fetched until the two agree or the retries run out."""
 
 import asyncio
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 import msgspec
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.retry import RetryPolicy
-from pipeline.sources.node.client import Call, Client, Failure, Result
+from pipeline.evm.events import topics
+from pipeline.sources.node.client import NO_SUCH_METHOD, Call, Client, Failure, Result
 
 T = TypeVar("T")
 
 _HISTORY_PRUNED = 4444
 # Nodes spell "no such method" in many ways, so several errors in a row count as one too.
-_NO_SUCH_METHOD = (-32601, -32004)
 _ERRORS_OF_A_MISSING_METHOD = 8
+_TOKEN_EVENTS = frozenset(topics("transfer", "punk"))
+_ADDRESS = re.compile(r"0x[0-9a-f]{40}")
 
 
 class _Shape(msgspec.Struct, rename="camel", gc=False):
@@ -46,10 +49,16 @@ class BlockHeader(_Shape):
 class _Block(BlockHeader, kw_only=True):
     transactions: list[_Transaction]
 
+    def outline(self) -> "Fetched":
+        header = BlockHeader(self.number, self.hash, self.parent_hash)
+        return Fetched(header, [tx.hash.lower() for tx in self.transactions])
+
 
 class _Log(_Shape):
     transaction_hash: str | None = None
     removed: bool | None = None
+    address: str | None = None
+    topics: list[str | None] | None = None
 
 
 class _Receipt(_Shape):
@@ -61,8 +70,16 @@ class _Receipt(_Shape):
 @dataclass(frozen=True)
 class Fetched:
     header: BlockHeader
-    transactions: int
-    record: bytes  # with no chain id
+    hashes: Sequence[str]  # of its transactions
+    record: bytes = b""  # with no chain id and no traces
+    tokens: Sequence[str] = ()  # the addresses of those that moved
+    traces: Sequence[bytes | None] = ()  # a frame for each transaction, if any are known
+
+    def traced_record(self) -> bytes:
+        if not any(self.traces):
+            return self.record
+        frames = b",".join(frame or b"null" for frame in self.traces)
+        return b'%b,"traces":[%b]}' % (self.record[:-1], frames)
 
 
 @dataclass
@@ -70,6 +87,7 @@ class _Draft:
     block: _Block
     text: bytes
     receipts: dict[str, bytes] = field(default_factory=dict)
+    tokens: set[str] = field(default_factory=set)
     failure: Failure | None = None
 
     def missing(self) -> list[str]:
@@ -88,14 +106,19 @@ class _Draft:
             self.failure = Failure("the node gave a receipt with logs that are not its own", 0)
         elif isinstance(result, bytes):
             self.receipts[own] = result
+            self.tokens.update(
+                log.address.lower()
+                for log in logs
+                if log.address and log.topics and log.topics[0] in _TOKEN_EVENTS
+            )
 
     def outcome(self) -> Fetched | Failure:
         if self.missing():
             return self.failure or Failure("the node left out some receipts", 0)
         receipts = b",".join(self.receipts[tx.hash.lower()] for tx in self.block.transactions)
-        header = BlockHeader(self.block.number, self.block.hash, self.block.parent_hash)
         record = b'{"block":%b,"receipts":[%b]}' % (self.text, receipts)
-        return Fetched(header, len(self.block.transactions), record)
+        tokens = sorted(filter(_ADDRESS.fullmatch, self.tokens))
+        return replace(self.block.outline(), record=record, tokens=tokens)
 
 
 def _parsed(result: Result, shape: type[T], what: str, height: int | None = None) -> T | Failure:
@@ -140,6 +163,12 @@ class Blocks:
                 return header
             hashes[height] = header.hash
         return hashes
+
+    async def outlines(self, heights: Sequence[int]) -> list[Fetched]:
+        """Give the blocks that the node has of these, without their receipts."""
+        results = await self._client.call([_block_call(height, True) for height in heights])
+        blocks = (_parsed(r, _Block, "a block", h) for h, r in zip(heights, results, strict=True))
+        return [block.outline() for block in blocks if isinstance(block, _Block)]
 
     async def fetch(self, heights: Sequence[int], retries: int) -> dict[int, Fetched | Failure]:
         outcomes: dict[int, Fetched | Failure] = {}
@@ -187,7 +216,7 @@ class Blocks:
                     draft.take(bytes(receipt))
             is_refused = isinstance(result, Failure) and result.code and not result.is_throttle
             if isinstance(result, Failure) and is_refused and not result.is_too_much:
-                is_sure = result.code in _NO_SUCH_METHOD
+                is_sure = result.code in NO_SUCH_METHOD
                 self._block_receipt_errors += _ERRORS_OF_A_MISSING_METHOD if is_sure else 1
             # Hundreds of calls will not cure a lagging node or a reorg, but waiting may.
             is_pruned = draft.failure and draft.failure.code == _HISTORY_PRUNED

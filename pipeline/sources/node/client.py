@@ -18,8 +18,11 @@ from pipeline.sources.node.transport import Reply, Transport
 
 Call = tuple[str, list[object]]
 
+NO_SUCH_METHOD = (-32601, -32004)
+
 _GROW_AFTER = 50  # full batches answered in a row
 _THROTTLED = re.compile(r"rate.?limit|too many requests|per second|capacity|throttl|quota", re.I)
+_REVERTED = re.compile(r"revert|opcode|out ?of ?gas|invalid ?jump|stack|\bE?VM ?(ex|err)", re.I)
 _TOO_MUCH = re.compile(r"batch|too (large|big)|size|exceed|limit", re.I)
 
 
@@ -29,6 +32,7 @@ class Failure:
     code: int | None = None  # of a JSON-RPC error; None if the node gave no answer at all
     is_throttle: bool = False
     is_too_much: bool = False  # a smaller batch may do
+    is_revert: bool = False  # the contract that was called failed
 
 
 Result = bytes | Failure
@@ -133,8 +137,12 @@ class Client:
         details = error if isinstance(error, dict) else {"message": error}
         code = details["code"] if type(details.get("code")) is int else 0
         message = str(details.get("message", ""))[:2000]
+        cause = f"the node answered error {code}: {self.transport.scrubbed(message)}"
+        # The rest of such a message is the contract's own words, and says nothing of the node.
+        if code == 3 or _REVERTED.search(message):
+            return Failure(cause, code, is_too_much=is_too_much, is_revert=True)
         return Failure(
-            f"the node answered error {code}: {self.transport.scrubbed(message)}",
+            cause,
             code,
             is_throttle=code == 429 or bool(_THROTTLED.search(message)),
             is_too_much=is_too_much or code in (-32003, -32005) or bool(_TOO_MUCH.search(message)),

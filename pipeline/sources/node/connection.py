@@ -31,8 +31,8 @@ class StoppedError(Exception):
 
 class Connection:
     def __init__(self, config: RpcConfig, stop: threading.Event) -> None:
-        self._transport = Transport(checked_url(config.url), config)
-        self.blocks = Blocks(Client(self._transport, config), config)
+        self.transport = Transport(checked_url(config.url), config)
+        self.blocks = Blocks(Client(self.transport, config), config)
         self.on_idle: Callable[[], None] = lambda: None
         self.outages = 0
         self._config, self._stop, self._has_answered = config, stop, False
@@ -93,4 +93,4 @@ class Connection:
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
-        await self._transport.close()
+        await self.transport.close()

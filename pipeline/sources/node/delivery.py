@@ -1,7 +1,7 @@
-"""Hands blocks, gaps and retractions to a sink, and then saves the progress."""
+"""Hands blocks, traces, tokens, gaps and retractions to a sink, and then saves the progress."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Protocol
 
@@ -9,11 +9,12 @@ import msgspec
 import numpy as np
 
 from pipeline.sources.node.blocks import Fetched
-from pipeline.sources.node.progress import ProgressFile, joined
+from pipeline.sources.node.progress import ProgressFile, joined, without
 from pipeline.sources.node.results import Followed
 from pipeline.sources.records import decode_lines, decode_objects
 from storage import Batch, Gap
 from storage.types.batch import RecordKind
+from storage.types.values import Token
 
 END = 2**62
 _SOURCE = "node"  # not its URL, which may hold a key
@@ -32,15 +33,24 @@ class Sink(Protocol):
     def highest_blocks(self, chain_id: int, count: int) -> dict[int, str]:
         """Give the hashes of the highest blocks that it is known to hold, by height."""
 
+    def known_tokens(self, chain_id: int, addresses: Collection[str]) -> Collection[str]:
+        """Give those that need not be asked for their symbol. Another thread calls this."""
+
     def idle(self) -> None: ...
 
 
 class Delivery:
     def __init__(
-        self, chain_id: int, sink: Sink, file: ProgressFile, on_report: Callable[[Followed], None]
+        self,
+        chain_id: int,
+        sink: Sink,
+        file: ProgressFile,
+        on_report: Callable[[Followed], None],
+        *,
+        traces: bool,
     ) -> None:
         self.chain_id, self.sink, self._file = chain_id, sink, file
-        self._on_report = on_report
+        self._on_report, self._traces = on_report, traces
         self.progress = file.load()
         self.report = Followed(chain_id=chain_id)
 
@@ -48,22 +58,70 @@ class Delivery:
         """Make the blocks safe. Give the cause for each height that could not be taken."""
         if not blocks:
             return {}
-        lines = [block.record for block in blocks.values()]
-        batch = decode_lines(lines, source=_SOURCE, chain_id=self.chain_id, line_numbers=blocks)
-        is_block = batch.records["kind"].to_numpy() == RecordKind.BLOCK
-        refused = {
-            record["line"]: f"the node gave a block that is malformed: {record['cause']}"
-            for record in batch.records.filter(~is_block).to_pylist()
-        }
-        if is_block.any():
-            refused |= self.sink.deliver(batch.take(np.flatnonzero(is_block)) if refused else batch)
+        refused, untraced = self._send({h: block.traced_record() for h, block in blocks.items()})
+        # Its traces may be what made a block too large.
+        if bare := {height: blocks[height].record for height in refused if blocks[height].traces}:
+            refused = {h: cause for h, cause in refused.items() if h not in bare}
+            refused |= self._send(bare)[0]
         taken = {height: block for height, block in blocks.items() if height not in refused}
         self.progress.deliver({height: block.header.hash for height, block in taken.items()})
+        if self._traces:
+            owed = [(height, height) for height in taken if height in untraced or height in bare]
+            self.progress.untraced = joined(self.progress.untraced + owed)
         self._save(
             blocks=self.report.blocks + len(taken),
-            transactions=self.report.transactions + sum(b.transactions for b in taken.values()),
+            transactions=self.report.transactions + sum(len(b.hashes) for b in taken.values()),
         )
         return refused
+
+    def _send(self, lines: Mapping[int, bytes]) -> tuple[dict[int, str], set[int]]:
+        """Give the causes of the blocks that were refused, and the heights that lack a trace."""
+        batch, causes = self._decoded(list(lines.values()), list(lines))
+        heights = batch.records["line"].to_numpy()
+        refused = {}
+        for height, cause in causes.items():
+            if height in heights:
+                _log.warning("block %d has a trace that is malformed: %s", height, cause)
+            else:
+                refused[height] = f"the node gave a block that is malformed: {cause}"
+        if heights.size:
+            refused |= self.sink.deliver(batch)
+        owners = heights.repeat(batch.records["tx_count"].to_numpy())
+        lacking = batch.transactions["call_count"].is_null().to_numpy(zero_copy_only=False)
+        return refused, set(owners[lacking].tolist())
+
+    def _decoded(self, lines: list[bytes], numbers: list[int]) -> tuple[Batch, dict[int, str]]:
+        """Give the sound records, and the cause of each reject by its number."""
+        batch = decode_lines(lines, source=_SOURCE, chain_id=self.chain_id, line_numbers=numbers)
+        is_reject = batch.records["kind"].to_numpy() == RecordKind.REJECT
+        causes = {r["line"]: r["cause"] for r in batch.records.filter(is_reject).to_pylist()}
+        return batch.take(np.flatnonzero(~is_reject)) if causes else batch, causes
+
+    def deliver_traces(self, blocks: Iterable[Fetched]) -> None:
+        """Complete blocks that were delivered before, unless a reorg has replaced them."""
+        lines, heights, whole = [], [], set()
+        for block in blocks:
+            height, own = block.header.height, block.header.hash
+            is_owed = any(first <= height <= last for first, last in self.progress.untraced)
+            if is_owed and self.progress.hashes.get(height, own) == own and any(block.traces):
+                records = _trace_records(block)
+                lines += records
+                heights += [height] * len(records)
+                whole |= {height} if all(block.traces) else set()
+        if lines:
+            batch, causes = self._decoded(lines, heights)
+            causes |= self.sink.deliver(batch) if batch.records.num_rows else {}
+            done = joined((height, height) for height in whole - set(causes))
+            self.progress.untraced = without(self.progress.untraced, done)
+            self._save()
+
+    def deliver_tokens(self, tokens: Sequence[Token], unanswered: dict[str, int]) -> None:
+        """What is unanswered is saved with the next blocks, so a crash loses none of it."""
+        self.progress.unnamed = unanswered
+        if tokens:
+            lines = [msgspec.json.encode({"token": token}) for token in tokens]
+            self.sink.deliver(decode_lines(lines, source=_SOURCE, chain_id=self.chain_id))
+            self._save()
 
     def set_aside(self, causes: Mapping[int, str]) -> None:
         spans = self.progress.set_aside
@@ -92,12 +150,32 @@ class Delivery:
         self._file.save(self.progress)
         self.tell(**changes)
 
-    def tell(self, **changes: int) -> None:
+    def tell(self, **changes: int | str | None) -> None:
         last_block = self.progress.done[-1][1] if self.progress.done else None
         self.report = msgspec.structs.replace(
-            self.report, last_block=last_block, gaps=tuple(self.progress.set_aside), **changes
+            self.report,
+            untraced_blocks=sum(b - a + 1 for a, b in self.progress.untraced),
+            last_block=last_block,
+            gaps=tuple(self.progress.set_aside),
+            **changes,
         )
         self._on_report(self.report)
+
+
+def _trace_records(block: Fetched) -> list[bytes]:
+    place = {"blockNumber": block.header.number, "blockHash": block.header.hash}
+    return [
+        msgspec.json.encode(
+            {
+                "trace": msgspec.Raw(frame),
+                "transactionHash": own,
+                "transactionIndex": hex(index),
+                **place,
+            }
+        )
+        for index, (own, frame) in enumerate(zip(block.hashes, block.traces, strict=True))
+        if frame
+    ]
 
 
 def named_blocks(first: int, last: int) -> str:

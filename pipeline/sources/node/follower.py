@@ -15,6 +15,7 @@ from pipeline.sources.node.blocks import BlockHeader, Fetched
 from pipeline.sources.node.client import Failure
 from pipeline.sources.node.connection import Connection, StoppedError
 from pipeline.sources.node.delivery import END, Delivery, Sink
+from pipeline.sources.node.extras import Extras
 from pipeline.sources.node.progress import MAX_REORG_DEPTH, ProgressFile, heights_in, without
 from pipeline.sources.node.reorgs import first_orphan
 from pipeline.sources.node.results import Followed
@@ -48,8 +49,7 @@ def follow_node(
         sink = open_sink(opened)
         file = ProgressFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
         with file.locked():
-            connection.on_idle = sink.idle
-            delivery = Delivery(chain_id, sink, file, on_report)
+            delivery = Delivery(chain_id, sink, file, on_report, traces=config.traces)
             Follower(connection, delivery, config).run(*span)
     return delivery.report if delivery else Followed()
 
@@ -58,6 +58,7 @@ class Follower:
     def __init__(self, connection: Connection, delivery: Delivery, config: RpcConfig) -> None:
         self._connection, self._config = connection, config
         self._delivery, self._progress = delivery, delivery.progress
+        self._extras = Extras(connection, delivery, config)
         self._first, self._last = 0, END
         self._head_height = 0
         self._window = _FEWEST_BLOCKS
@@ -73,6 +74,8 @@ class Follower:
         self._first = self._start() if first is None else first
         if self._first > head.height + 1:
             _log.warning("waiting for block %d; the node is at %d", self._first, head.height)
+        self._extras.begin(head, first or 0, self._last)
+        self._connection.on_idle = self._idle
         while True:
             self._retry_gaps_when_due()
             if self._next_heights():
@@ -84,8 +87,13 @@ class Follower:
                 self._reorgs_in_a_row = 0
                 self._connection.sleep(self._config.poll_seconds)
             elif self._retry_all_gaps():
+                self._extras.finish()
                 return
             head = self._head()
+
+    def _idle(self) -> None:
+        self._delivery.sink.idle()
+        self._extras.tend()
 
     def _head(self) -> BlockHeader:
         head = self._connection.insist(self._connection.blocks.head)
@@ -115,7 +123,7 @@ class Follower:
         )
 
     def _fetch(self, heights: list[int], retries: int) -> Future[dict[int, Fetched | Failure]]:
-        return self._connection.start(self._connection.blocks.fetch(heights, retries))
+        return self._connection.start(self._extras.fetch(heights, retries))
 
     def _advance(self, heights: list[int]) -> bool:
         """Deliver a window of blocks while the next is fetched. False if it was cut short."""
@@ -146,11 +154,11 @@ class Follower:
         """Aim at a batch of the engine's size, within bounds on memory and on the wait."""
         blocks = [outcome for outcome in outcomes.values() if isinstance(outcome, Fetched)]
         fullness = max(
-            sum(block.transactions for block in blocks) / BATCH_TRANSACTIONS,
-            sum(len(block.record) for block in blocks) / _WINDOW_BYTES,
+            sum(len(block.hashes) for block in blocks) / BATCH_TRANSACTIONS,
+            sum(len(block.traced_record()) for block in blocks) / _WINDOW_BYTES,
             0.5,
         )
-        paced = _WINDOW_SECONDS * (self._config.rps or _MOST_BLOCKS) / 2
+        paced = _WINDOW_SECONDS * (self._config.rps or _MOST_BLOCKS) / (2 + self._config.traces)
         self._window = max(int(min(len(outcomes) / fullness, _MOST_BLOCKS, paced)), _FEWEST_BLOCKS)
 
     def _settle(self, outcomes: Outcomes) -> bool:
@@ -173,6 +181,7 @@ class Follower:
             else:
                 stranger = height
                 break
+        self._extras.tend()  # so that the tokens are known when their blocks are scored
         self._delivery.set_aside(causes | self._delivery.deliver(blocks))
         if self._progress.top > self._highest:
             self._highest, self._reorgs_in_a_row = self._progress.top, 0

@@ -56,6 +56,8 @@ class FollowProgress(msgspec.Struct, kw_only=True):
     done: Spans = []
     set_aside: Spans = []
     hashes: dict[int, str] = {}  # of the highest blocks, and of the latest delivered
+    untraced: Spans = []  # delivered, and still owed some traces
+    unnamed: dict[str, int] = {}  # tokens still to ask, with the height at which each was met
 
     @property
     def top(self) -> int:
@@ -75,6 +77,7 @@ class FollowProgress(msgspec.Struct, kw_only=True):
     def forget(self, first: int, last: int) -> None:
         self.done = without(self.done, [(first, last)])
         self.set_aside = without(self.set_aside, [(first, last)])
+        self.untraced = without(self.untraced, [(first, last)])
         self.hashes = {h: known for h, known in self.hashes.items() if not first <= h <= last}
 
 

@@ -2,6 +2,8 @@
 
 import msgspec
 
+NO_TRACER = "none"
+
 
 class Followed(msgspec.Struct, frozen=True, kw_only=True):
     """What a run of the follower has done so far."""
@@ -13,3 +15,5 @@ class Followed(msgspec.Struct, frozen=True, kw_only=True):
     last_block: int | None = None  # the highest delivered, in this run or an earlier one
     head_block: int | None = None  # the node's
     gaps: tuple[tuple[int, int], ...] = ()  # first and last heights still set aside
+    trace_method: str | None = None  # the one that the node serves, or "none"; None if unknown
+    untraced_blocks: int = 0  # whose traces were asked for, in any run, and are not all there

@@ -18,6 +18,7 @@ from pipeline.core.taint import MASK, Secret, terminal_safe
 from pipeline.sources.limits import MAX_RECORD_BYTES
 
 _SHORTEST_KEY = 4
+_GIVE_WAY_SECONDS = 0.005
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,12 @@ def checked_url(secret: Secret | None) -> URL:
 
 
 class Transport:
-    def __init__(self, url: URL, config: RpcConfig) -> None:
-        self._url, self._config = url, config
+    def __init__(self, url: URL, config: RpcConfig, main: "Transport | None" = None) -> None:
+        self._url, self._config, self._main = url, config, main or self
+        self._asides: list[Transport] = []
+        self._queued = 0  # requests that wait for their turn
+        self._sent: list[float] = []  # when each request in flight left
+        self.last_seconds = 0.0  # that the latest request took
         self._session: aiohttp.ClientSession | None = None
         self._next_turn = self._paused_until = 0.0
         # Providers put the key in the path, the query, the login or the host's first label.
@@ -52,6 +57,16 @@ class Transport:
         parts += [url.host or "", "" if _is_local(url) else (url.host or "").partition(".")[0]]
         texts = {str(url), *parts, *map(unquote, parts)} - {"None"}
         self._secrets = sorted((t for t in texts if len(t) >= _SHORTEST_KEY), key=len, reverse=True)
+
+    def aside(self) -> "Transport":
+        """Make a transport that takes the turns which this one leaves, and pauses only itself."""
+        self._asides.append(Transport(self._url, self._config, self))
+        return self._asides[-1]
+
+    def delay(self) -> float:
+        """Give the age of the oldest request in flight, or what is left of a pause if more."""
+        now = time.monotonic()
+        return max(now - min(self._sent, default=now), self._paused_until - now)
 
     def scrubbed(self, text: str) -> str:
         """Make a provider's words fit to show: some echo the key."""
@@ -65,6 +80,14 @@ class Transport:
 
     async def post(self, body: bytes, calls: int) -> Reply:
         await self._wait_for_turn(calls)
+        self._sent.append(sent := time.monotonic())
+        try:
+            return await self._post(body)
+        finally:
+            self._sent.remove(sent)
+            self.last_seconds = time.monotonic() - sent
+
+    async def _post(self, body: bytes) -> Reply:
         self._session = self._session or aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(total=self._config.timeout_seconds),
             headers={"Content-Type": "application/json", "User-Agent": "golem"},
@@ -85,12 +108,23 @@ class Transport:
             return Reply(None, problem=_problem(error))
 
     async def _wait_for_turn(self, calls: int) -> None:
-        while (wait := max(self._next_turn, self._paused_until) - time.monotonic()) > 0:
-            await asyncio.sleep(wait)
+        main = self._main
+        self._queued += 1
+        try:
+            while True:
+                turn = max(main._next_turn, main._paused_until, self._paused_until)
+                wait = turn - time.monotonic()
+                if wait <= 0 and (main is self or not main._queued):
+                    break
+                await asyncio.sleep(wait if wait > 0 else _GIVE_WAY_SECONDS)
+        finally:
+            self._queued -= 1
         if self._config.rps:
-            self._next_turn = time.monotonic() + calls / self._config.rps
+            main._next_turn = time.monotonic() + calls / self._config.rps
 
     async def close(self) -> None:
+        for aside in self._asides:
+            await aside.close()
         if self._session:
             await self._session.close()
 

@@ -36,6 +36,8 @@ _SHOWN_GAPS = 5
 @click.option("--confirmations", type=_HEIGHT, metavar="N", help="Stay N blocks behind the head.")
 @click.option("--rps", type=_RATE, metavar="N", help="Make at most N calls a second.")
 @click.option("--kafka", "brokers", metavar="HOST:PORT", help="Send to Kafka, not to the store.")
+@click.option("--traces/--no-traces", default=None, help="Fetch call traces too. Default: no.")
+@click.option("--tokens/--no-tokens", default=None, help="Ask new tokens' symbols. Default: yes.")
 @json_option
 def follow(
     url: str | None,
@@ -44,6 +46,8 @@ def follow(
     confirmations: int | None,
     rps: float | None,
     brokers: str | None,
+    traces: bool | None,
+    tokens: bool | None,
     as_json: bool,
 ) -> None:
     """Backfill from a JSON-RPC node, then follow its head.
@@ -56,15 +60,15 @@ def follow(
     golem follow --rpc http://127.0.0.1:8545 --from 19000000 --to 19007200 --rps 20
     """
     flags = {"rpc.confirmations": confirmations, "rpc.rps": rps, "kafka.brokers": brokers}
-    grimoire = open_grimoire(flags)
-    with _stop_on_signal() as stop, _status_line() as on_progress, prints_to_stderr():
+    grimoire = open_grimoire({**flags, "rpc.traces": traces, "rpc.tokens": tokens})
+    with _stop_on_signal() as stop, _status_line() as show, prints_to_stderr():
         result = grimoire.follow(
             url,
             from_block=first,
             to_block=last,
             kafka=brokers is not None,
             stop=stop,
-            on_progress=on_progress,
+            on_progress=_announcing(show, traces=grimoire.config.rpc.traces),
         )
     emit([result], as_json, lambda _: click.echo(_summary(result)))
     gaps = [(a, b) for a, b in result.gaps if b >= (first or 0) and (last is None or a <= last)]
@@ -76,9 +80,32 @@ def follow(
             sys.exit(EXIT_REJECTED)
 
 
+def _announcing(
+    show: Callable[["Followed"], None], *, traces: bool
+) -> Callable[["Followed"], None]:
+    """Say what the node can trace, as soon as that is known."""
+    from pipeline.sources.node.results import NO_TRACER
+
+    said: set[str | None] = {None}
+
+    def on_progress(result: "Followed") -> None:
+        if (method := result.trace_method) not in said:
+            said.add(method)
+            if method == NO_TRACER:
+                say("The node serves no call traces, so ether moved inside calls is unseen.")
+            else:
+                hint = "" if traces else "; --traces fetches them"
+                say(f"The node serves call traces by {method}{hint}.")
+        show(result)
+
+    return on_progress
+
+
 def _summary(result: "Followed") -> str:
     told = f"blocks: {result.blocks:,}; transactions: {result.transactions:,}"
     told += f"; reorgs: {result.reorgs:,}" if result.reorgs else ""
+    if result.untraced_blocks:
+        told += f"; blocks that still lack traces: {result.untraced_blocks:,}"
     if result.last_block is None:
         return told
     return f"chain {result.chain_id} at block {result.last_block} of {result.head_block}; {told}"

@@ -8,6 +8,7 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
+from tests import contracts
 from tests.support import ROOT, unavailable
 
 VERSION = "1.7.1"
@@ -78,6 +79,17 @@ class Anvil:
         )
         self.call("evm_mine")
         return self.call("eth_getTransactionReceipt", tx_hash)
+
+    def deploy(self, name, *arguments, value=0):
+        """Make one of tests/contracts, in a block of its own, and give its address."""
+        data = contracts.creation(name, *arguments)
+        receipt = self.send(data=data, value=hex(value), gas="0x500000")
+        assert receipt["status"] == "0x1", receipt
+        return receipt["contractAddress"]
+
+    def invoke(self, address, signature, *arguments, **fields):
+        """Call a function, such as "pay(address,uint256)", and give the receipt."""
+        return self.send(to=address, data=contracts.calldata(signature, *arguments), **fields)
 
     def transfer(self, *amounts):
         for amount in amounts:

@@ -38,6 +38,7 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v2/{KEY}"
         self.on_call = lambda method, params, result: result
         self.on_batch = lambda replies: replies
+        self.before = lambda method: None  # may block, and holds up only that request
         self.calls = Counter()
         self.fetched = Counter()  # whole blocks, by height
         self.requests = []  # (time, number of calls)
@@ -50,6 +51,7 @@ class Provider(ThreadingHTTPServer):
 
     def answer(self, request):
         calls = request if isinstance(request, list) else [request]
+        self.before(calls[0]["method"])
         with self.lock:
             self.requests.append((time.monotonic(), len(calls)))
             replies = self.on_batch([self._reply(call) for call in calls])
@@ -61,6 +63,8 @@ class Provider(ThreadingHTTPServer):
         method, params = call["method"], call["params"]
         self.calls[method] += 1
         try:
+            if not hasattr(self, method):
+                raise RpcError(-32601, f"the method {method} does not exist/is not available")
             result = self.on_call(method, params, copy.deepcopy(getattr(self, method)(*params)))
         except RpcError as error:
             return error_reply(*error.args) | {"id": call["id"]}

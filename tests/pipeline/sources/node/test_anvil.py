@@ -132,6 +132,7 @@ def test_it_follows_into_kafka_and_resumes(tmp_path, anvil, golem):
                 last,
                 "--kafka",
                 broker.address,
+                "--traces",
                 "--json",
             )
             (report,) = golem(*words, data_dir=tmp_path / "follower").rows
@@ -150,3 +151,6 @@ def test_it_follows_into_kafka_and_resumes(tmp_path, anvil, golem):
     assert [path.name for path in (tmp_path / "follower").iterdir()] == ["follow"]
     assert amounts(follower(tmp_path)) == [WIDE, 4]
     assert_same_chain(follower(tmp_path), anvil)
+    store = follower(tmp_path).store
+    assert store.sql("SELECT block_number FROM calls ORDER BY 1").rows == [(1,), (2,), (3,)]
+    assert list(store.tokens(31337)) == [anvil.token]

@@ -93,7 +93,7 @@ BATCH_FAULTS = {
 @pytest.mark.parametrize("fault", BATCH_FAULTS)
 def test_batches_adapt_to_the_node(tmp_path, provider, fault):
     provider.on_batch = BATCH_FAULTS[fault]
-    assert_whole(*follow(tmp_path, provider, concurrency=1, retries=0))
+    assert_whole(*follow(tmp_path, provider, concurrency=1, retries=0, tokens=False))
     sizes = [size for _, size in provider.requests]
     assert sum(size > 4 for size in sizes) == (2 if fault in ("out of order", "ids as text") else 1)
 
@@ -149,7 +149,8 @@ def test_a_log_that_points_to_an_index_the_block_lacks_stays_with_its_receipt(tm
 
 def test_only_ordinary_methods_are_needed(tmp_path, provider):
     assert_whole(*follow(tmp_path, provider))
-    assert set(provider.calls) == {"eth_chainId", BLOCK, RECEIPTS}
+    refused = {"debug_traceBlockByHash", "trace_block", "eth_call"}
+    assert set(provider.calls) == {"eth_chainId", BLOCK, RECEIPTS, *refused}
     assert set(provider.fetched.values()) == {1}
 
 

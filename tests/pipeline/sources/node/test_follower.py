@@ -1,5 +1,6 @@
 """Where the follower starts and resumes, and the reorgs that a real node cannot be made to time."""
 
+import itertools
 import json
 
 import pytest
@@ -56,8 +57,10 @@ def test_a_reorg_while_stopped_is_walked_back(tmp_path, provider, blocks):
 
 @pytest.mark.parametrize("after_calls", [2, 5, 8, 12, 20])
 def test_a_reorg_in_the_middle_of_a_fetch_mixes_nothing(tmp_path, provider, after_calls):
+    served_calls = itertools.count(1)
+
     def on_call(method, params, result):
-        if provider.calls.total() == 2 + after_calls:
+        if next(served_calls) == 2 + after_calls:
             provider.records = forked(100, 11)
         return result
 
