@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 Parameters = Sequence[Any] | Mapping[str, Any]  # of an SQL statement
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")  # the gravest is last
 
 
 def transaction_alert_id(chain_id: int, tx_hash: str) -> str:
@@ -17,7 +19,8 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     """Something worth a look: a transaction or, with no hash, an event such as drift.
 
     The store fills in `id`, which is the same on every replay, and raises `revision` each time
-    it withdraws the alert or raises it again.
+    it withdraws the alert or raises it again. A transaction has at most one alert from triage,
+    and one from each monitor, whose id starts with that of the first.
     """
 
     chain_id: int
@@ -31,6 +34,14 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     id: str = ""
     withdrawn: bool = False
     revision: int = 0
+    tx_kind: str | None = None  # the transaction's kind; `kind` is the alert's own
+    summary: str | None = None  # what happened, in one sentence; it may quote chain text
+    usd: float | None = None  # the dollars at stake, if they are known
+    severity: Severity = "info"
+    incident: str | None = None  # shared by the alerts that tell of one incident
+    monitor: str | None = None  # the name of the monitor that raised it
+    notify: tuple[str, ...] = ()  # the destinations that the monitor names
+    addresses: tuple[str, ...] = ()  # those involved, in full, the chief one first
 
     def __post_init__(self) -> None:
         if self.id:
@@ -40,6 +51,8 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
         else:
             digest = hashlib.blake2b("\n".join(self.reasons).encode(), digest_size=6).hexdigest()
             name = f"{self.chain_id}:{self.kind}:{self.block_number}:{digest}"
+        if self.monitor is not None:
+            name = f"{name}:{hashlib.blake2b(self.monitor.encode(), digest_size=6).hexdigest()}"
         msgspec.structs.force_setattr(self, "id", name)
 
 
