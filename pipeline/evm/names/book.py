@@ -92,8 +92,7 @@ class Names:
         """List a chain's tokens: the listed ones, and the store's or else those of `stored`."""
         if stored is None:
             stored = self._store.tokens(chain_id).values() if self._store else ()
-        taken = self._taken(chain_id)
-        rows = {told.address: unlisted_row(chain_id, told, taken) for told in stored}
+        rows = {told.address: self._row(chain_id, told) for told in stored}
         for address, token in self._listed(chain_id).items():
             name = rows[address].name if address in rows else None
             rows[address] = TokenRow(chain_id, address, token.symbol, token.decimals, name)
@@ -146,7 +145,12 @@ class Names:
 
     def _unlisted(self, chain_id: int, address: str) -> TokenRow | None:
         told = self._store.tokens(chain_id, [address]).get(address) if self._store else None
-        return unlisted_row(chain_id, told, self._taken(chain_id)) if told else None
+        return self._row(chain_id, told) if told else None
+
+    def _row(self, chain_id: int, told: StoredToken) -> TokenRow:
+        chain = self.chain(chain_id)
+        is_coin = told.address in (*chain.coin_loggers, *chain.coin_tokens, *chain.fee_logs)
+        return unlisted_row(chain_id, told, () if is_coin else self._taken(chain_id))
 
     @cached_property
     def chains(self) -> Chains:

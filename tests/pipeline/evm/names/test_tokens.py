@@ -68,3 +68,8 @@ def test_without_sound_decimals_amounts_stay_raw(decimals):
 def test_hostile_text_is_cut_and_spelled_out():
     symbol = names_with("\x1b[2J\n" + "A" * 999, 0).token(1, NEW).symbol
     assert symbol == "\\x1b[2J\\n" + "A" * 18 + "…"
+
+
+def test_the_contract_of_a_chains_own_coin_is_no_impostor():
+    coin = "0x" + "0" * 36 + "800a"
+    assert Names(store=Holding(Told(coin, "ETH", 18))).token(324, coin) == Token("ETH", 18)
