@@ -14,11 +14,12 @@ ZERO_ADDRESS = "0x" + "0" * 40
 # Under EIP-7708 this address logs every transfer of the coin. No contract can stand at it, so
 # its logs mean the same on any chain, from whichever block they begin.
 SYSTEM_LOGGER = "0x" + "f" * 39 + "e"
-# ERC-4337, versions 0.6, 0.7 and 0.8.
+# ERC-4337, versions 0.6 to 0.9.
 ENTRY_POINTS = (
     "0x5ff137d4b0fdcd49dca30c7cf57e578a026d2789",
     "0x0000000071727de22e5e9d8baf0edac6f37da032",
     "0x4337084d9e255ff0702461cf8895ce9e3b5ff108",
+    "0x433709009b8330fda32311df1c2afa402ed8d009",
 )
 
 _SHIPPED = Path(__file__).parent / "names" / "shipped" / "chains.csv"

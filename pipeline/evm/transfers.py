@@ -6,6 +6,7 @@ docs/transfers.md states the rules. `facts.transfers` and `sql.transfers` follow
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal, NamedTuple, cast
 
 from pipeline.evm.chains import ZERO_ADDRESS, Chain
@@ -66,10 +67,10 @@ def transfers_of(stored: Transaction, chain: Chain) -> list[Transfer]:
     return found + [leg for transfer in logged for leg in _with_coin(transfer, paid)]
 
 
-def net_changes(transfers: Iterable[Transfer], chain: Chain) -> dict[str, dict[Asset, int]]:
+def net_changes(transfers: list[Transfer], chain: Chain) -> dict[str, dict[Asset, int]]:
     """Each party's net change in each asset. Wrapping changes nobody's: it is ETH either way."""
     net: dict[str, dict[Asset, int]] = defaultdict(lambda: defaultdict(int))
-    for transfer in transfers:
+    for transfer in (*transfers, *_handed_on(transfers, chain)):
         # The coin in the wrapping contract is its holders', and is counted as theirs.
         nobody = (ZERO_ADDRESS, chain.wrapped if transfer.token is None else None)
         for party, sign in ((transfer.payer, -1), (transfer.receiver, 1)):
@@ -77,6 +78,15 @@ def net_changes(transfers: Iterable[Transfer], chain: Chain) -> dict[str, dict[A
                 net[party][transfer.asset(chain)] += sign * transfer.amount
     changed = {party: {a: n for a, n in assets.items() if n} for party, assets in net.items()}
     return {party: assets for party, assets in changed.items() if assets}
+
+
+def _handed_on(transfers: list[Transfer], chain: Chain) -> Iterator[Transfer]:
+    """With no trace and no value sent, coin unwrapped just before a wrap is what paid for it."""
+    if all(transfer.log is not None for transfer in transfers):
+        for given, taken in pairwise(transfer for transfer in transfers if transfer.inferred):
+            if given.payer == chain.wrapped == taken.receiver:
+                holder, amount = cast(str, given.receiver), min(given.amount, taken.amount)
+                yield Transfer("native", "value", holder, taken.payer, amount)
 
 
 def arguments(event: Event, log: Row) -> dict[str, int] | None:

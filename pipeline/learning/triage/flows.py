@@ -43,6 +43,7 @@ def net_flows(facts: Facts, move_row: Integers, agent: Keys | None = None) -> Fl
     party, amount = np.empty(len(move), np.uint64), facts.move_amount[move]
     party[::2], party[1::2] = facts.move_from, facts.move_to
     amount[::2] *= -1
+    _hand_on(facts, move_row, amount)
     kind, token = facts.move_kind[move], facts.move_token[move]
     # The coin in the wrapping contract is its holders', and is counted as theirs.
     amount[(party <= ZERO_ADDRESS) | ((kind >= MoveKind.COIN) & (party == token))] = 0
@@ -71,6 +72,18 @@ def net_flows(facts: Facts, move_row: Integers, agent: Keys | None = None) -> Fl
         one_way=(gains ^ loses)[holder],
         unseen_source=marked(first[(kind == MoveKind.INFERRED) & (amount < 0)], len(move))[kept],
     )
+
+
+def _hand_on(facts: Facts, move_row: Integers, legs: Floats) -> None:
+    """With no trace and no value sent, coin unwrapped just before a wrap is what paid for it."""
+    inferred = np.flatnonzero(facts.move_kind == MoveKind.INFERRED)
+    given, taken = inferred[:-1], inferred[1:]
+    row, wrapped = move_row[given], facts.move_token[given]
+    handed = (row == move_row[taken]) & (facts.move_log[facts.move_offsets[row]] >= 0)
+    handed &= (facts.move_from[given] == wrapped) & (facts.move_to[taken] == wrapped)
+    amounts = np.minimum(facts.move_amount[given], facts.move_amount[taken]) * handed
+    legs[2 * given + 1] -= amounts
+    legs[2 * taken] += amounts
 
 
 def on_actors_side(facts: Facts, agent: Keys, row: Integers, party: Keys) -> Flags:

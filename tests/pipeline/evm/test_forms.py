@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from pipeline.core.config.names import ChainConfig
 from pipeline.evm.chains import SYSTEM_LOGGER, Chains
 from pipeline.evm.events import TRANSFERS, events
-from tests.pipeline.evm.forms import agreed
+from tests.pipeline.evm.forms import agreed, database
 from tests.pipeline.learning.triage.cases import ZERO, address, batch_of, call
 from tests.support import read_records
 
@@ -90,3 +91,19 @@ def test_the_forms_agree_on_odd_logs_and_calls():
     assert {t.kind for t in found} == {"value", "transfer", "mint", "burn", "wrap", "unwrap"}
     assert any(t.inferred for t in found)
     assert any(t.call for t in found)
+
+
+def scans(step):
+    own = [step["extra_info"]] if "Table" in step["extra_info"] else []
+    return own + [scan for child in step["children"] for scan in scans(child)]
+
+
+@pytest.mark.parametrize(
+    ("condition", "column"), [("tx_hash = 3", "hash"), ("block_number > 3", "block_number")]
+)
+def test_a_filter_reaches_every_scan(condition, column):
+    dice = random.Random(2)
+    connection = database(batch_of([odd_record(dice) for _ in range(20)]), CHAINS)
+    connection.execute("SET disabled_optimizers = 'statistics_propagation'")
+    plan = connection.execute(f"EXPLAIN (FORMAT json) FROM transfers WHERE {condition}").fetchone()
+    assert {column in str(scan.get("Filters")) for scan in scans(json.loads(plan[1])[0])} == {True}

@@ -231,3 +231,16 @@ def test_an_aerodrome_pool_is_emptied_as_any_other(scored):
     row = scored(call(left, log(POOL, swap, [ROUTER, ALICE], 1, 0, 0, 98 * ETHER)))
     assert row["signal_reserves"] == 1
     assert said("reserves", row).startswith("took 97%")
+
+
+def test_a_loan_that_is_unwrapped_and_handed_on_is_no_gain(scored):
+    own, loan, profit = created_address(ALICE, 0, CHAINS[1]), 500 * ETHER, 7 * ETHER
+    record = call(
+        *(transfer(WETH, POOL, own, loan), log(WETH, WITHDRAWAL, [own], loan)),
+        *(log(WETH, DEPOSIT, [VAULT], loan + profit), transfer(WETH, VAULT, own, loan + profit)),
+        transfer(WETH, own, POOL, loan),
+        to=own,
+        nonce=1,
+    )
+    assert net(record) == {own: {COIN: profit}, VAULT: {COIN: -profit}}
+    assert "gained 7 ETH" in said("gain", scored(record))
