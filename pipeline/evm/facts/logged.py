@@ -66,7 +66,9 @@ class Logs:
     def fitting(self, event: Event, key: np.uint64) -> Integers:
         logs: Integers = np.flatnonzero(self.event == key)
         logs = logs[self.topic_count[logs] == event.topic_count]
-        return logs[~np.isnan(self.words[logs, event.word_count - 1])] if event.word_count else logs
+        if event.word_count:
+            logs = logs[~np.isnan(self.words[logs, event.word_count - 1])]
+        return logs
 
     def digits(self, logs: Integers, column: str, at: Integers | int = 0) -> text.Characters:
         """One word of each log as text, shaped (logs, 66), after two characters of no meaning."""
@@ -193,9 +195,9 @@ def _mark_wraps(moves: Moves, ways: Ways) -> Integers:
     at = at[ways.among("wrapped", moves.token[at], moves.row[at]) & (moves.token_id[at] == 0)]
     plain = moves.kind[at] == MoveKind.TOKEN
     if not plain.any():
-        return at[plain]
+        return NO_MOVES.place
     keys = combined(moves.row[at], moves.payer[at], moves.receiver[at], moves.amount[at])
     repeated, at = np.isin(keys[plain], keys[~plain]), at[plain]
     moves.kind[at[ways.has("unwraps_as_burns", True, moves.row[at])]] = MoveKind.UNWRAP
     moves.kind[at[moves.payer[at] == ZERO_ADDRESS]] = MoveKind.WRAP
-    return at[repeated]
+    return np.compress(repeated, at)

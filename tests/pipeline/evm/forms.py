@@ -1,5 +1,6 @@
 """Hold the exact, fast and SQL forms of the decoder against each other."""
 
+import functools
 from collections import Counter
 
 import duckdb
@@ -8,14 +9,16 @@ import pyarrow as pa
 
 from pipeline.evm.actors import actors_of
 from pipeline.evm.chains import Chains
-from pipeline.evm.facts import Facts
-from pipeline.evm.facts.keys import COIN, MoveKind, address_key
+from pipeline.evm.facts import Facts, keys
+from pipeline.evm.facts.keys import COIN, MoveKind
 from pipeline.evm.sql.transfers import transfers_select
 from pipeline.evm.transaction import unpack
 from pipeline.evm.transfers import net_changes, transfers_of
 from pipeline.learning.triage.fired import place_of
 from pipeline.learning.triage.flows import ROUNDING, net_flows
 from pipeline.learning.triage.ragged import owners
+
+address_key = functools.lru_cache(4096)(keys.address_key)
 
 
 def database(batch, chains):
@@ -58,8 +61,10 @@ def agreed(batch, chains=None):
         own = slice(*bounds[row : row + 2])
         moves = flows.move[own]
         columns = flows.party[own], facts.move_token[moves], facts.move_id[moves]
-        keys = zip(*(column.tolist() for column in columns), strict=True)
-        _check_net(dict(zip(keys, flows.net[own].tolist(), strict=True)), exact[row], chain, ids)
+        held = zip(*(column.tolist() for column in columns), strict=True)
+        _check_net(dict(zip(held, flows.net[own].tolist(), strict=True)), exact[row], chain, ids)
+        # With no nonce, no deployments are looked for, which is most of the work.
+        one.row["nonce"] = None
         first = next(iter(actors_of(one, chain)), None)
         assert facts.actor[row] == address_key(first and first.address)
     _check_sql(database(batch, chains), exact)
