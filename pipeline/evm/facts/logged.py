@@ -64,11 +64,11 @@ class Logs:
     words: Floats
 
     def fitting(self, event: Event, key: np.uint64) -> Integers:
-        logs: Integers = np.flatnonzero(self.event == key)
+        logs = np.flatnonzero(self.event == key)
         logs = logs[self.topic_count[logs] == event.topic_count]
         if event.word_count:
             logs = logs[~np.isnan(self.words[logs, event.word_count - 1])]
-        return logs
+        return np.asarray(logs, np.int64)
 
     def digits(self, logs: Integers, column: str, at: Integers | int = 0) -> text.Characters:
         """One word of each log as text, shaped (logs, 66), after two characters of no meaning."""
