@@ -33,17 +33,22 @@ def actors_of(stored: Transaction, chain: Chain) -> list[Actor]:
     row = stored.row
     if row["from_address"] in chain.system_senders:
         return []
+    if accounts := bundled_actors(stored, chain):
+        return accounts
+    sender = row["from_address"]
+    side = {sender, *filter(None, [_own_callee(stored, chain)])}
+    return [Actor(sender, row["nonce"], made_by(side, stored) - {sender})]
+
+
+def bundled_actors(stored: Transaction, chain: Chain) -> list[Actor]:
+    """The accounts of the transaction's ERC-4337 operations."""
     nonces: dict[str, int | None] = {}
     for log in stored.logs:
         if log["address"] in chain.entry_points and (told := arguments(_OPERATION, log)):
             # Above 64 bits is a key, and each key has a count of its own.
             nonce = told["nonce"] if told["nonce"] < 2**64 else None
             nonces.setdefault(address_of(told["account"]), nonce)
-    if nonces:
-        return [Actor(a, n, made_by({a}, stored) - {a}, True) for a, n in nonces.items()]
-    sender = row["from_address"]
-    side = {sender, *filter(None, [_own_callee(stored, chain)])}
-    return [Actor(sender, row["nonce"], made_by(side, stored) - {sender})]
+    return [Actor(a, n, made_by({a}, stored) - {a}, True) for a, n in nonces.items()]
 
 
 def created_address(deployer: str, nonce: int, chain: Chain) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from pipeline.evm.actors import made_by
+from pipeline.evm.actors import bundled_actors, made_by
 from pipeline.evm.events import control_changes
 from pipeline.evm.names import Names, rounded_units
 from pipeline.learning.triage.fired import Fired, Row
@@ -167,8 +167,8 @@ def _cycles(fired: Fired) -> str:
 
 
 def _newcomer(fired: Fired) -> str:
-    actor = fired.actors()[0]
-    if actor.bundled:
+    if accounts := bundled_actors(fired.stored, fired.chain):
+        actor = accounts[0]
         if actor.nonce is None:
             raise LookupError("the account's operations are not counted")
         account = f"the account {fired.address(actor.address)}"

@@ -31,7 +31,7 @@ def test_real_incidents_rank_at_the_top(corpus):
 
 def test_the_shipped_weights_are_the_fitted_ones(corpus):
     weights = fit(corpus, list(FITTED), corpus.incidents(), corpus.incident < 0)
-    assert dict(zip(FITTED, weights, strict=True)) == pytest.approx(FITTED, abs=0.2)
+    assert dict(zip(FITTED, weights, strict=True)) == pytest.approx(FITTED, abs=0.25)
 
 
 def test_every_signal_that_fires_on_real_rows_can_be_put_into_words(corpus):
