@@ -22,6 +22,7 @@ from storage.types.batch import CHILDREN, RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import MissingFileError
 from storage.types.ranges import Ranges
 from storage.types.schema import (
+    ATTACHED,
     ROW_TABLES,
     TABLES,
     concat,
@@ -237,7 +238,8 @@ class Snapshot:
         children = []
         for table, (count, schema) in CHILDREN.items():
             parents = Selection(seqs=numbers(rows["seq"])[numbers(rows[count]) > 0])
-            children.append(self.collect(table, schema.names, parents).drop_columns("seq"))
+            names = [*schema.names, *ATTACHED[table].names]
+            children.append(self.collect(table, names, parents).drop_columns("seq"))
         return Batch(RECORD_SCHEMA.empty_table(), rows, *children)
 
     def lookup(self, wanted: keys.Keys) -> tuple[Indices, Indices]:

@@ -1,8 +1,8 @@
 """The columns of stored rows.
 
 A further column is one line, and reads as null in older files. Put it in `SCORES` if a row keeps
-it when it arrives again. Otherwise put it in its table's schema in `batch`, and either a source
-fills it (add it to `TRANSACTION_FACTS` to have it merged) or the commit is given it as `attached`.
+it when it arrives again, and in `ATTACHED` if the commit is given it for every row. If a source
+fills it, put it in its table's schema in `batch`, and in `TRANSACTION_FACTS` to have it merged.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,6 +29,12 @@ SCORES = pa.schema(
         ("alert", pa.bool_()),
     ]
 )
+# A price is dollars for a raw unit, and `price_limit` the largest raw amount that it may value.
+ATTACHED = {
+    "transactions": pa.schema([("coin_price", pa.float64())]),
+    "logs": pa.schema([("price", pa.float64()), ("price_limit", pa.float64())]),
+    "calls": pa.schema([]),
+}
 TOKEN_FACTS = pa.schema(
     [
         ("address", pa.string()),
@@ -59,11 +65,15 @@ TABLES = {
             ("selector", pa.string()),
             *FINGERPRINTS,
             *SCORES,
+            *ATTACHED["transactions"],
             ("facts", pa.uint32()),
             *_PLACE,
         ]
     ),
-    **{name: pa.schema([*_PARENT, *own, *_PLACE]) for name, (_, own) in CHILDREN.items()},
+    **{
+        name: pa.schema([*_PARENT, *own, *ATTACHED[name], *_PLACE])
+        for name, (_, own) in CHILDREN.items()
+    },
     "blocks": pa.schema(
         [
             *_of_records("chain_id", "block_number", "block_hash", "parent_hash"),

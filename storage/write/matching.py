@@ -136,7 +136,8 @@ def merge_facts(snapshot: Snapshot, rows: Batch, same: Indices) -> Batch:
         takes_old = numbers(theirs[count]) > numbers(merged[count])
         owners = np.where(takes_old, len(same) + place, np.arange(len(same)))
         offsets = np.concatenate([rows.offsets[table][:-1], len(ours) + old.offsets[table]])
-        children.append(pa.concat_tables([ours, stored]).take(children_of(offsets, owners)))
+        both = pa.concat_tables([ours, stored.select(schema.names)])
+        children.append(both.take(children_of(offsets, owners)))
     for name in TRANSACTION_FACTS:
         combine = pc.max_element_wise if name in counts else pc.coalesce
         position = merged.schema.get_field_index(name)
