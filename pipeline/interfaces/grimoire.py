@@ -19,6 +19,7 @@ from pipeline.interfaces.verbs.agent import (
 from pipeline.interfaces.verbs.backtest import backtest
 from pipeline.interfaces.verbs.demo import demo
 from pipeline.interfaces.verbs.follow import follow
+from pipeline.interfaces.verbs.inbox import folded
 from pipeline.interfaces.verbs.ingest import ingest, ingest_records
 from pipeline.interfaces.verbs.labels import (
     classify,
@@ -26,6 +27,7 @@ from pipeline.interfaces.verbs.labels import (
     label,
     label_file,
     labels,
+    mutes_of,
     unlabel,
     unwatch,
     watch,
@@ -124,6 +126,7 @@ class Grimoire:
 
     top = _method(top)
     explain = _method(explain)
+    folded = _method(folded)
 
     similar = _method(similar)
 
@@ -131,6 +134,7 @@ class Grimoire:
     label_file = _method(label_file)
     labels = _method(labels)
     unlabel = _method(unlabel)
+    mutes_of = _method(mutes_of)
     classify = _method(classify)
     watch = _method(watch)
     unwatch = _method(unwatch)

@@ -11,12 +11,14 @@ from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction, checked_hex, find_all, find_each, only, sample
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels import teacher
+from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.results import Classification, Label, LabelImport, Watch
+from pipeline.learning.labels.stakes import stakes_of
 from pipeline.learning.protocols.summary import Family, read_summary
 from pipeline.learning.triage.weights import MAX_WATCHES
 from pipeline.query.queue.reader import Reader
 from storage.files.folds import Labels, Watches
-from storage.types.entries import Entry, UnlabelEntry, UnwatchEntry, WatchEntry
+from storage.types.entries import Entry, UnwatchEntry, WatchEntry
 
 
 def label(
@@ -31,7 +33,8 @@ def label(
 ) -> Label:
     """Label a stored transaction. With `mute`, its look-alikes leave the queue.
 
-    "important" and "boring" are verdicts: they move the signals' weights.
+    "important" and "boring" are verdicts: they move the signals' weights. Giving a label again
+    keeps its note, unless there is a new one; an empty note clears it.
     """
     from pipeline.learning.labels.categories import describe_labels
 
@@ -95,13 +98,32 @@ def labels(access: Access, name: str | None = None, *, chain_id: int | None = No
 def unlabel(
     access: Access, tx_hash: str, name: str | None = None, *, chain_id: int | None = None
 ) -> list[Label]:
-    """Take back a transaction's label, or all of them, mutes included. Returns those taken."""
+    """Take back a transaction's label, or all of them, mutes and weights included.
+
+    Returns those taken.
+    """
     tx_hash = checked_hex(tx_hash, "transaction hash", 64)
     taken = [label for label in labels(access, name, chain_id=chain_id) if label.hash == tx_hash]
     if not taken:
         raise NotFoundError(f"{tx_hash} has no label{f' {name!r}' if name else ''}")
-    access.append([UnlabelEntry(old.chain_id, old.hash, old.label) for old in taken])
+    undoing = (teacher.entries_to_undo(old.chain_id, old.hash, old.label) for old in taken)
+    access.append([entry for entries in undoing for entry in entries])
     return taken
+
+
+def mutes_of(access: Access, tx_hash: str, *, chain_id: int | None = None) -> list[Label]:
+    """List the muted examples that cover a transaction. Each of them keeps it out of the queue."""
+    from pipeline.learning.labels.categories import describe_labels
+
+    (stored,) = find_each(access.store, [tx_hash], chain_id)
+    reader = Reader(access.store, access.config)
+    row = reader.as_read(stored).row
+    examples = reader.muted.get(row["chain_id"])
+    if examples is None:
+        return []
+    behaviour = Behaviours.from_lists([row["features"]], [row["from_address"]], [row["to_address"]])
+    covering = examples.covering(behaviour, stakes_of(row.get, reader.watch_points)[0])
+    return describe_labels(reader.labels, covering)
 
 
 def classify(

@@ -1,9 +1,10 @@
-"""Which rows a mute covers: look-alikes with no more at stake. Workers and readers both ask."""
+"""Which rows a mute or a row of the queue covers: look-alikes with no more at stake."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.learning.labels.likeness import Behaviours
@@ -50,6 +51,18 @@ def stakes_of(column: Callable[[str], Any], watch_points: float) -> NDArray[np.f
     return np.stack(np.broadcast_arrays(*measures), axis=1)
 
 
+def stakes_in(rows: pa.Table, watch_points: float) -> NDArray[np.float64]:
+    """Measure stored rows, which may lack some of `STAKE_COLUMNS`."""
+    present = set(rows.column_names).intersection(STAKE_COLUMNS)
+    numbers = {name: rows[name].cast(pa.float64()).to_numpy() for name in present}
+    return stakes_of(numbers.get, watch_points)
+
+
+def covered_by(example: NDArray[np.float64], stakes: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Mark the rows that have no more at stake than an example, within the margins."""
+    return np.asarray((stakes <= example + list(MARGINS.values())).all(axis=1))
+
+
 class MutedExamples:
     """One chain's muted examples. Only the newest `MAX_EXAMPLES` count."""
 
@@ -78,3 +91,8 @@ class MutedExamples:
             muted, first = np.unique(part[alike[within]], return_index=True)
             found[muted] = examples[within][first]
         return found
+
+    def covering(self, row: Behaviours, stakes: NDArray[np.float64]) -> list[LabelEntry]:
+        """List every example that mutes a single row."""
+        covers = self._behaviours.alike(row)[0] & (stakes <= self._ceilings).all(axis=1)
+        return [self.labels[place] for place in np.flatnonzero(covers).tolist()]

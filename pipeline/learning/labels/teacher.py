@@ -123,7 +123,7 @@ def entries_for(
     """List what to journal: nothing if the label stands already, and a verdict's feedback once."""
     new = msgspec.structs.replace(
         label_entry(stored, names, labels.spelling(request.name)),
-        note=request.note,
+        note=request.note or None,
         mute=request.mute,
         author=request.author,
         stakes=dict(zip(MARGINS, stakes_of(stored.row.get, watch_points)[0].tolist(), strict=True)),
@@ -140,4 +140,12 @@ def entries_for(
         if (opposite := BORING if important else IMPORTANT) in given:
             entries.insert(0, UnlabelEntry(new.chain_id, new.hash, opposite))
         entries.append(FeedbackEntry(new.chain_id, new.hash, important, new.features, new.signals))
+    return entries
+
+
+def entries_to_undo(chain_id: int, tx_hash: str, label: str) -> list[Entry]:
+    """List what to journal to take a label back. Feedback with no signals withdraws a verdict's."""
+    entries: list[Entry] = [UnlabelEntry(chain_id, tx_hash, label)]
+    if label in VERDICTS:
+        entries.append(FeedbackEntry(chain_id, tx_hash, label == IMPORTANT, [], {}))
     return entries

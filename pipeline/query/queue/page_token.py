@@ -1,6 +1,7 @@
 """A place in the queue as it stood at one moment, so that pages neither skip nor repeat."""
 
 import base64
+from typing import Annotated, Any
 
 import msgspec
 
@@ -23,6 +24,9 @@ class PageToken(msgspec.Struct, frozen=True, array_like=True):
     score: float
     shard: int
     seq: int
+    # With these two, the row's group can be found again from the cursor alone.
+    asked: dict[str, Any] = {}  # the filters that were given
+    depth: Annotated[int, msgspec.Meta(ge=0, lt=2**36)] = 0  # how many rows were read
 
     def encode(self) -> str:
         return base64.urlsafe_b64encode(msgspec.msgpack.encode(self)).decode().rstrip("=")

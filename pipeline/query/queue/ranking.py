@@ -3,9 +3,10 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.errors import UsageError
 from pipeline.evm.transaction import Transaction, unpack
 from pipeline.learning.labels.likeness import Behaviours
-from pipeline.learning.labels.stakes import WATCH_COLUMN
+from pipeline.learning.labels.stakes import WATCH_COLUMN, covered_by, stakes_in
 from pipeline.query.queue.candidates import Filters, best_rows
 from pipeline.query.queue.page_token import Moment, PageToken
 from pipeline.query.queue.reader import Reader
@@ -25,6 +26,7 @@ from storage import Store
 _FIRST_DEPTH = 1000
 _LAST_DEPTH = 64_000
 _FOLDED_SHOWN = 5
+_DEFAULTS = asdict(Filters())
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,7 @@ class _Group:
     score: float
     shard: int
     seq: int
-    count: int
-    folded: list[str]
+    members: NDArray[np.int64]  # the places of its look-alikes among the rows read
     muted_by: str | None
 
     def follows(self, token: PageToken) -> bool:
@@ -52,7 +53,8 @@ def read_queue(
         )
     reader = Reader(store, config, token.moment.journal_end if token else None)
     moment = token.moment if token else _now(store, filters, reader)
-    filters = replace(filters, label=filters.label and reader.labels.spelling(filters.label))
+    asked = {key: value for key, value in asdict(filters).items() if value != _DEFAULTS[key]}
+    filters = _as_applied(filters, reader)
     if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.muted):
         return []
     depth = max(_FIRST_DEPTH, n)
@@ -63,11 +65,53 @@ def read_queue(
         if len(page) == n or rows.num_rows < depth or depth >= max(_LAST_DEPTH, 4 * n):
             break
         depth *= 4
-    stored = _whole_rows(store, ((group.shard, group.seq) for group in page))
+    # Only a folded queue needs the depth, and other cursors should not vary with it.
+    start = PageToken(moment, checksum, 0, 0, 0, asked, depth if filters.fold else 0)
+    return _described(store, reader, rows, page, start)
+
+
+def read_folded(store: Store, config: GolemConfig, cursor: str, n: int) -> list[QueueRow]:
+    """List the look-alikes behind the row with this cursor, as the queue then stood."""
+    token = PageToken.decode(cursor)
+    if len(token.moment.next_seqs) != store.shards:
+        raise UsageError("that cursor belongs to another store")
+    if not token.depth:
+        return []
+    reader = Reader(store, config, token.moment.journal_end)
+    try:
+        filters = _as_applied(msgspec.convert(token.asked, Filters), reader)
+    except msgspec.ValidationError:
+        raise UsageError(f"{cursor[:80]!r} is not the cursor of a row of the queue") from None
+    rows = best_rows(store, reader, filters, token.moment, token.depth)
+    for group in _groups(store, rows, reader, filters):
+        if (group.shard, group.seq) == (token.shard, token.seq):
+            places = group.members[:n]
+            muted_by = reader.muted_by(rows.take(places))
+            members = [
+                _Group(group.rank, *_key(rows, place), places[:0], label)
+                for place, label in zip(places.tolist(), muted_by, strict=True)
+            ]
+            return _described(store, reader, rows, members, token)
+    return []
+
+
+def _as_applied(filters: Filters, reader: Reader) -> Filters:
+    # Whoever names a label or an address wants each of its transactions.
+    return replace(
+        filters,
+        label=filters.label and reader.labels.spelling(filters.label),
+        fold=filters.fold and filters.label is None and filters.touching is None,
+    )
+
+
+def _described(
+    store: Store, reader: Reader, rows: pa.Table, groups: list[_Group], token: PageToken
+) -> list[QueueRow]:
+    stored = _whole_rows(store, ((group.shard, group.seq) for group in groups))
     return [
-        _describe(group, found, reader, PageToken(moment, checksum, group.score, *place))
-        for group in page
-        if (found := stored.get(place := (group.shard, group.seq)))
+        _describe(group, found, reader, rows, token)
+        for group in groups
+        if (found := stored.get((group.shard, group.seq)))
     ]
 
 
@@ -82,13 +126,16 @@ def _now(store: Store, filters: Filters, reader: Reader) -> Moment:
 
 
 def _groups(store: Store, rows: pa.Table, reader: Reader, filters: Filters) -> Iterator[_Group]:
-    """Each best row that is left takes its look-alikes, so reading deeper changes no leader."""
+    """Each best row that is left takes its look-alikes, so reading deeper changes no leader.
+
+    One with far more at stake is not taken: it goes on to lead a group of its own.
+    """
     if not rows.num_rows:
         return
     muted_by = reader.muted_by(rows)
     left = np.array([_is_shown(label, filters) for label in muted_by])
     behaviours, circles = Behaviours.from_table(rows), _circles(store, rows, reader)
-    rank = 0
+    stakes, rank = stakes_in(rows, reader.watch_points), 0
     for leader in np.flatnonzero(left).tolist():
         if not left[leader]:
             continue
@@ -96,10 +143,13 @@ def _groups(store: Store, rows: pa.Table, reader: Reader, filters: Filters) -> I
         if filters.fold:
             alike = behaviours.alike(behaviours.take(np.array([leader])))[0]
             folded = np.flatnonzero(alike & left & (circles == circles[leader]))
+            folded = folded[covered_by(stakes[leader], stakes[folded])]
             left[folded] = False
-        score, shard, seq = (rows[name][leader].as_py() for name in ("score", "shard", "seq"))
-        hashes = [rows["hash"][row].as_py() for row in folded[:_FOLDED_SHOWN].tolist()]
-        yield _Group(rank, score, shard, seq, 1 + len(folded), hashes, muted_by[leader])
+        yield _Group(rank, *_key(rows, leader), folded, muted_by[leader])
+
+
+def _key(rows: pa.Table, place: int) -> tuple[float, int, int]:
+    return rows["score"][place].as_py(), rows["shard"][place].as_py(), rows["seq"][place].as_py()
 
 
 def _circles(store: Store, rows: pa.Table, reader: Reader) -> NDArray[np.int64]:
@@ -135,12 +185,15 @@ def _whole_rows(
     }
 
 
-def _describe(group: _Group, stored: Transaction, reader: Reader, token: PageToken) -> QueueRow:
+def _describe(
+    group: _Group, stored: Transaction, reader: Reader, rows: pa.Table, token: PageToken
+) -> QueueRow:
     row, reading = stored.row, reader.read(stored)
+    token = msgspec.structs.replace(token, score=group.score, shard=group.shard, seq=group.seq)
     return QueueRow(
         hash=row["hash"],
         score=group.score,
-        count=group.count,
+        count=1 + len(group.members),
         reasons=reading.reasons,
         rarity=reading.rarity,
         rank=group.rank,
@@ -155,6 +208,6 @@ def _describe(group: _Group, stored: Transaction, reader: Reader, token: PageTok
         labels=[given.label for given in reader.labels.of(row["chain_id"], row["hash"])],
         watched=reading.watched,
         muted_by=group.muted_by,
-        folded=group.folded,
+        folded=rows["hash"].take(group.members[:_FOLDED_SHOWN]).to_pylist(),
         cursor=token.encode(),
     )

@@ -55,9 +55,30 @@ def test_chains_are_filtered_and_never_folded_together(story, tmp_path):
     )
     grimoire.ingest_records([at(0, bot_run(n), chain_id=(1, 10)[n % 2]) for n in range(9)])
     assert sorted((row.chain_id, row.count) for row in grimoire.top()) == [(1, 5), (10, 4)]
-    for touching in (None, BOT):
-        (row,) = grimoire.top(chain_id=10, touching=touching)
-        assert (row.chain_id, row.count) == (10, 4)
+    (row,) = grimoire.top(chain_id=10)
+    assert (row.chain_id, row.count) == (10, 4)
+    assert [row.chain_id for row in grimoire.top(chain_id=10, touching=BOT)] == [10] * 4
+
+
+def test_a_filter_by_label_or_address_does_not_fold(stocked, story):
+    for record in story.bots[:3]:
+        stocked.label(hash_of(record), "bot")
+    assert [row.count for row in stocked.top(label="bot")] == [1] * 3
+    assert [row.count for row in stocked.top(touching=BOT)] == [1] * 8
+
+
+@pytest.mark.parametrize(("filters", "count"), [({}, 8), ({"since": "2000s"}, 3)])
+def test_a_group_opens_as_it_stood(stocked, story, filters, count):
+    (group,) = [row for row in stocked.top(**filters) if row.to_address == BOT]
+    stocked.ingest_records([at(9000, bot_run(9))])
+    members = hashes(stocked.folded(group.cursor))
+    assert {group.hash, *members} == set(map(hash_of, story.bots[-count:]))
+    assert members[:5] == group.folded
+
+
+def test_ronins_larger_theft_is_not_folded_behind_the_smaller(real_grimoire):
+    larger = "0xc28fad5e8d5e0ce6a2eaf67b6687be5d58113e16be590824d6cfa1a94467d0b7"
+    assert larger in hashes(real_grimoire.top(1000))
 
 
 def test_a_flood_of_look_alikes_does_not_shorten_the_page(stocked, monkeypatch):
