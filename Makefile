@@ -1,11 +1,12 @@
 PYTHON ?= python3
 PORT ?= 9092
+S3_PORT ?= 8333
 VENV ?= .venv
 PEERS ?= .cache/bench-venv
 BIN := $(VENV)/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint bench kafka clean
+.PHONY: demo test lint bench kafka s3 clean
 
 demo: $(VENV)/.golem
 	$(BIN)/golem demo
@@ -25,6 +26,9 @@ bench: $(VENV)/.golem $(PEERS)/.bench
 
 kafka:
 	$(PYTHON) -m dev.kafka --port $(PORT)
+
+s3: $(VENV)/.golem
+	$(BIN)/python -m dev.s3 --port $(S3_PORT)
 
 clean:
 	rm -rf $(VENV) .cache build dist golem-demo

@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from tests.support import real_data_folder
+from tests.support import real_data_folder, unavailable
 
 settings.register_profile(
     "golem", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -73,3 +74,28 @@ def demo_grimoire(tmp_path_factory):
     shared = Grimoire(tmp_path_factory.mktemp("demo") / "store", config=GolemConfig())
     shared.incidents = shared.demo()
     return shared
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """A real S3 server on loopback. A test may `stop` and `start` it; its objects stay."""
+    from dev.s3.server import S3Server, S3ServerError, find_weed
+
+    try:
+        find_weed()
+    except S3ServerError as error:
+        unavailable(str(error))
+    folder = tmp_path_factory.mktemp("s3")
+    with (folder / "weed.log").open("w") as log:
+        server = S3Server(folder, output=log)
+        server.start()
+        yield server
+        server.stop(kill=True)
+    shutil.rmtree(folder / "data")
+
+
+@pytest.fixture
+def bucket(s3_server):
+    """An empty bucket with its endpoint, region and keys; `read_only` has a reader's keys."""
+    s3_server.start()  # in case the last test left it stopped
+    return s3_server.make_bucket()
