@@ -35,7 +35,7 @@ PUBLIC_COLUMNS = {
     value::DOUBLE / 1e18 AS value_eth, input, selector, gas, gas_price::BIGNUM AS gas_price,
     tx_type, gas_used, status, contract_address, log_count, protocol, behaviour_id, score,
     call_count IS NOT NULL AS traced, {_fee()} AS fee, mint::BIGNUM AS mint,
-    authorizations""",
+    authorizations, kind, usd""",
     "logs": """chain_id, block_number, block_time::TIMESTAMP AS block_time, tx_index, tx_hash,
     log_index, address, topic0, topic1, topic2, topic3, data""",
     "calls": """chain_id, block_number, block_time::TIMESTAMP AS block_time, tx_index, tx_hash,

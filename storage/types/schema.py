@@ -31,7 +31,9 @@ SCORES = pa.schema(
 )
 # A price is dollars for a raw unit, and `price_limit` the largest raw amount that it may value.
 ATTACHED = {
-    "transactions": pa.schema([("coin_price", pa.float64())]),
+    "transactions": pa.schema(
+        [("coin_price", pa.float64()), ("kind", pa.string()), ("usd", pa.float64())]
+    ),
     "logs": pa.schema([("price", pa.float64()), ("price_limit", pa.float64())]),
     "calls": pa.schema([]),
 }
