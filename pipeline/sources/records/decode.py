@@ -1,8 +1,9 @@
 """Decode records into a batch. One that is malformed becomes a reject in its place.
 
-A malformed trace becomes a reject after its record, which is kept without it.
+A malformed trace or a stray receipt becomes a reject after its record, which is kept without it.
 """
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from pipeline.evm.chains import Chains
 from pipeline.sources.files.json_text import is_too_deep
 from pipeline.sources.files.lines import Problem, as_rejects, excerpt_of, storable
 from pipeline.sources.limits import TOO_DEEP
@@ -20,6 +22,7 @@ from pipeline.sources.records.spelled import spelled_of
 from pipeline.sources.records.tables import tabulate
 from storage.types.batch import Batch
 
+_log = logging.getLogger(__name__)
 _EXCERPT_BYTES = 200
 _CAUSE_CHARACTERS = 400
 _decode_json = msgspec.json.Decoder(Record).decode
@@ -32,10 +35,12 @@ def decode_lines(
     first_line: int = 1,
     chain_id: int | None = None,
     line_numbers: Iterable[int] | None = None,
+    chains: Chains | None = None,
 ) -> Batch:
     """Decode JSON Lines. Blank lines are counted and skipped.
 
     `chain_id` stands in where a record has none; `line_numbers` replaces the counting.
+    `chains` gives the unit of a time whose size does not tell it.
     """
     places = (
         enumerate(lines, first_line)
@@ -44,10 +49,12 @@ def decode_lines(
     )
     numbered = [(n, line) for n, line in places if not is_blank(line)]
     if spelled := spelled_if_regular([line for _, line in numbered]):
-        batch, causes, refused = tabulate(spelled, _origins(source, numbered, {}), chain_id)
+        batch, causes, refused = tabulate(spelled, _origins(source, numbered, {}), chain_id, chains)
         if not causes and not refused:
             return batch
-    return _decode(numbered, _parse_line, lambda line: excerpt_of(line).strip(), source, chain_id)
+    return _decode(
+        numbered, _parse_line, lambda line: excerpt_of(line).strip(), source, chain_id, chains
+    )
 
 
 def is_blank(line: Line) -> bool:
@@ -61,10 +68,13 @@ def decode_objects(
     source: str,
     first_line: int = 1,
     chain_id: int | None = None,
+    chains: Chains | None = None,
 ) -> Batch:
     """Decode records that are already parsed."""
     numbered = list(enumerate(records, first_line))
-    return _decode(numbered, lambda item: msgspec.convert(item, Record), _shown, source, chain_id)
+    return _decode(
+        numbered, lambda item: msgspec.convert(item, Record), _shown, source, chain_id, chains
+    )
 
 
 def _shown(record: object) -> str:
@@ -80,6 +90,7 @@ def _decode(
     excerpt: Callable[[Any], str],
     source: str,
     chain_id: int | None,
+    chains: Chains | None,
 ) -> Batch:
     pairs: list[Paired] = []
     rejects: dict[int, tuple[str, str]] = {}
@@ -91,13 +102,20 @@ def _decode(
             rejects[position] = cause_of(error), excerpt(item)
     while True:
         origins = _origins(source, numbered, rejects)
-        batch, causes, refused = tabulate(spelled_of(pairs), origins, chain_id)
+        batch, causes, refused = tabulate(spelled_of(pairs), origins, chain_id, chains)
         if not causes:
             break
         for position, cause in causes.items():
             pairs[position] = REJECTED
             rejects[position] = cause, excerpt(numbered[position][1])
-    refused += [(at, cause) for at, pair in enumerate(pairs) for cause in pair.refused_traces]
+    refused += [(at, cause) for at, pair in enumerate(pairs) for cause in pair.refused]
+    for (line, _), pair in zip(numbered, pairs, strict=True):
+        if pair.unreceipted:
+            _log.warning(
+                "%s, line %d: no receipt for %d of the block's transactions, such as %r; "
+                "their logs are unknown",
+                *(source, line, len(pair.unreceipted), pair.unreceipted[0]),
+            )
     if not refused:
         return batch
     owners = [at for at, _ in refused]

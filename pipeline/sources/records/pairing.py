@@ -27,7 +27,8 @@ class Paired(msgspec.Struct, gc=False):
     transactions: Sequence[Transaction] = ()
     receipts: Sequence[Receipt] = ()
     traces: Sequence[Flat] = ()  # one for each transaction, or none at all
-    refused_traces: Sequence[str] = ()  # the causes
+    refused: Sequence[str] = ()  # why traces or receipts were left out
+    unreceipted: Sequence[str | None] = ()  # the hashes that a block's receipts lack
     token: Token | None = None
 
 
@@ -66,19 +67,21 @@ def _with_traces(pair: Paired) -> Paired:
     traces, misplaced = (record.traces, record.trace) if whole else ([record.trace], record.traces)
     if misplaced is not None or not isinstance(traces, list | tuple):
         cause = "a block takes a list under traces, and a transaction one frame under trace"
-        return msgspec.structs.replace(pair, refused_traces=[f"the traces are refused: {cause}"])
+        return msgspec.structs.replace(
+            pair, refused=[*pair.refused, f"the traces are refused: {cause}"]
+        )
     if len(traces) != count:
         cause = f"the traces are refused: {len(traces)} traces for {count} transactions"
-        return msgspec.structs.replace(pair, refused_traces=[cause])
+        return msgspec.structs.replace(pair, refused=[*pair.refused, cause])
     flats: list[Flat] = []
-    refused = []
+    refused = list(pair.refused)
     for trace, transaction, receipt in zip(traces, pair.transactions, pair.receipts, strict=True):
         try:
             flats.append([] if trace is None else flatten(trace))
         except MalformedError as error:
             flats.append([])
             refused.append(trace_refusal(transaction.hash or receipt.transaction_hash, error))
-    return msgspec.structs.replace(pair, traces=flats, refused_traces=refused)
+    return msgspec.structs.replace(pair, traces=flats, refused=refused)
 
 
 def _paired_trace(record: Record) -> Paired:
@@ -136,8 +139,18 @@ def _paired_block(block: Block, record: Record) -> Paired:
     _require_place("a transaction", transactions, block)
     if record.receipts is None:
         return Paired(RecordKind.BLOCK, record, transactions, [_NO_RECEIPT] * len(transactions))
-    _require_place("a receipt", record.receipts, block)
-    return Paired(RecordKind.BLOCK, record, transactions, _in_order(record.receipts, hashes))
+    given = [receipt for receipt in record.receipts if receipt is not None]
+    _require_place("a receipt", given, block)
+    receipts = _in_order([receipt or _NO_RECEIPT for receipt in record.receipts], hashes)
+    used = set(map(id, receipts))
+    strays = [receipt.transaction_hash for receipt in given if id(receipt) not in used]
+    if strays and len(strays) == len(given) and transactions:
+        raise MalformedError(
+            f"the receipts do not match their block: none is for transaction {hashes[0]!s:.80}"
+        )
+    refused = [f"the receipt of {h!s:.66} is refused: it is spare in its block" for h in strays]
+    lacking = [h for h, receipt in zip(hashes, receipts, strict=True) if receipt is _NO_RECEIPT]
+    return Paired(RecordKind.BLOCK, record, transactions, receipts, (), refused, lacking)
 
 
 def _require_place(what: str, parts: Sequence[Transaction | Receipt], block: Block) -> None:
@@ -152,21 +165,18 @@ def _require_place(what: str, parts: Sequence[Transaction | Receipt], block: Blo
 
 
 def _in_order(receipts: list[Receipt], hashes: list[str | None]) -> list[Receipt]:
-    if len(receipts) != len(hashes):
+    """Give each transaction its receipt, or `_NO_RECEIPT`."""
+    told = [receipt.transaction_hash for receipt in receipts]
+    if told == hashes or (len(told) == len(hashes) and not any(map(_differ, hashes, told))):
+        return receipts
+    given = [receipt for receipt in receipts if receipt is not _NO_RECEIPT]
+    if not all(receipt.transaction_hash for receipt in given):
         raise MalformedError(
             f"the receipts do not match their block: {len(receipts)} receipts "
-            f"for {len(hashes)} transactions"
+            f"for {len(hashes)} transactions, and not all name their transactionHash"
         )
-    told = [receipt.transaction_hash for receipt in receipts]
-    if told == hashes or not any(map(_differ, hashes, told)):
-        return receipts
-    by_hash = {str(receipt.transaction_hash).lower(): receipt for receipt in receipts}
-    try:
-        return [by_hash[str(tx_hash).lower()] for tx_hash in hashes]
-    except KeyError as missing:
-        raise MalformedError(
-            f"the receipts do not match their block: none is for transaction {missing!s:.80}"
-        ) from None
+    by_hash = {str(receipt.transaction_hash).lower(): receipt for receipt in reversed(given)}
+    return [by_hash.get(str(tx_hash).lower(), _NO_RECEIPT) for tx_hash in hashes]
 
 
 def _differ(one: Quantity, other: Quantity) -> bool:

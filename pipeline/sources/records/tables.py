@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.evm.chains import Chains
 from pipeline.sources.records.checker import ADDRESS_BYTES, HASH_BYTES, Checker
 from pipeline.sources.records.extras import authorizations, extra_fees
 from pipeline.sources.records.frames import tabulate_calls
 from pipeline.sources.records.pairing import trace_refusal
 from pipeline.sources.records.spelled import Columns, Spelled
+from pipeline.sources.records.times import LAST_SECOND, in_seconds
 from storage.types.batch import (
     LOG_SCHEMA,
     RECORD_SCHEMA,
@@ -23,13 +25,12 @@ from storage.types.batch import (
     table_of,
 )
 
-_LAST_SECOND = 253_402_300_799  # of the year 9999; a time in milliseconds is above it
 _MAX_HEIGHT = 2**62  # leaves room to add to it
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
 def tabulate(
-    spelled: Spelled, origins: Mapping[str, pa.Array], chain_id: int | None
+    spelled: Spelled, origins: Mapping[str, pa.Array], chain_id: int | None, chains: Chains | None
 ) -> tuple[Batch, dict[int, str], list[tuple[int, str]]]:
     """Return the batch, each faulty record's cause, and each refused trace's record and cause.
 
@@ -48,7 +49,9 @@ def tabulate(
         return record, f"{name}log {place}: "
 
     log_offsets = offsets_of(spelled.log_counts.fill_null(0).to_numpy())
-    records = _record_columns(spelled, chain_id, Checker(causes, lambda row: (row, "")))
+    check = Checker(causes, lambda row: (row, ""))
+    records = _record_columns(spelled, chain_id, check)
+    records["timestamp"] = _seconds(records, chains, check)
     check = Checker(causes, locate_transaction)
     rows = _transaction_columns(spelled.transactions, spelled.receipts, check)
     rows |= _inherited_columns(records, rows, tx_offsets, check)
@@ -103,7 +106,7 @@ def _record_columns(spelled: Spelled, chain_id: int | None, check: Checker) -> d
         "block_number": check.integer("the block number", heights, pa.int64(), most=_MAX_HEIGHT),
         "block_hash": check.hex("the block hash", hashes, HASH_BYTES),
         "parent_hash": check.hex("parentHash", block("parent_hash"), HASH_BYTES),
-        "timestamp": check.integer("timestamp (seconds)", times, pa.int64(), most=_LAST_SECOND),
+        "timestamp": check.integer("timestamp", times, pa.uint64()),
         "miner": check.hex("miner", block("miner"), ADDRESS_BYTES),
         "gas_used": check.integer("gasUsed", block("gas_used"), pa.uint64()),
         "gas_limit": check.integer("gasLimit", block("gas_limit"), pa.uint64()),
@@ -117,6 +120,19 @@ def _record_columns(spelled: Spelled, chain_id: int | None, check: Checker) -> d
     check.require("the block number", columns["block_number"], kinds <= RecordKind.RETRACT)
     check.require("the block hash", columns["block_hash"], kinds == RecordKind.BLOCK)
     return columns
+
+
+def _seconds(records: dict[str, Any], chains: Chains | None, check: Checker) -> pa.Array:
+    seconds = in_seconds(records["timestamp"], records["chain_id"], chains)
+    unclear = seconds.fill_null(0).to_numpy() > LAST_SECOND
+    check.fault(
+        unclear,
+        lambda row: (
+            f"timestamp {records['timestamp'][row]} is in no clear unit; "
+            "give seconds, or set the chain's time_unit"
+        ),
+    )
+    return pc.if_else(unclear, None, seconds).cast(pa.int64())
 
 
 def _transaction_columns(transaction: Columns, receipt: Columns, check: Checker) -> dict[str, Any]:
