@@ -18,7 +18,7 @@ NOTICE = (
 _MAX_TEXT, _MAX_ITEMS = 2048, 64
 # Text that can say nothing: hex and decimal numbers, and times.
 _INERT = re.compile(r"0x[0-9a-fA-F]*…?|[-+\d.:TZ ]*")
-_OWN_FIELDS = {"cursor", "severity", "url", "concepts"}
+_OWN_FIELDS = {"cursor", "severity", "url", "concepts", "kind"}
 _LABEL_FIELDS = {"label", "labels", "note", "author", "muted_by"}
 
 

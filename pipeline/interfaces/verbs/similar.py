@@ -25,6 +25,7 @@ def similar(
     only behaviour counts, and not which contracts were involved.
     """
     from pipeline.evm.names import Names
+    from pipeline.evm.names.units import told_apart
     from pipeline.evm.transaction import checked_hex
     from pipeline.query.lookalikes.candidates import Scope
     from pipeline.query.lookalikes.search import Search
@@ -53,10 +54,12 @@ def similar(
     matches = search.matches(found.transactions.take([place for place, _ in queries]), k)
     names = Names(access.config, store)
     emitters, bounds = found.logs["address"], found.log_offsets
-    return [
-        lookalike
-        for (place, row), own in zip(queries, matches, strict=True)
-        for lookalike in lookalikes(
-            row, emitters[bounds[place] : bounds[place + 1]].to_pylist(), own, names
-        )
-    ]
+    return told_apart(
+        lambda: [
+            lookalike
+            for (place, row), own in zip(queries, matches, strict=True)
+            for lookalike in lookalikes(
+                row, emitters[bounds[place] : bounds[place + 1]].to_pylist(), own, names
+            )
+        ]
+    )

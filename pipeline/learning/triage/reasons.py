@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pipeline.evm.actors import bundled_actors, made_by
 from pipeline.evm.events import control_changes
 from pipeline.evm.names import Names, rounded_units
+from pipeline.evm.names.units import told_apart
 from pipeline.learning.triage.fired import Fired, Row
 from pipeline.learning.triage.weights import (
     EXTENSION_PREFIX,
@@ -54,7 +55,7 @@ def reasons(row: Row, logs: Sequence[Row], names: Names, calls: Sequence[Row] = 
     events = sorted((name for name in weighty if name in _EVENTS), key=lambda name: name == "size")
     rest = sorted((name for name in weighty if name not in _EVENTS), key=_VAGUE.__contains__)
     told = [*(name for name in _ALWAYS_TOLD if name in added), *events[:_MOST_EVENTS], *rest]
-    words = {name: reason(name, row, logs, names, calls) for name in told}
+    words = told_apart(lambda: {name: reason(name, row, logs, names, calls) for name in told})
     if "fresh" in words and "newcomer" in words:
         words["fresh"] += f"; {words.pop('newcomer')}"
     return list(words.values())[:_MOST_REASONS] or ["nothing stands out"]

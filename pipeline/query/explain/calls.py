@@ -1,6 +1,7 @@
 """A transaction's calls as lines: from its trace, or else from what its input asks for."""
 
 from pipeline.evm.calls import Call, calls_of, decode_input
+from pipeline.evm.dollars import Prices, prices_of
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Row, Transaction
 from pipeline.query.explain.arguments import text_of
@@ -23,11 +24,11 @@ def describe_calls(stored: Transaction, names: Names) -> list[CallLine]:
         nodes, whole = fold([_as_row(at, call) for at, call in enumerate(asked)], hops=False), asked
     else:
         return []
-    lines = []
+    lines, prices = [], prices_of(stored)
     for node in nodes:
         at = node.call["call_index"]
         known = whole[at] if at < len(whole) else None
-        lines.append(_line(node, known, bool(stored.calls), names, row["chain_id"]))
+        lines.append(_line(node, known, bool(stored.calls), names, row["chain_id"], prices))
     return lines
 
 
@@ -43,7 +44,9 @@ def _as_row(index: int, call: Call) -> Row:
     }
 
 
-def _line(node: Node, whole: Call | None, traced: bool, names: Names, chain_id: int) -> CallLine:
+def _line(
+    node: Node, whole: Call | None, traced: bool, names: Names, chain_id: int, prices: Prices
+) -> CallLine:
     """`whole` is the same call, where all of its input is known."""
     call = node.call
     data = "0x" if call["call_type"] == "CREATE" else call["input"] or "0x"
@@ -60,7 +63,7 @@ def _line(node: Node, whole: Call | None, traced: bool, names: Names, chain_id: 
         rank=node.rank or 0,
         from_address=call["from_address"],
         to_address=call["to_address"],
-        value=amount_of(names, chain_id, (None, None), value) if value else None,
+        value=amount_of(names, chain_id, (None, None), value, prices) if value else None,
         selector=data[:10] if len(data) > 2 else None,
         function=function.name if function else None,
         arguments=None if arguments is None else {k: _brief(v) for k, v in arguments.items()},
@@ -79,7 +82,7 @@ def _token_amount(node: Node, raw: object, names: Names, chain_id: int) -> Amoun
     token = node.call["to_address"]
     if node.call["call_type"] != "CALL" or token is None or not isinstance(raw, int):
         return None
-    amount = amount_of(names, chain_id, (token, None), raw)
+    amount = amount_of(names, chain_id, (token, None), raw, Prices())
     return None if amount.units is None else amount
 
 

@@ -7,7 +7,9 @@ from collections.abc import Iterable
 import msgspec
 import pyarrow as pa
 
+from pipeline.evm.account import account_of
 from pipeline.evm.calls.authorizations import authorizations_of
+from pipeline.evm.dollars import Prices, prices_of
 from pipeline.evm.names import Names
 from pipeline.evm.names.units import short_hex, unusual_spellings
 from pipeline.evm.transaction import Row, Transaction
@@ -35,11 +37,12 @@ def explain(
 ) -> Explanation:
     row, names, reading = stored.row, reader.names, reader.read(stored)
     chain = names.chain(row["chain_id"])
-    moves = transfers_of(stored, chain)
+    account, prices = account_of(stored, names), prices_of(stored)
     logs = [describe_log(log, names) for log in stored.logs]
     extra_fee = int(row["extra_fee"] or 0)
     case = Explanation(
         **{name: row[name] for name in _AS_STORED},
+        **vars(account),
         score=reading.row["score"],
         reasons=reading.reasons,
         rarity=reading.rarity,
@@ -48,8 +51,10 @@ def explain(
         time=row["block_time"],
         url=chain.link(row["hash"]),
         function=stored.function(names),
-        fee=_fee(row, names, extra_fee),
-        extra_fee=flows.amount_of(names, chain.id, (None, None), extra_fee) if extra_fee else None,
+        fee=_fee(row, names, extra_fee, prices),
+        extra_fee=flows.amount_of(names, chain.id, (None, None), extra_fee, prices)
+        if extra_fee
+        else None,
         creates=chain.creates(row["to_address"], row["tx_type"]),
         calls=describe_calls(stored, names),
         delegations=[Delegation(**one._asdict()) for one in authorizations_of(row)],
@@ -57,8 +62,8 @@ def explain(
             SignalShare(name=name, strength=reading.row[SIGNAL_PREFIX + name], share=share)
             for name, share in shares(reading.row).items()
         ],
-        net=flows.describe_net(moves, names, row),
-        flows=flows.describe_flows(moves, names, chain.id),
+        net=flows.describe_net(stored, names),
+        flows=flows.describe_flows(transfers_of(stored, chain), names, chain.id, prices),
         logs=None if row["log_count"] is None else logs,
         names={},
         labels=describe_labels(reader.labels, reader.labels.of(chain.id, row["hash"])),
@@ -72,11 +77,11 @@ def explain(
     return msgspec.structs.replace(case, names=named, short=unusual_spellings(addresses))
 
 
-def _fee(row: Row, names: Names, extra_fee: int) -> Amount | None:
+def _fee(row: Row, names: Names, extra_fee: int, prices: Prices) -> Amount | None:
     if row["gas_used"] is None or row["gas_price"] is None:
         return None
     wei = row["gas_used"] * int(row["gas_price"]) + extra_fee
-    return flows.amount_of(names, row["chain_id"], (None, None), wei)
+    return flows.amount_of(names, row["chain_id"], (None, None), wei, prices)
 
 
 def _named(addresses: Iterable[str], names: Names, chain_id: int) -> dict[str, str]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import UsageError
+from pipeline.evm.account import account_of
 from pipeline.evm.transaction import Transaction, unpack
 from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.stakes import WATCH_COLUMN, covered_by, stakes_in
@@ -210,4 +211,7 @@ def _describe(
         muted_by=group.muted_by,
         folded=rows["hash"].take(group.members[:_FOLDED_SHOWN]).to_pylist(),
         cursor=token.encode(),
+        kind=row["kind"],
+        summary=account_of(stored, reader.names).summary,
+        usd=row["usd"],
     )

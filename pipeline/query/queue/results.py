@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from pipeline.evm.account import Party
 from pipeline.evm.calls import Fit
 from pipeline.evm.transfers import FlowKind
 from pipeline.learning.labels.results import Label
@@ -33,6 +34,9 @@ class QueueRow(msgspec.Struct, frozen=True, kw_only=True):
     muted_by: str | None  # the label that muted it
     folded: list[str]  # the hashes of the best few look-alikes
     cursor: str  # pass it as `after` to go on from this row
+    kind: str | None = None  # None for a row stored before kinds were
+    summary: str = ""  # what happened, in one sentence
+    usd: float | None = None  # the dollars at stake, if they are known
     short: dict[str, str] = {}  # longer spellings, for addresses on the page whose ends are alike
 
 
@@ -51,6 +55,7 @@ class Amount(msgspec.Struct, frozen=True, kw_only=True):
     units: str | None  # in whole units; None when the decimals are unknown
     nft: bool = False
     token_id: str | None = None
+    usd: float | None = None  # at the price that the transaction was given; None if it has none
 
 
 class Flow(msgspec.Struct, frozen=True, kw_only=True):
@@ -70,6 +75,8 @@ class NetChange(msgspec.Struct, frozen=True, kw_only=True):
     address: str
     role: Literal["sender", "callee"] | None
     changes: list[Amount]
+    usd: float | None = None  # the sum of the priced changes
+    partial: bool = False  # some changes have no price
 
 
 class Log(msgspec.Struct, frozen=True, kw_only=True):
@@ -135,6 +142,10 @@ class Delegation(msgspec.Struct, frozen=True, kw_only=True):
 
 class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     hash: str
+    kind: str | None = None  # None for a row stored before kinds were
+    summary: str = ""  # what happened, in one sentence
+    winners: list[Party] = []  # the largest first
+    losers: list[Party] = []
     score: float
     reasons: list[str]
     rarity: int | None

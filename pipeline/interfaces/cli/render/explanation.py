@@ -9,15 +9,18 @@ import msgspec
 
 from pipeline.core.config import GolemConfig
 from pipeline.evm.chains import ZERO_ADDRESS
+from pipeline.evm.dollars import usd_text
+from pipeline.evm.kinds import Kind
 from pipeline.evm.names import Names, TokenStore, exact_units, short_hex
 from pipeline.evm.names.units import spell_as, told_apart
 from pipeline.interfaces.cli.render.calls import CallTree
 from pipeline.interfaces.cli.render.labels import label_phrases
 from pipeline.interfaces.cli.render.page import Page, Phrase, counted, moment
-from pipeline.interfaces.cli.render.queue import rarity_phrase
+from pipeline.interfaces.cli.render.queue import kind_phrase, rarity_phrase
 from pipeline.query.queue.results import Amount, Explanation, Flow, Log
 
 _PARTIES, _CHANGES, _ROUTES, _WHOLE_LOGS, _EVENTS, _EMITTERS = 10, 6, 20, 8, 12, 3
+_WINNERS = 5
 _BAR_CELLS = 20
 _PAYMENT_GAS = 21_000
 _LEAST_SHARE = 0.005
@@ -42,6 +45,7 @@ class _Route:
     first: Flow
     total: int = 0
     count: int = 0
+    usd: float | None = 0.0  # None once a flow has no price
 
     @property
     def asset(self) -> tuple[str | None, bool]:
@@ -57,6 +61,7 @@ class _Account:
     def write(self) -> Page:
         spell_as(self._case.short)
         self._head()
+        self._parties()
         self._why()
         self._delegations()
         self._net()
@@ -70,10 +75,18 @@ class _Account:
     def _head(self) -> None:
         case, line = self._case, self._page.line
         line([(case.hash, "bold cyan")])
+        line([(case.summary, "bold")])
+        self._page.gap()
         alert = ("alert", "bold red") if case.alert else None
         muted = (f"muted as {case.muted_by}", "magenta") if case.muted_by else None
         line(
-            [(f"{case.score:.3f}", "bold"), rarity_phrase(case.rarity), alert, muted],
+            [
+                (f"{case.score:.3f}", "bold"),
+                kind_phrase(case.kind),
+                rarity_phrase(case.rarity),
+                alert,
+                muted,
+            ],
             lead="Score  ",
         )
         place = f"{case.chain} block {case.block_number}, position {case.tx_index}"
@@ -97,6 +110,21 @@ class _Account:
         line(call if any(call) else ["no receipt"], lead="Call   ")
         for label in case.labels:
             line(label_phrases(label), lead="Label  ")
+
+    def _parties(self) -> None:
+        case = self._case
+        if case.kind != Kind.UNEXPLAINED_GAIN:
+            return
+        for title, parties in (("Lost", case.losers), ("Gained", case.winners)):
+            if parties:
+                self._page.heading(title, "leaving out fair exchanges")
+            for party in self._first(parties, _WINNERS):
+                self._whole.add(party.address)
+                usd = "unpriced" if party.usd is None else usd_text(party.usd)
+                rest = "and unpriced assets" if party.partial and party.usd else None
+                who = [party.address, case.names.get(party.address), (usd, "bold"), rest]
+                self._page.line(who, lead="  ", between="  ")
+            self._rest(len(parties) - _WINNERS, "more party", "more parties")
 
     def _why(self) -> None:
         self._page.heading("Why")
@@ -153,7 +181,11 @@ class _Account:
         if not flows:
             return
         summed = not self._full and len(flows) > _ROUTES
-        routes = _routes(flows) if summed else [_Route(f, int(f.amount.raw), 1) for f in flows]
+        routes = (
+            _routes(flows)
+            if summed
+            else [_Route(f, int(f.amount.raw), 1, f.amount.usd) for f in flows]
+        )
         shown = self._heaviest(routes) if summed else routes
         remark = f"{len(flows):,}, summed by route; " if summed else ""
         self._page.heading("Flows", f"{remark}those without a log first, then numbered by log")
@@ -162,7 +194,7 @@ class _Account:
         digits = len(str(flows[-1].log or 0))
         for route, (payer, receiver) in zip(shown, ends, strict=True):
             flow = route.first
-            amount = msgspec.structs.replace(flow.amount, raw=str(route.total))
+            amount = msgspec.structs.replace(flow.amount, raw=str(route.total), usd=route.usd)
             token_id = f"#{flow.token_id}" if flow.token_id and route.count == 1 else None
             times = (f"in {route.count:,} flows", "dim") if route.count > 1 else None
             self._page.line(
@@ -182,7 +214,8 @@ class _Account:
         for route in routes:
             largest[route.asset] = max(largest[route.asset], route.total)
         weights = [
-            r.total / largest[r.asset] * (1 if r.first.amount.symbol else 0.5) for r in routes
+            r.usd or r.total / largest[r.asset] * (1 if r.first.amount.symbol else 0.5)
+            for r in routes
         ]
         kept = sorted(range(len(routes)), key=lambda place: -weights[place])[:_ROUTES]
         return [routes[place] for place in sorted(kept)]
@@ -276,6 +309,9 @@ class _Account:
         return told
 
     def _amount(self, amount: Amount) -> str:
+        return self._units(amount) + (f" ({usd_text(amount.usd)})" if amount.usd else "")
+
+    def _units(self, amount: Amount) -> str:
         raw, token = int(amount.raw), self._names.token(self._case.chain_id, amount.token)
         if token is None or amount.nft:
             unit = "NFT" if amount.nft else "unit"
@@ -298,4 +334,6 @@ def _routes(flows: list[Flow]) -> list[_Route]:
         route = routes.setdefault(key, _Route(flow))
         route.total += int(flow.amount.raw)
         route.count += 1
+        usd = flow.amount.usd
+        route.usd = None if usd is None or route.usd is None else route.usd + usd
     return list(routes.values())

@@ -23,10 +23,15 @@ def _write(rows: Sequence[QueueRow], names: Names) -> Page:
         page.gap()
         head = [(f"{row.score:.3f}", "bold"), (row.hash, "cyan")]
         page.line(head, lead=f"{row.rank:>{digits}}  ", between="  ")
+        page.line([row.summary], lead=indent)
         page.line([*_marks(row), *((fact, "dim") for fact in _facts(row, names))], lead=indent)
         for reason in row.reasons:
             page.line([reason], lead=f"{indent}• ")
     return page
+
+
+def kind_phrase(kind: str | None) -> Phrase:
+    return (kind.replace("_", " "), "blue") if kind else None
 
 
 def rarity_phrase(rarity: int | None) -> Phrase:
@@ -35,6 +40,7 @@ def rarity_phrase(rarity: int | None) -> Phrase:
 
 def _marks(row: QueueRow) -> list[Phrase]:
     return [
+        kind_phrase(row.kind),
         rarity_phrase(row.rarity),
         ("alert", "bold red") if row.alert else None,
         (f"+{counted(row.count - 1, 'look-alike')}", "yellow") if row.count > 1 else None,

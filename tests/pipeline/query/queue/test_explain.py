@@ -39,7 +39,7 @@ def stored(record):
 
 def net(record):
     one = stored(record)
-    parties = flows.describe_net(transfers.transfers_of(one, NAMES.chain(1)), NAMES, one.row)
+    parties = flows.describe_net(one, NAMES)
     return {p.address: {c.symbol or c.token: c.units or c.raw for c in p.changes} for p in parties}
 
 
@@ -109,7 +109,7 @@ def test_nfts_are_counted_under_all_three_events():
         9,
     ]
     one = stored(record)
-    _, bob = flows.describe_net(transfers.transfers_of(one, NAMES.chain(1)), NAMES, one.row)
+    _, bob = flows.describe_net(one, NAMES)
     gained = {int(change.token_id): change.raw for change in bob.changes}
     assert gained == {2**200: "1", 7: "10", 8: "100", 9: "1000"}
 

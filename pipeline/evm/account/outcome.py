@@ -1,0 +1,228 @@
+"""Who ended a transaction richer or poorer, once fair exchanges are set aside.
+
+A net change alone names the wrong victim: a pool that buys stolen tokens pays out the dollars,
+and a vault that pays for its own burned shares seems to give money away.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from pipeline.evm.actors import actors_of, made_by
+from pipeline.evm.chains import Chain
+from pipeline.evm.dollars import Dollars, prices_of
+from pipeline.evm.kinds import Kind
+from pipeline.evm.transaction import Transaction
+from pipeline.evm.transfers import Asset, Transfer, net_changes, transfers_of
+
+Changes = Mapping[Asset, int]
+
+# Prices are minutes old, so an exchange is fair if its two sides are this close.
+_FAIR = 0.1
+# Stolen shares are redeemed for other shares, and those for money; no deeper is followed.
+_MOST_SALES = 4
+# How far from a mint or a burn the payment for it is looked for, in transfers.
+_NEAR = 8
+# Here the callee holds the sender's money: a bot is a contract with a key to start it.
+_BOTS = (Kind.ARBITRAGE, Kind.SANDWICH, Kind.LIQUIDATION)
+
+
+class Party(msgspec.Struct, frozen=True, kw_only=True):
+    """A winner or a loser. The actor stands for the contracts that it has just made."""
+
+    address: str
+    usd: float | None  # what it gained or lost; None when nothing of that has a price
+    partial: bool = False  # some of its assets have no price, and are left out of `usd`
+
+
+@dataclass(frozen=True)
+class Stake:
+    address: str
+    changes: Changes
+    worth: Dollars
+
+    @property
+    def size(self) -> float:
+        return abs(self.worth.usd or 0)
+
+    def party(self) -> Party:
+        usd = round(self.size, 2) or None
+        return Party(address=self.address, usd=usd, partial=self.worth.partial)
+
+
+class Outcome:
+    def __init__(self, stored: Transaction, chain: Chain) -> None:
+        self.stored, self.chain = stored, chain
+        self.kind: str | None = stored.row.get("kind")
+        self.prices = prices_of(stored)
+        self.transfers = transfers_of(stored, chain)
+        self.actors = actors_of(stored, chain)
+        self.side = self._side()
+        self.net = self._merged(net_changes(self.transfers, chain))
+
+    def _side(self) -> frozenset[str]:
+        """Those who act as one. The accounts of a bundle do not."""
+        if len(self.actors) != 1:
+            return frozenset()
+        (actor,), callee = self.actors, self.stored.row["to_address"]
+        if self.kind in _BOTS and callee and not actor.bundled:
+            return made_by({*actor.side, callee}, self.stored)
+        return actor.side
+
+    def _merged(self, net: dict[str, dict[Asset, int]]) -> dict[str, dict[Asset, int]]:
+        """Count the side as one party, under the address that ends with the most."""
+        members = {address: net.pop(address) for address in sorted(self.side & net.keys())}
+        self.actor = self.actors[0].address if self.actors else self.stored.row["from_address"]
+        gainers = [address for address in members if max(members[address].values()) > 0]
+        self.holder: str = max(
+            gainers or members or [self.actor],
+            key=lambda one: (self.prices.total(members.get(one, {})).usd or 0, one == self.actor),
+        )
+        if together := _summed(members.values()):
+            net[self.holder] = together
+        return net
+
+    @property
+    def own(self) -> Changes:
+        """The net changes of the actor's side."""
+        return self.net.get(self.holder, {})
+
+    @cached_property
+    def winners(self) -> list[Stake]:
+        return self._ranked(1)
+
+    @cached_property
+    def losers(self) -> list[Stake]:
+        return self._ranked(-1)
+
+    def _ranked(self, sign: int) -> list[Stake]:
+        stakes = [stake for side, stake in self._stakes if side == sign]
+        largest: Counter[Asset] = Counter()
+        for stake in stakes:
+            largest |= Counter({asset: abs(amount) for asset, amount in stake.changes.items()})
+
+        def order(stake: Stake) -> tuple[float, float, str]:
+            share = max(abs(amount) / largest[asset] for asset, amount in stake.changes.items())
+            return -stake.size, -share, stake.address
+
+        return sorted(stakes, key=order)
+
+    @cached_property
+    def _stakes(self) -> list[tuple[int, Stake]]:
+        # A debt is no transfer, so the transfers alone would make a borrower a winner.
+        if self.kind == Kind.LENDING:
+            return []
+        net = self._with_shares()
+        sold, buyers = self._sales(net)
+        stakes = []
+        for address, changes in net.items():
+            worth = self._worth(changes, sold)
+            if address not in buyers and (sign := self._sign(address, changes, worth)):
+                stakes.append((sign, Stake(address, self.net[address], worth)))
+        return stakes
+
+    def _sign(self, address: str, changes: Changes, worth: Dollars) -> int:
+        """1 for a winner, -1 for a loser, and 0 for a party to a fair or unknown exchange."""
+        signs = {1 if amount > 0 else -1 for amount in changes.values()}
+        if len(signs) == 1:
+            return signs.pop()
+        suspect = self.kind == Kind.UNEXPLAINED_GAIN
+        if not worth.usd or not (suspect or (self.kind in _BOTS and address == self.holder)):
+            return 0
+        sign = 1 if worth.usd > 0 else -1
+        gross = self.prices.total({a: n for a, n in changes.items() if n * sign > 0}).usd or 0
+        if address == self.holder:
+            return sign if sign > 0 else 0
+        # A pool that is left with tokens made out of nothing has lost what it paid for them.
+        return sign * (abs(worth.usd) > _FAIR * abs(gross) and not (sign > 0 and worth.partial))
+
+    def _worth(self, changes: Changes, sold: Mapping[Asset, tuple[int, float]]) -> Dollars:
+        """A lost token that has no price is worth what it fetched in this transaction."""
+        left, fetched = dict(changes), 0.0
+        for asset, amount in changes.items():
+            if amount < 0 and asset in sold:
+                bought, paid = sold[asset]
+                fetched += paid * min(-amount / bought, 1)
+                # What is left after fees and rounding is not worth an "at least".
+                left[asset] = (amount + bought) * (-amount > bought * (1 + _FAIR))
+        priced = self.prices.total(left)
+        if not fetched:
+            return priced
+        return Dollars((priced.usd or 0) - fetched, priced.unpriced_gains, priced.unpriced_losses)
+
+    def _sales(
+        self, net: dict[str, dict[Asset, int]]
+    ) -> tuple[dict[Asset, tuple[int, float]], set[str]]:
+        """Find who paid for unpriced tokens that another party lost, and how much for how many."""
+        lost: Counter[Asset] = Counter()
+        offers: dict[Asset, list[str]] = defaultdict(list)
+        for address, changes in net.items():
+            if address == self.holder and self.kind == Kind.UNEXPLAINED_GAIN:
+                continue
+            lost.update({asset: -amount for asset, amount in changes.items() if amount < 0})
+            taken = [a for a, n in changes.items() if n > 0 and self.prices.usd(a, n) is None]
+            if len(taken) == 1 and min(changes.values()) < 0:
+                offers[taken[0]].append(address)
+        sold: dict[Asset, tuple[int, float]] = {}
+        buyers: set[str] = set()
+        # Each round carries the dollars one sale further back.
+        for _ in range(_MOST_SALES):
+            for asset, takers in offers.items():
+                paid = {one: -(self._worth(net[one], sold).usd or 0) for one in takers}
+                paid = {one: usd for one, usd in paid.items() if usd > 0}
+                bought = sum(net[one][asset] for one in paid)
+                if paid and lost[asset] >= bought / 2:
+                    sold[asset] = max(bought, 1), sum(paid.values())
+                    buyers.update(paid)
+        return sold, buyers
+
+    def _with_shares(self) -> dict[str, dict[Asset, int]]:
+        """Count shares that were minted or burned for good as given or taken by their issuer."""
+        net = {address: dict(changes) for address, changes in self.net.items()}
+        for asset, (issuer, supply) in self.issued.items():
+            if issuer:
+                net[issuer] = _summed([net[issuer], {asset: -supply}])
+        return {address: changes for address, changes in net.items() if changes}
+
+    @cached_property
+    def issued(self) -> dict[Asset, tuple[str | None, int]]:
+        """For each token whose supply changed: who was paid or paid out for that, and how much."""
+        supply: Counter[Asset] = Counter()
+        places: dict[tuple[Asset, bool], int] = {}
+        for place, transfer in enumerate(self.transfers):
+            if transfer.kind in ("mint", "burn") and transfer.token:
+                asset, minted = transfer.asset(self.chain), transfer.kind == "mint"
+                supply[asset] += transfer.amount if minted else -transfer.amount
+                places[asset, minted] = place
+        return {
+            asset: (self._issuer(asset, change > 0, places[asset, change > 0]), change)
+            for asset, change in supply.items()
+            if change
+        }
+
+    def _issuer(self, asset: Asset, minted: bool, place: int) -> str | None:
+        before = self.transfers[max(place - _NEAR, 0) : place][::-1]
+        # Shares are paid for before they are minted, and paid out on either side of their burn.
+        near = before if minted else [*self.transfers[place + 1 : place + 1 + _NEAR], *before]
+        near = [one for one in near if one.token != asset.token and not one.inferred]
+        holder = _ends(self.transfers[place], not minted)[0]
+        near.sort(key=lambda one: _ends(one, minted)[0] != holder)
+        for address in (asset.token, *(_ends(one, minted)[1] for one in near)):
+            others = [n for held, n in self.net.get(address or "", {}).items() if held != asset]
+            if address != self.holder and any((amount > 0) == minted for amount in others):
+                return address
+        return None
+
+
+def _ends(transfer: Transfer, forward: bool) -> tuple[str | None, str | None]:
+    return (transfer.payer, transfer.receiver) if forward else (transfer.receiver, transfer.payer)
+
+
+def _summed(parts: Iterable[Changes]) -> dict[Asset, int]:
+    total: Counter[Asset] = Counter()
+    for changes in parts:
+        total.update(changes)
+    return {asset: amount for asset, amount in total.items() if amount}

@@ -1,0 +1,323 @@
+"""One true sentence for a transaction.
+
+The stored kind chooses what to say. Every party and figure comes from the exact transfers, and
+where they do not bear the kind out, the sentence tells of the transfers alone.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pipeline.evm.account.loans import flash_loans
+from pipeline.evm.account.outcome import Changes, Outcome, Party
+from pipeline.evm.account.phrases import Phrases, counted, listed, signed
+from pipeline.evm.chains import ZERO_ADDRESS
+from pipeline.evm.control import DELEGATED, ControlChange, control_changes_of
+from pipeline.evm.events import topic
+from pipeline.evm.kinds import Kind
+from pipeline.evm.names import Names
+from pipeline.evm.names.units import told_apart
+from pipeline.evm.transaction import Transaction
+from pipeline.evm.transfers import Asset
+
+_MOST_CHANGES = 2
+_UNLIMITED = 2**128
+_APPROVAL = topic("Approval(address,address,uint256)")
+
+
+@dataclass(frozen=True)
+class Account:
+    kind: str | None  # None for a row stored before kinds were
+    summary: str
+    winners: list[Party]  # the largest first
+    losers: list[Party]
+
+
+def account_of(stored: Transaction, names: Names) -> Account:
+    outcome = Outcome(stored, names.chain(stored.row["chain_id"]))
+    summary = told_apart(lambda: _sentence(Phrases(outcome, names)))
+    winners, losers = ([s.party() for s in side] for side in (outcome.winners, outcome.losers))
+    return Account(outcome.kind, summary, winners, losers)
+
+
+def _sentence(say: Phrases) -> str:
+    kind = Kind.FAILED if say.row["status"] == 0 else say.outcome.kind
+    words = _WORDINGS.get(kind or "", _moved)(say) or _moved(say) or _called(say)
+    # A name keeps its own spelling; only Golem's words start a sentence with a capital.
+    return (words[0].upper() + words[1:] if words.startswith(("the ", "a ")) else words) + "."
+
+
+def _actor(say: Phrases) -> str:
+    return say.name(say.outcome.actor)
+
+
+def _venue(say: Phrases, *roles: str) -> str:
+    """The contract that logged the action, else the callee."""
+    logs = say.logs(*roles)
+    return say.name(logs[0]["address"] if logs else say.row["to_address"])
+
+
+def _call(say: Phrases) -> str:
+    callee, function = say.row["to_address"], say.outcome.stored.function(say.names)
+    if say.outcome.chain.creates(callee, say.row["tx_type"]):
+        return f"deployment of {say.name(say.row['contract_address'])}"
+    if callee is None:
+        return "batch of calls"
+    return f"call to {say.name(callee)}" + (f" ({function})" if function else "")
+
+
+def _failed(say: Phrases) -> str:
+    minted = say.exchange(say.outcome.own)
+    rest = f"it {minted} from its deposit" if minted else "nothing moved"
+    return f"the {_call(say)} by {_actor(say)} failed, and {rest}"
+
+
+def _called(say: Phrases) -> str:
+    if say.row["log_count"] is None:
+        return f"{_actor(say)} made a {_call(say)}, whose logs are unknown"
+    seen = "no balance changed" if say.outcome.stored.calls else "its logs show no balance change"
+    return f"{_actor(say)} made a {_call(say)}, and {seen}"
+
+
+def _moved(say: Phrases) -> str | None:
+    """Tell of the transfers, with no claim about their cause."""
+    outcome = say.outcome
+    payers, receivers = outcome.losers, outcome.winners
+    if signed(outcome.own, 1) and signed(outcome.own, -1):
+        return f"{say.name(outcome.holder)} {say.exchange(outcome.own)} in a {_call(say)}"
+    if len(payers) == 1 and len(receivers) == 1:
+        (payer,), (receiver,) = payers, receivers
+        if payer.changes == {asset: -amount for asset, amount in receiver.changes.items()}:
+            amount = say.worth(receiver.changes)
+            return f"{say.party(payer.address)} sent {amount} to {say.party(receiver.address)}"
+    sides = ((payers, "paid", -1), (receivers, "received", 1))
+    told = [say.group(stakes, verb, sign) for stakes, verb, sign in sides if stakes]
+    if not told and outcome.net:
+        largest = _largest_trader(say)
+        return f"{say.party(largest)} {say.exchange(outcome.net[largest])} in a {_call(say)}"
+    return ", and ".join(told) + _supply(say) if told else None
+
+
+def _supply(say: Phrases) -> str:
+    """Say so where what was gained came from nobody, or what was paid went to nobody."""
+    outcome = say.outcome
+    if outcome.winners and not outcome.losers:
+        minted = {one.asset(outcome.chain) for one in outcome.transfers if one.kind == "mint"}
+        return ", newly minted" * (set(outcome.winners[0].changes) <= minted)
+    if outcome.losers and not outcome.winners:
+        burned = {one.asset(outcome.chain) for one in outcome.transfers if one.kind == "burn"}
+        return ", which was burned" * (set(outcome.losers[0].changes) <= burned)
+    return ""
+
+
+def _gain(say: Phrases) -> str | None:
+    outcome = say.outcome
+    sides = ((outcome.losers, "lost", -1), (outcome.winners, "gained", 1))
+    told = [say.group(stakes, verb, sign) for stakes, verb, sign in sides if stakes]
+    if not outcome.winners:
+        return None
+    return ", and ".join(told) + _supply(say) + _means(say)
+
+
+def _means(say: Phrases) -> str:
+    outcome, means = say.outcome, []
+    if loans := flash_loans(outcome):
+        largest = max(
+            loans, key=lambda one: outcome.prices.usd(one.asset(outcome.chain), one.amount) or 0
+        )
+        amount = say.names.amount(outcome.chain.id, largest.token, largest.amount)
+        source = "a flash mint of" if largest.payer == ZERO_ADDRESS else "a flash loan of"
+        means.append(
+            f"{source} {amount}"
+            if len(loans) == 1
+            else f"{len(loans)} flash loans (one of {amount})"
+        )
+    if swaps := len(say.logs("swap")):
+        means.append(counted(swaps, "swap"))
+    if say.logs("borrow"):
+        means.append("borrowing")
+    if changes := [one for one in _changes(say) if one.contract not in outcome.side]:
+        means.append(f"a change of control over {say.name(changes[0].contract)}")
+    if any(actor.contracts for actor in outcome.actors):
+        means.append(
+            "a contract of its own"
+            if outcome.winners[0].address == outcome.holder
+            else "the actor's own contract"
+        )
+    return f", using {listed(means)}" if means else f", in a {_call(say)}"
+
+
+def _changes(say: Phrases) -> list[ControlChange]:
+    """The changes of control, those to a contract that is only being set up last."""
+    new = {log["address"] for log in say.logs("set_up")} | say.outcome.side - {say.outcome.actor}
+    changes = control_changes_of(say.outcome.stored, say.names)
+    return sorted(changes, key=lambda change: change.contract in new)
+
+
+def _control(say: Phrases) -> str | None:
+    if not (changes := _changes(say)):
+        return None
+    told = [_change(say, change) for change in changes[:_MOST_CHANGES]]
+    if len(changes) > _MOST_CHANGES:
+        told.append(f"made {counted(len(changes) - _MOST_CHANGES, 'more change')} of control")
+    moved = _moved(say)
+    return f"a transaction from {_actor(say)} {listed(told)}" + (f"; {moved}" if moved else "")
+
+
+def _change(say: Phrases, change: ControlChange) -> str:
+    contract = say.party(change.contract)
+    if change.did == DELEGATED:
+        return f"had {contract} delegatecall {say.name(change.party)}, which is no known library"
+    if change.party is None:
+        return f"{change.did} {contract}"
+    party = "itself" if change.party == say.outcome.actor else say.name(change.party)
+    if change.did.startswith(("changed", "upgraded", "asked")):
+        return f"{change.did} {contract} to {party}"
+    return f"{change.did} {contract} ({party})"
+
+
+def _largest_trader(say: Phrases) -> str:
+    """The actor if anything changed for it; else the party that paid the most and is no pool."""
+    outcome = say.outcome
+    pools = {log["address"] for log in say.logs("swap")}
+
+    def rank(address: str) -> tuple[bool, bool, float]:
+        paid = signed(outcome.net[address], -1)
+        usd = abs(outcome.prices.total(paid).usd or 0)
+        return address == outcome.holder, bool(paid) and address not in pools, usd
+
+    return max(outcome.net, key=rank)
+
+
+def _swap(say: Phrases) -> str | None:
+    outcome = say.outcome
+    if not outcome.net:
+        return None
+    trader = _largest_trader(say)
+    paid, received = (signed(outcome.net[trader], sign) for sign in (-1, 1))
+    if not paid or any(log["address"] == trader for log in say.logs("swap")):
+        return None
+    if received:
+        return f"{say.name(trader)} swapped {say.worth(paid)} for {say.worth(received)}"
+    takers = (one for one in outcome.winners if not set(one.changes) & set(paid))
+    if taker := next(takers, None):
+        # A router unwraps, and only a trace shows it handing the coin on.
+        unseen = not outcome.stored.calls and Asset(None) in taker.changes and say.logs("unwrap")
+        where = "last seen at" if unseen else "paid to"
+        swapped = f"swapped {say.worth(paid)} for {say.worth(taker.changes)}"
+        return f"{say.name(trader)} {swapped}, {where} {say.name(taker.address)}"
+    return f"{say.name(trader)} paid {say.worth(paid)} into a swap whose proceeds are unseen"
+
+
+def _bot(did: Callable[[Phrases], str]) -> Callable[[Phrases], str]:
+    def wording(say: Phrases) -> str:
+        own, who = say.outcome.own, say.name(say.outcome.holder)
+        if not own:
+            moved = _moved(say)
+            return f"{who} {did(say)}" + (f"; {moved}" if moved else "")
+        result = say.exchange(own) if signed(own, -1) else f"gained {say.worth(own)}"
+        return f"{who} {did(say)}, and {result}"
+
+    return wording
+
+
+def _ring(say: Phrases) -> str:
+    swaps = len(say.logs("swap"))
+    return f"made an arbitrage over {swaps:,} swaps" if swaps > 1 else "made an arbitrage"
+
+
+def _without_receipts(say: Phrases, changes: Changes) -> Changes:
+    """Leave out shares and debt tokens, unless nothing else changed."""
+    real = {asset: amount for asset, amount in changes.items() if asset not in say.outcome.issued}
+    return real or changes
+
+
+def _at(what: str, *roles: str) -> Callable[[Phrases], str | None]:
+    def wording(say: Phrases) -> str | None:
+        outcome, where = say.outcome, f"{what} at {_venue(say, *roles)}"
+        if outcome.own:
+            return f"{say.name(outcome.holder)} {say.exchange(outcome.own)}, {where}"
+        moved = _moved(say)
+        return f"{moved}, {where}" if moved else None
+
+    return wording
+
+
+def _lending(say: Phrases) -> str | None:
+    outcome = say.outcome
+    verbs = {
+        "borrow": ("borrowed", "from", 1),
+        "lend": ("supplied", "to", -1),
+        "repay": ("repaid", "to", -1),
+    }
+    roles = [role for role in verbs if say.logs(role)]
+    own = _without_receipts(say, outcome.own)
+    if len(roles) == 1 and own:
+        verb, preposition, sign = verbs[roles[0]]
+        if signed(own, sign) == own:
+            who, venue = say.name(outcome.holder), _venue(say, *roles)
+            return f"{who} {verb} {say.worth(own)} {preposition} {venue}"
+    return _at("in lending", *verbs)(say)
+
+
+def _wrap(say: Phrases) -> str | None:
+    wraps = [one for one in say.outcome.transfers if one.kind in ("wrap", "unwrap")]
+    if len(wraps) != 1:
+        return None
+    (one,) = wraps
+    holder = one.receiver if one.kind == "wrap" else one.payer
+    return f"{say.name(holder)} {one.kind}ped {say.worth({Asset(None): one.amount})}"
+
+
+def _approval(say: Phrases) -> str | None:
+    logs = [log for log in say.logs("approval") if log["topic2"]]
+    if len(logs) != 1:
+        return f"{_actor(say)} set {len(logs):,} allowances" if logs else None
+    (log,) = logs
+    owner, spender = (say.name("0x" + log[key][-40:]) for key in ("topic1", "topic2"))
+    token, amount = say.name(log["address"]), int(log["data"][2:66] or "0", 16)
+    if log["topic3"]:
+        return f"{owner} approved {spender} for one NFT of {token}"
+    if not amount:
+        return f"{owner} revoked the allowance of {spender} for {token}"
+    if log["topic0"] != _APPROVAL or amount >= _UNLIMITED:
+        return f"{owner} allowed {spender} to spend all its {token}"
+    allowed = say.names.amount(say.outcome.chain.id, log["address"], amount)
+    return f"{owner} allowed {spender} to spend {allowed}"
+
+
+def _deployment(say: Phrases) -> str | None:
+    row, moved = say.row, _moved(say)
+    if say.outcome.chain.creates(row["to_address"], row["tx_type"]):
+        did = f"deployed {say.name(row['contract_address'])}"
+    elif say.logs("new_pool"):
+        did = f"opened a pool at {_venue(say, 'new_pool')}"
+    else:
+        return None
+    return f"{_actor(say)} {did}" + (f"; {moved}" if moved else "")
+
+
+def _poisoning(say: Phrases) -> str:
+    transfers = counted(max(len(say.outcome.transfers), 1), "transfer")
+    return (
+        f"{_actor(say)} made {transfers} that may plant a look-alike address in someone's history"
+    )
+
+
+_WORDINGS: dict[str, Callable[[Phrases], str | None]] = {
+    Kind.FAILED: _failed,
+    Kind.UNEXPLAINED_GAIN: _gain,
+    Kind.CONTROL: _control,
+    Kind.SWAP: _swap,
+    Kind.ARBITRAGE: _bot(_ring),
+    Kind.SANDWICH: _bot(lambda _: "traded around another's swap in this block"),
+    Kind.LIQUIDATION: _bot(lambda say: f"liquidated a debt at {_venue(say, 'liquidation')}"),
+    Kind.LENDING: _lending,
+    Kind.LIQUIDITY: _at("in a change of liquidity", "add_liquidity", "remove_liquidity"),
+    Kind.STAKING: _at("in staking"),
+    Kind.BRIDGE: _at("in bridging"),
+    Kind.WRAP: _wrap,
+    Kind.APPROVAL: _approval,
+    Kind.LAUNCH: _deployment,
+    Kind.DEPLOYMENT: _deployment,
+    Kind.POISONING: _poisoning,
+}
