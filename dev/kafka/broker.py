@@ -57,7 +57,8 @@ def _run(command: list[str]) -> None:
 class Broker:
     """Keeps its topics in `folder`, so they outlive a restart.
 
-    `listeners` maps further security protocols, such as SASL_SSL, to their ports.
+    `listeners` maps further security protocols, such as SASL_SSL, to their ports. `classes` is a
+    folder of compiled plug-ins, such as a policy.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Broker:
         listeners: Mapping[str, int] | None = None,
         properties: Mapping[str, object] | None = None,
         output: IO[str] | None = None,
+        classes: Path | None = None,
     ) -> None:
         self.folder = folder.resolve()
         self.port = port or free_port()
@@ -77,6 +79,7 @@ class Broker:
         self._listeners = {"PLAINTEXT": self.port, **(listeners or {})}
         self._properties = properties or {}
         self._output = output
+        self._classes = classes
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -128,7 +131,8 @@ class Broker:
         # The quick compiler and the serial collector leave a small machine's cores to Golem.
         tuning = [f"-Xmx{self._heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         logging = f"-Dlog4j2.configurationFile={HERE / 'log4j2.properties'}"
-        return ["java", *tuning, logging, "-cp", str(fetch_jars() / "*")]
+        paths = filter(None, [fetch_jars() / "*", self._classes])
+        return ["java", *tuning, logging, "-cp", ":".join(map(str, paths))]
 
     def _write_settings(self) -> Path:
         controller = f"127.0.0.1:{free_port()}"

@@ -6,6 +6,7 @@ All seeks happen in the task that fetches, so a fetch can never cross one.
 
 import asyncio
 import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -29,6 +30,7 @@ _FAUST_LOG = logging.getLogger("faust")
 
 _SHORT_WAIT_SECONDS = 0.02
 _REQUEST_SECONDS = 5
+_HELD_NOTE = re.compile(r"parts from ([0-9]+)")
 _PASSING_ERRORS = (KafkaError, IllegalStateError, TimeoutError)
 
 
@@ -38,8 +40,8 @@ class PartitionOwner(Protocol):
     def keeps_offset(self, partition: TP) -> bool:
         """Say whether the offset is in a shard; if not, the group's commit serves."""
 
-    def stored_offset(self, partition: TP) -> int | None:
-        """Give the shard's offset, or None while the shard is not open."""
+    def stored_offset(self, partition: TP) -> tuple[int, int | None] | None:
+        """Give the shard's offset and that of its oldest waiting part, or None until it is open."""
 
     def on_assignment(self, partitions: set[TP]) -> None: ...
     def on_expired(self, partition: TP, first: int, stop: int) -> None: ...
@@ -100,7 +102,10 @@ class Consumer(driver.Consumer):
 
     async def commit_done(self, done: Mapping[TP, int]) -> bool:
         """Tell the group how far partitions are handled. A failure only costs repeats."""
-        told = {TopicPartition(*partition): offset for partition, offset in done.items()}
+        told = {
+            TopicPartition(*partition): (offset, _held_note(self.offsets[partition].held_from))
+            for partition, offset in done.items()
+        }
         try:
             await self._ask(self._client.commit(told))
         except _PASSING_ERRORS as error:
@@ -141,10 +146,10 @@ class Consumer(driver.Consumer):
     async def _place(self, partition: TP, epoch: int) -> None:
         offsets = self.offsets.get(partition)
         if offsets is None:
-            offset = await self._first_offset(partition)
-            if offset is None or epoch != self._epoch:
+            start = await self._first_offset(partition)
+            if start is None or epoch != self._epoch:
                 return
-            offsets = self.offsets[partition] = Offsets(offset)
+            offsets = self.offsets[partition] = Offsets(*start)
         if not offsets.is_placed and epoch == self._epoch:
             offset = offsets.fetch_from
             await self._ask(self._seek_client(partition, offset))
@@ -154,10 +159,15 @@ class Consumer(driver.Consumer):
     async def _seek_client(self, partition: TP, offset: int) -> None:
         self._client.seek(TopicPartition(*partition), offset)
 
-    async def _first_offset(self, partition: TP) -> int | None:
+    async def _first_offset(self, partition: TP) -> tuple[int, int | None] | None:
         if self.owner.keeps_offset(partition):
             return self.owner.stored_offset(partition)
-        return await self._ask(self._client.committed(TopicPartition(*partition))) or 0
+        key = TopicPartition(*partition)
+        # The client's own `committed` drops the note.
+        found = await self._ask(self._client._coordinator.fetch_committed_offsets([key]))
+        offset, note = found.get(key, (0, ""))
+        held = _HELD_NOTE.fullmatch(note or "")
+        return max(offset, 0), int(held[1]) if held else None
 
     async def _fetch(self, timeout: float) -> Any:
         waiting: Counter[str] = Counter()
@@ -198,9 +208,14 @@ class Consumer(driver.Consumer):
         key = TopicPartition(*partition)
         start = (await self._ask(self._client.beginning_offsets([key])))[key]
         if epoch == self._epoch and offsets.is_placed:
-            if start > offsets.fetch_from:
-                self.owner.on_expired(partition, offsets.fetch_from, min(start, reached))
+            unread = max(offsets.fetch_from, offsets.first_new)
+            if min(start, reached) > unread:
+                self.owner.on_expired(partition, unread, min(start, reached))
             offsets.fetch_from = reached
+
+
+def _held_note(held_from: int | None) -> str:
+    return "" if held_from is None else f"parts from {held_from}"
 
 
 class _Transport(driver.Transport):
@@ -229,3 +244,8 @@ class AdaptedApp(faust.App):
 def request_rejoin(consumer: KafkaConsumer) -> None:
     """kafka-python forgets a join that new topic metadata began and a poll's end cut short."""
     consumer._coordinator.request_rejoin()
+
+
+def never_create_topics(consumer: KafkaConsumer) -> None:
+    """kafka-python takes `allow_auto_create_topics`, but does not pass it on to its requests."""
+    consumer._cluster.config["allow_auto_create_topics"] = False

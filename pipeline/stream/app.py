@@ -8,7 +8,9 @@ Faust acknowledges nothing; the worker's own offsets say what is done.
 
 import asyncio
 import gc
+import os
 import signal
+import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -19,13 +21,15 @@ import mode
 
 from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.config.kafka import KafkaConfig
-from pipeline.core.errors import UnavailableError
+from pipeline.core.errors import ConfigError, GolemError, UnavailableError
+from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.stream import shard_messages
 from pipeline.stream.adapter import AdaptedApp, Consumer, NoTables
 from pipeline.stream.connection import broker_list, password_of, tls_context
 from pipeline.stream.message import KafkaMessage
 from pipeline.stream.worker import Worker
+from storage import StorageError
 
 # The consumer bounds what waits, by bytes. These counts only have to stay out of its way.
 _QUEUE_MESSAGES = 1_000_000
@@ -54,7 +58,15 @@ class GolemApp(AdaptedApp):
     async def on_first_start(self) -> None:
         """Faust's own would make folders for tables, of which there are none."""
         consumer = cast(Consumer, self.consumer)
-        self.worker = Worker(self._golem_config, consumer, self.producer, Toolbox, self._until_idle)
+        config = self._golem_config
+        try:
+            self.worker = Worker(config, consumer, self.producer, Toolbox, self._until_idle)
+        except (GolemError, StorageError) as error:
+            if not self.in_worker:
+                raise
+            # Faust's own command prints a traceback for whatever is raised. Nothing is open yet.
+            print(_one_line(error), file=sys.stderr, flush=True)
+            os._exit(1)
         self.worker.start()
         gc.freeze()  # or every full collection would walk all of Faust and numba again
         if self.in_worker:
@@ -75,10 +87,17 @@ class GolemApp(AdaptedApp):
             self.worker.close()
 
 
+def _one_line(error: Exception) -> str:
+    return f"Error: {terminal_safe(str(error))}"
+
+
 def _messages(events: Sequence[Any]) -> list[KafkaMessage]:
     raw = (event.message for event in events)
     return [
-        KafkaMessage(m.topic, m.partition, m.offset, m.value, dict(m.headers or ())) for m in raw
+        KafkaMessage(
+            m.topic, m.partition, m.offset, m.value, dict(m.headers or ()), int(m.timestamp * 1000)
+        )
+        for m in raw
     ]
 
 
@@ -160,5 +179,8 @@ async def _serve(app: GolemApp) -> None:
 def __getattr__(name: str) -> GolemApp:
     # Made on first use, so that importing this module reads no settings.
     if name == "app":
-        return GolemApp(load_config())
+        try:
+            return GolemApp(load_config())
+        except ConfigError as error:
+            raise SystemExit(_one_line(error)) from None
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

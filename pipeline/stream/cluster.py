@@ -2,25 +2,33 @@
 
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kafka import IsolationLevel, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
 from kafka.errors import (
+    InvalidConfigurationError,
+    InvalidRequestError,
     KafkaConnectionError,
     KafkaTimeoutError,
+    PolicyViolationError,
     RequestTimedOutError,
     TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
     UnknownTopicOrPartitionError,
     for_code,
 )
 
 from pipeline.core.config.kafka import KafkaConfig
-from pipeline.core.errors import UnavailableError
+from pipeline.core.errors import ConfigError, UnavailableError
 from pipeline.stream.connection import broker_errors, client_options, connection_errors
 
 Partition = tuple[str, int]
 _SIZE_LIMIT = "max.message.bytes"
+_USUAL_LIMIT = 1_000_000  # a little under Kafka's default
+_MANAGED_LIMIT = 8 << 20  # the most that MSK Serverless and Confluent Cloud allow
+_LEAST_LIMIT = 32 << 10  # the clients put small messages together in batches of 16 KiB
+_REFUSED_SETTING = (PolicyViolationError, InvalidConfigurationError, InvalidRequestError)
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Topic:
     partitions: int
     # A topic that is deleted and made again keeps its name, but not its id or its offsets.
     id: str
+    max_bytes: int = _USUAL_LIMIT  # of a message; only `Cluster.ensure` looks it up
 
     def place_of(self, partition: int) -> str:
         """Name a partition for a shard's stored offsets."""
@@ -71,36 +80,48 @@ class Cluster:
         return Topic(name, len(found["partitions"]), str(found.get("topic_id") or ""))
 
     def ensure(self, name: str, *, partitions: int, max_bytes: int | None = None) -> Topic:
-        """Make a topic if it is missing, and see that it takes messages of `max_bytes`."""
-        if topic := self.find(name):
-            if max_bytes:
-                self._raise_limit(name, max_bytes)
-            return topic
-        settings = {
+        """Give a topic with its own limit. A missing one is made, for `max_bytes` if allowed."""
+        if not (topic := self.find(name)):
+            self._make(name, partitions, max_bytes)
+            topic = self.find(name)
+        if not topic:
+            raise UnavailableError(
+                f"the topic {name} was made, but the broker does not list it yet"
+            )
+        return (
+            replace(topic, max_bytes=min(self._limit_of(name), max_bytes)) if max_bytes else topic
+        )
+
+    def _make(self, name: str, partitions: int, max_bytes: int | None) -> None:
+        layout = {
             "num_partitions": partitions,
             "replication_factor": self._config.replication or -1,
-            "configs": {_SIZE_LIMIT: str(max_bytes)} if max_bytes else {},
         }
         with broker_errors(self._config, f"make the topic {name} in"):
-            (made,) = self._admin.create_topics({name: settings}, raise_errors=False)["topics"]
-            if made["error_code"] not in (0, TopicAlreadyExistsError.errno):
-                raise for_code(made["error_code"])(made["error_message"])
+            for limit in (max_bytes, _MANAGED_LIMIT, None) if max_bytes else (None,):
+                asked = {name: layout | {"configs": {_SIZE_LIMIT: str(limit)} if limit else {}}}
+                (made,) = self._admin.create_topics(asked, raise_errors=False)["topics"]
+                error = for_code(made["error_code"])
+                if error not in _REFUSED_SETTING:
+                    break
+            if error is TopicAuthorizationFailedError:
+                raise UnavailableError(
+                    f"the topic {name} is missing, and this login may not make it; ask the "
+                    f"broker's operator for it (partitions: {partitions})"
+                )
+            if made["error_code"] and error is not TopicAlreadyExistsError:
+                raise error(made["error_message"])
             self._admin.wait_for_topics([name], timeout_ms=60_000)
-        if topic := self.find(name):
-            return topic
-        raise UnavailableError(f"the topic {name} was made, but the broker does not list it yet")
 
-    def _raise_limit(self, name: str, max_bytes: int) -> None:
-        with broker_errors(self._config, f"set {_SIZE_LIMIT} of {name} in"):
+    def _limit_of(self, name: str) -> int:
+        with broker_errors(self._config, f"read {_SIZE_LIMIT} of {name} in"):
             asked = [ConfigResource("TOPIC", name, [_SIZE_LIMIT])]
             found = self._admin.describe_configs(asked, config_filter="all")["topic"][name]
-            # Nothing is listed to a client that may not read settings; its operator sets them.
-            if _SIZE_LIMIT not in found or int(found[_SIZE_LIMIT]["value"]) >= max_bytes:
-                return
-            change = [ConfigResource("TOPIC", name, {_SIZE_LIMIT: str(max_bytes)})]
-            outcome = self._admin.alter_configs(change)["topic"][name]
-        if outcome != "OK":
-            raise UnavailableError(f"{name} needs {_SIZE_LIMIT}={max_bytes}: {outcome}")
+        # Nothing is listed to a client that may not read settings.
+        limit = int(found[_SIZE_LIMIT]["value"]) if _SIZE_LIMIT in found else _USUAL_LIMIT
+        if limit < _LEAST_LIMIT:
+            raise ConfigError(f"{name} has {_SIZE_LIMIT}={limit}; it needs {_LEAST_LIMIT} or more")
+        return limit
 
     def edges(
         self, partitions: Iterable[Partition], which: int = OffsetSpec.LATEST

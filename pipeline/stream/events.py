@@ -24,7 +24,7 @@ def decode_events(messages: Sequence[KafkaMessage]) -> Iterator[Batch]:
     lines = _Lines()
     for count, message in enumerate(messages, 1):
         lines.add(message)
-        if lines.is_full or count == len(messages):
+        if lines.is_full or (count == len(messages) and not lines.is_empty):
             yield lines.decode()
             lines = _Lines()
 
@@ -44,8 +44,19 @@ class _Lines:
     def is_full(self) -> bool:
         return self._size >= _BATCH_BYTES or len(self._texts) >= _BATCH_LINES
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._texts and not self._rejects
+
     def add(self, message: KafkaMessage) -> None:
         first = message.offset * MAX_LINES
+        for told in message.unfinished:
+            reject = Batch.reject(source=message.source, line=told.line, cause=told.cause)
+            self._rejects.append(with_places(reject, np.array([first])))
+        if message.fault:
+            self._rejects.append(with_places(message.reject(message.fault), np.array([first])))
+        if not message.is_whole:
+            return
         if message.headers.get(REJECT_HEADER[0]):
             self._rejects.append(with_places(_forwarded_reject(message), np.array([first])))
             return

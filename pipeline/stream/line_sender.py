@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, Self
 
+import msgspec
 from kafka import KafkaProducer
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import UsageError
+from pipeline.stream import parts
 from pipeline.stream.cluster import Cluster
 from pipeline.stream.connection import broker_errors, client_options, connection_errors
 from pipeline.stream.values import MAX_MESSAGE_BYTES, MAX_TEXT_BYTES, MAX_VALUE_BYTES, pack_lines
@@ -17,6 +19,27 @@ from pipeline.stream.values import MAX_MESSAGE_BYTES, MAX_TEXT_BYTES, MAX_VALUE_
 _BUNDLE_BYTES = 2 << 20
 _UNCONFIRMED_BYTES = 32 << 20
 _UNCONFIRMED_MESSAGES = 1_000
+
+
+class _Named(msgspec.Struct):
+    number: int | str | None = None
+    hash: str | None = None
+
+
+class _Record(msgspec.Struct):
+    block: _Named | None = None
+    transaction: _Named | None = None
+
+
+def _name_of(chain_id: int, line: bytes) -> str:
+    """Name a record for the reject that it becomes if some of its parts never arrive."""
+    with suppress(ValueError, RecursionError, msgspec.DecodeError):
+        record = msgspec.json.decode(line, type=_Record)
+        if record.block:
+            return f"block {int(str(record.block.number), 0)} of chain {chain_id}"
+        if record.transaction and record.transaction.hash:
+            return f"transaction {record.transaction.hash} of chain {chain_id}"
+    return f"a record of chain {chain_id}"
 
 
 class LineSender:
@@ -28,13 +51,15 @@ class LineSender:
         self._unconfirmed: deque[tuple[Any, int]] = deque()
         self._unconfirmed_bytes = 0
         with closing(Cluster(config)) as cluster:
-            cluster.ensure(self._topic, partitions=config.partitions, max_bytes=MAX_MESSAGE_BYTES)
+            self._limit = cluster.ensure(
+                self._topic, partitions=config.partitions, max_bytes=MAX_MESSAGE_BYTES
+            ).max_bytes
         patience_ms = max(2000, int(config.patience_seconds * 1000))
         with connection_errors(config):
             self._client = KafkaProducer(
                 **client_options(config),
                 allow_auto_create_topics=False,
-                max_request_size=MAX_MESSAGE_BYTES,
+                max_request_size=self._limit,
                 max_block_ms=patience_ms,
                 delivery_timeout_ms=patience_ms,
                 request_timeout_ms=min(30_000, patience_ms // 2),
@@ -67,7 +92,7 @@ class LineSender:
         sizes: dict[int, int] = {}
         for position, (chain_id, line) in enumerate(lines):
             if chain_id in bundles and sizes[chain_id] + len(line) > _BUNDLE_BYTES:
-                self._send_value(chain_id, pack_lines(bundles.pop(chain_id)))
+                self._send_bundle(chain_id, bundles.pop(chain_id))
             if len(line) > _BUNDLE_BYTES:
                 if cause := self._send_alone(chain_id, line):
                     refused[position] = cause
@@ -77,17 +102,30 @@ class LineSender:
             else:
                 bundles[chain_id], sizes[chain_id] = [line], len(line)
         for chain_id, bundle in bundles.items():
-            self._send_value(chain_id, pack_lines(bundle))
+            self._send_bundle(chain_id, bundle)
         return refused
+
+    def _send_bundle(self, chain_id: int, lines: list[bytes]) -> None:
+        value = pack_lines(lines)
+        if len(lines) == 1 or len(value) <= parts.room_in(self._limit):
+            self._send_in_parts(chain_id, value, lines[0])
+        else:  # so that parts hold one record, and can be named after it
+            self._send_bundle(chain_id, lines[: len(lines) // 2])
+            self._send_bundle(chain_id, lines[len(lines) // 2 :])
+
+    def _send_in_parts(self, chain_id: int, value: bytes, line: bytes) -> None:
+        name = _name_of(chain_id, line) if len(value) > parts.room_in(self._limit) else ""
+        for piece, headers in parts.split(value, limit=self._limit, name=name):
+            self._send_value(chain_id, piece, headers)
 
     def _send_alone(self, chain_id: int, line: bytes) -> str | None:
         if len(line) > MAX_TEXT_BYTES:
             return f"the record takes {len(line):,} bytes; the limit is {MAX_TEXT_BYTES:,}"
         value = pack_lines([line])
         if len(value) > MAX_VALUE_BYTES:
-            limit = f"{self._topic} takes {MAX_MESSAGE_BYTES >> 20} MiB"
+            limit = f"the limit is {MAX_VALUE_BYTES:,}"
             return f"the record takes {len(value):,} bytes compressed; {limit}"
-        self._send_value(chain_id, value)
+        self._send_in_parts(chain_id, value, line)
         return None
 
     def _send_value(

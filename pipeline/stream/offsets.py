@@ -3,9 +3,16 @@
 Faust drops queued messages in a rebalance and commits over ones that were never handled. So
 every message is listed as it is fetched and handed on only in that order, and the partition is
 rewound when one goes missing.
+
+Parts that wait for others count as handled, and `held_from` is saved with the offset. The next
+reader starts there, and passes on nothing until it reaches the offset.
 """
 
 from collections import deque
+from collections.abc import Iterable
+
+from pipeline.stream.message import KafkaMessage
+from pipeline.stream.parts import Joiner
 
 # What may wait between the fetch and its agent, for each topic.
 BUDGET_BYTES = 12 << 20
@@ -24,8 +31,11 @@ class Offsets:
     (False, 6, 6)
     """
 
-    def __init__(self, offset: int) -> None:
-        self.fetch_from = offset
+    def __init__(self, offset: int, held_from: int | None = None) -> None:
+        self.held_from = held_from  # of the oldest part below `done` that waits for others
+        self.first_new = offset
+        self.fetch_from = offset if held_from is None else min(held_from, offset)
+        self._joiner = Joiner()
         self.is_placed = False  # whether the consumer stands at `fetch_from`
         self.waiting_bytes = 0
         self._waiting: deque[tuple[int, int]] = deque()
@@ -34,7 +44,7 @@ class Offsets:
     @property
     def done(self) -> int:
         """Every message below this offset is fully handled."""
-        return self._next if self._first_taken is None else self._first_taken
+        return max(self.first_new, self._next if self._first_taken is None else self._first_taken)
 
     @property
     def _next(self) -> int:
@@ -57,8 +67,14 @@ class Offsets:
             self._first_taken = offset
         return True
 
+    def join(self, taken: Iterable[KafkaMessage]) -> list[KafkaMessage]:
+        """Join the parts among the messages that were taken, and give those that are new."""
+        return [m for m in map(self._joiner.add, taken) if m.offset >= self.first_new]
+
     def finish(self) -> None:
         self._first_taken = None
+        if self._next >= self.first_new:
+            self.held_from = self._joiner.held_from
 
     def rewind(self) -> None:
         """Have all that was not taken fetched again."""

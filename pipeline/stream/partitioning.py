@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from pipeline.runtime.engine.partitioning import split_by_shard
-from pipeline.stream import shard_messages
+from pipeline.stream import parts, shard_messages
 from pipeline.stream.events import decode_events
 from pipeline.stream.message import KafkaMessage
 from pipeline.stream.metrics import Metrics
@@ -68,7 +68,11 @@ class Partitioner:
         value = shard_messages.encode(batch)
         if len(value) <= shard_messages.MAX_VALUE_BYTES:
             headers = shard_messages.headers(spread=self._topics.spread, origin=origin)
-            return [[Outgoing(self._topics.shards.name, value, None, shard, headers)]]
+            topic = self._topics.shards
+            pieces = parts.split(value, limit=topic.max_bytes, name=_name_of(batch))
+            return [
+                [Outgoing(topic.name, piece, None, shard, headers + own)] for piece, own in pieces
+            ]
         cuts = _cuts(batch)
         if not len(cuts):
             reject = _too_large(batch, len(value))
@@ -81,6 +85,11 @@ class Partitioner:
         rejected = np.flatnonzero(batch.records["kind"].to_numpy() == RecordKind.REJECT)
         rows = batch.records.select(list(Reject.__struct_fields__)).take(rejected).to_pylist()
         return [Outgoing(self._topics.rejects.name, msgspec.json.encode(row)) for row in rows]
+
+
+def _name_of(batch: Batch) -> str:
+    source, lines = batch.records["source"], batch.records["line"]
+    return f"the records of {source[0]} from {lines[0]} to {lines[-1]}"
 
 
 def _cuts(batch: Batch) -> Indices:

@@ -3,6 +3,8 @@
 Value:    one Zstd frame of Arrow streams (records, transactions, logs, calls), or nothing
 Headers:  golem-format, golem-spread, and golem-origin, which names the source partition
 
+A value that is larger than the topic's limit travels in parts, each with these headers.
+
 With an origin, the records have a rising `place` column: their message and line there. A record
 shares its place with the rejects of its traces.
 

@@ -29,6 +29,7 @@ from storage import Batch, Counts, ShardBusyError, Store
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+_HELD = " parts"  # after a partition's name: the offset of its oldest waiting part
 
 
 class Shards:
@@ -43,7 +44,8 @@ class Shards:
         toolbox: ToolboxFactory,
     ) -> None:
         self.counts = Counts()
-        self.first_offsets: dict[int, int] = {}  # of the shards that are owned and open
+        # For each shard that is owned and open: its offset, and that of its oldest waiting part.
+        self.first_offsets: dict[int, tuple[int, int | None]] = {}
         self.is_tidying = False  # a `compact` or `prune` has the thread, so no shard can move
         self._store = store
         self._config = config
@@ -106,7 +108,7 @@ class Shards:
     def _run(self, work: Callable[[], T]) -> "asyncio.Future[T]":
         return asyncio.wrap_future(self._thread.submit(work))
 
-    def _open(self, shard: int) -> int | None:
+    def _open(self, shard: int) -> tuple[int, int | None] | None:
         try:
             engine = ShardEngine(self._store, shard, self._config, self._runtime)
         except ShardBusyError:
@@ -117,9 +119,10 @@ class Shards:
         self._awaited.discard(shard)
         self._engines[shard] = engine
         self._applied[shard] = JournalProgress.of(self._store.checkpoint(shard, KEY)).applied
-        offset = engine.writer.offsets().get(self._topics.shards.place_of(shard), 0)
+        stored, place = engine.writer.offsets(), self._topics.shards.place_of(shard)
+        offset, held_from = stored.get(place, 0), stored.get(place + _HELD, 0)
         log.info("shard %d is open, at offset %d", shard, offset)
-        return offset
+        return offset, held_from if place + _HELD in stored and held_from < offset else None
 
     def _release(self, shard: int) -> None:
         self._awaited.discard(shard)
@@ -161,6 +164,10 @@ class Shards:
             held.append(self._unpack(message, offsets))
             rows += max(held[-1].transactions.num_rows, held[-1].records.num_rows)
             offsets[place] = message.offset + 1
+            if message.held_from is not None:
+                offsets[place + _HELD] = message.held_from
+            elif place + _HELD in offsets:  # a stored key cannot be taken away
+                offsets[place + _HELD] = offsets[place]
             if rows >= BATCH_TRANSACTIONS or message is messages[-1]:
                 self._apply_to(engine)
                 for report in engine.process(Batch.concat(held), offsets):
@@ -169,6 +176,11 @@ class Shards:
 
     def _unpack(self, message: KafkaMessage, marks: dict[str, int]) -> Batch:
         """Give the records that the shard has not had, and raise their origin's mark."""
+        for unfinished in message.unfinished:
+            # No loss: their sender died before its event counted as read, so it was sent again.
+            log.info("dropped the unfinished parts at %s, %s", unfinished.source, unfinished.line)
+        if not message.is_whole:
+            return message.reject(message.fault) if message.fault else Batch.empty()
         try:
             part = shard_messages.decode(message.value, message.headers, spread=self._topics.spread)
         except shard_messages.BadMessageError as error:

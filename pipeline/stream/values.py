@@ -9,7 +9,7 @@ import msgspec
 import zstandard
 
 MAX_MESSAGE_BYTES = 64 << 20
-# The key, the headers and Kafka's own framing count towards a topic's limit.
+# The most that Golem's producers send as one value, whole or in parts.
 MAX_VALUE_BYTES = MAX_MESSAGE_BYTES - 1024
 MAX_TEXT_BYTES = 256 << 20
 MAX_LINES = 100_000

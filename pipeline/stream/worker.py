@@ -123,7 +123,7 @@ class Worker:
     def keeps_offset(self, partition: TP) -> bool:
         return partition.topic == self._topics.shards.name
 
-    def stored_offset(self, partition: TP) -> int | None:
+    def stored_offset(self, partition: TP) -> tuple[int, int | None] | None:
         return self._shards.first_offsets.get(partition.partition)
 
     def on_assignment(self, partitions: set[TP]) -> None:
@@ -150,7 +150,8 @@ class Worker:
                 continue
             own = (m for m in messages if m.partition == partition.partition)
             if taken := [message for message in own if offsets.take(message.offset)]:
-                await stage(taken)
+                if joined := offsets.join(taken):
+                    await stage(joined)
                 offsets.finish()
                 self._busy_at = time.monotonic()
                 self._metrics.messages.labels(partition.topic).inc(len(taken))

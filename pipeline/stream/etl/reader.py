@@ -10,7 +10,7 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.sources.exports import join_items
-from pipeline.stream.adapter import request_rejoin
+from pipeline.stream.adapter import never_create_topics, request_rejoin
 from pipeline.stream.cluster import Partition
 from pipeline.stream.connection import client_options
 from pipeline.stream.etl.assembler import Assembler, BadItemError, EtlBlock, EtlItem
@@ -84,7 +84,6 @@ class EtlReader:
             **client_options(config),
             group_id=f"{config.prefix}.etl",
             partition_assignment_strategy=[_AllToOne],
-            allow_auto_create_topics=False,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             session_timeout_ms=int(config.session_seconds * 1000),
@@ -94,6 +93,7 @@ class EtlReader:
             fetch_max_wait_ms=100,
             max_poll_records=5_000,
         )
+        never_create_topics(self._consumer)
         topics = [config.etl_prefix + name for name in TOPICS]
         self._consumer.subscribe(topics, listener=self._rebalances)
         self._forget()

@@ -1,7 +1,8 @@
-"""A real Apache Kafka broker, with plain, TLS and SASL listeners."""
+"""A real Apache Kafka broker, with plain, TLS and SASL listeners, a policy and ACLs."""
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -35,10 +36,14 @@ def secure_ports():
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory, certificates, secure_ports):
     try:
-        fetch_jars()
+        jars = fetch_jars()
     except BrokerError as error:
         unavailable(str(error))
     folder = tmp_path_factory.mktemp("kafka")
+    if not shutil.which("javac"):
+        unavailable("the broker's policy needs `javac` on PATH")
+    policy = Path(__file__).with_name("LimitPolicy.java")
+    subprocess.run(["javac", "-proc:none", "-cp", jars / "*", "-d", folder, policy], check=True)
     login = "org.apache.kafka.common.security.{}LoginModule required {};"
     properties = {
         "ssl.keystore.type": "PEM",
@@ -51,13 +56,20 @@ def broker(tmp_path_factory, certificates, secure_ports):
             "plain.Plain", 'user_golem="sasl-s3cret"'
         ),
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": login.format("scram.Scram", ""),
+        "create.topic.policy.class.name": "LimitPolicy",
+        "alter.config.policy.class.name": "LimitPolicy",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
+        "super.users": "User:ANONYMOUS",
         # After a kill, the broker's new life would wait out its old one's session.
         "broker.heartbeat.interval.ms": 500,
         "broker.session.timeout.ms": 5000,
     }
     with (
         (folder / "broker.log").open("w") as log,
-        Broker(folder, listeners=secure_ports, properties=properties, output=log) as running,
+        Broker(
+            folder, listeners=secure_ports, properties=properties, output=log, classes=folder
+        ) as running,
     ):
         yield running
     shutil.rmtree(folder / "data")

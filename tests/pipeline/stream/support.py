@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import signal
 import subprocess
@@ -17,7 +18,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.admin import KafkaAdminClient
+from kafka.admin import ConfigResource, KafkaAdminClient
 
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig, load_config
@@ -50,6 +51,14 @@ def blocks(count, **options):
     return list(SimulatedChain(**{"transactions_per_block": 20, **options}).blocks(count))
 
 
+def heavy_block(size, **options):
+    """Make a block whose first transaction has this much input that does not compress."""
+    (record,) = blocks(1, **{"first_block": 2, **options})
+    noise = random.Random(record["block"]["hash"]).randbytes(size)
+    record["block"]["transactions"][0]["input"] = "0x" + noise.hex()
+    return record
+
+
 def hashes_of(records):
     return sorted(tx["hash"] for record in records for tx in record["block"]["transactions"])
 
@@ -62,18 +71,18 @@ def stored_hashes(data_dir):
     return [row["hash"] for row in query(data_dir, "SELECT hash FROM transactions ORDER BY 1")]
 
 
-def contents(data_dir):
+def contents(data_dir, *more):
     """Everything that must not depend on the route, the batches or the crashes."""
     store = Grimoire(data_dir, config=GolemConfig()).store
     # `SELECT *` would also compare the order of arrival across chains, which Kafka does not keep.
     return {
         view: store.query(f"SELECT {', '.join(store.schema()[view])} FROM {view} ORDER BY ALL")
-        for view in ("transactions", "logs", "blocks", "alerts")
+        for view in ("transactions", "logs", "blocks", "alerts", *more)
     }
 
 
-def assert_same_contents(data_dir, expected_dir):
-    found, expected = contents(data_dir), contents(expected_dir)
+def assert_same_contents(data_dir, expected_dir, *more):
+    found, expected = contents(data_dir, *more), contents(expected_dir, *more)
     assert expected["transactions"].num_rows > 0
     for view, table in expected.items():
         assert found[view].num_rows == table.num_rows, view
@@ -181,6 +190,24 @@ class Site:
 
     def admin(self):
         return closing(KafkaAdminClient(bootstrap_servers=self.broker.address))
+
+    def make_topics(self, *, limit):
+        """Make them as a broker's operator would."""
+        layout = {"num_partitions": 1, "configs": {"max.message.bytes": str(limit)}}
+        names = map(self.topic, ("events", "shards", "alerts", "rejects"))
+        with self.admin() as admin:
+            admin.create_topics(dict.fromkeys(names, layout), wait_for_metadata=True)
+
+    def limit_of(self, name):
+        with self.admin() as admin:
+            asked = [ConfigResource("TOPIC", self.topic(name))]
+            found = admin.describe_configs(asked, config_filter="all")["topic"]
+        return int(found[self.topic(name)]["max.message.bytes"]["value"])
+
+    def committed(self, name):
+        with self.admin() as admin:
+            found = admin.list_group_offsets(self.prefix)[self.prefix]
+        return sum(at.offset for key, at in found.items() if key.topic == self.topic(name))
 
     def messages(self, name):
         with closing(KafkaConsumer(bootstrap_servers=self.broker.address)) as consumer:

@@ -34,6 +34,16 @@ def site(site):
     return site
 
 
+def test_missing_topics_are_waited_for_and_not_made(site):
+    site.settings["kafka.etl_prefix"] = prefix = site.topic("later.")
+    assert "does not exist yet" in site.drain("--ethereum-etl", "1")
+    with closing(EtlReader(site.config().kafka, 1)) as reader, site.admin() as admin:
+        wait_for(lambda: reader.poll() or reader.is_idle, "the reader to join")
+        assert not [name for name in admin.list_topics() if name.startswith(prefix)]
+        site.send_raw(prefix + "logs", [b"junk"])
+        assert wait_for(reader.poll, "the item").records["kind"].to_pylist() == [RecordKind.REJECT]
+
+
 def test_real_items_reach_the_facts_and_fingerprints_of_the_same_blocks(
     site, golem, real_data, tmp_path
 ):

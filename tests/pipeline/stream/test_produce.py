@@ -1,17 +1,15 @@
 """`golem topics`, `golem produce` and the public producer."""
 
 import json
-import random
 
 import pytest
-from kafka.admin import ConfigResource
 from kafka.errors import KafkaConnectionError
 
 from dev.kafka.broker import free_port
 from pipeline.core.errors import ConfigError, InputError, UsageError
 from pipeline.stream import Producer, line_sender
 from pipeline.stream.values import unpack_lines
-from tests.pipeline.stream.support import blocks, needs_broker
+from tests.pipeline.stream.support import blocks, heavy_block, needs_broker
 from tests.support import write_records
 
 pytestmark = needs_broker
@@ -22,13 +20,7 @@ def sent_records(site):
     return [(m, json.loads(line)) for m in messages for line in unpack_lines(m.value)]
 
 
-def heavy_block(size):
-    (record,) = blocks(1, first_block=2)
-    record["block"]["transactions"][0]["input"] = "0x" + random.Random(1).randbytes(size).hex()
-    return record
-
-
-def test_topics_are_made_once_and_a_small_limit_is_raised(site, golem):
+def test_topics_are_made_once_and_one_that_is_there_keeps_its_limit(site, golem):
     with site.admin() as admin:
         admin.create_topics({site.topic("events"): {"num_partitions": 2}}, wait_for_metadata=True)
         for settings in ({"store.shards": 4}, {}):
@@ -39,8 +31,7 @@ def test_topics_are_made_once_and_a_small_limit_is_raised(site, golem):
                 "alerts": 1,
                 "rejects": 1,
             }
-        found = admin.describe_configs([ConfigResource("TOPIC", site.topic("events"))])
-    assert found["topic"][site.topic("events")]["max.message.bytes"]["value"] == str(64 << 20)
+    assert (site.limit_of("events"), site.limit_of("shards")) == (1_048_588, 96 << 20)
 
 
 @pytest.mark.parametrize("change", [{"store.shards": 3}, {"store.spread": 1}])
@@ -63,6 +54,18 @@ def test_a_chain_keeps_its_key_partition_and_order(site):
         own = [(message, record) for message, record in sent if record["chain_id"] == chain_id]
         assert [record for _, record in own] == records
         assert {(m.key, m.partition) for m, _ in own} == {(b"%d" % chain_id, own[0][0].partition)}
+
+
+def test_parts_are_named_after_their_record_and_small_records_stay_whole(site):
+    site.make_topics(limit=40_000)
+    small = blocks(40)
+    with Producer(config=site.config()) as producer:
+        producer.send(*small, heavy_block(50_000, first_block=41))
+    assert [record for _, record in sent_records(site)] == small
+    headers = [header for message in site.messages("events") for _, header in message.headers]
+    assert [header.split(b" (")[0] for header in headers] == [
+        b"%d/2 block 41 of chain %d" % (number, small[0]["chain_id"]) for number in (1, 2)
+    ]
 
 
 def test_the_producer_names_what_it_cannot_send(site, monkeypatch):

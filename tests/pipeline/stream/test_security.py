@@ -3,9 +3,24 @@
 import logging
 
 import pytest
-from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
-from tests.pipeline.stream.support import blocks, hashes_of, needs_broker, stored_hashes
+from tests.pipeline.stream.support import (
+    blocks,
+    hashes_of,
+    heavy_block,
+    needs_broker,
+    stored_hashes,
+)
 from tests.support import write_records
 
 pytestmark = needs_broker
@@ -45,6 +60,24 @@ def test_records_pass_and_no_secret_is_logged(site, golem, logins, login, tmp_pa
     log = site.drain("--debug")
     assert stored_hashes(site.data_dir) == hashes_of(records)
     assert "s3cret" not in log + caplog.text
+
+
+def test_a_login_that_may_only_read_and_write_uses_the_operators_topics(site, golem, logins):
+    topics = ResourcePattern(ResourceType.TOPIC, site.prefix, ACLResourcePatternType.PREFIXED)
+    rights = [(ACLOperation.READ, topics), (ACLOperation.WRITE, topics)]
+    # While the cluster has no ACL, everyone may make any topic.
+    rights.append((ACLOperation.DESCRIBE, ResourcePattern(ResourceType.CLUSTER, "kafka-cluster")))
+    acls = [ACL("User:golem", "*", may, ACLPermissionType.ALLOW, on) for may, on in rights]
+    site.settings |= logins["PLAIN"]
+    with site.admin() as admin:
+        assert not admin.create_acls(acls)["failed"]
+    refused = golem("topics", env=site.variables())
+    assert f"{site.topic('shards')} is missing, and this login may not make it" in refused.stderr
+    site.make_topics(limit=1 << 20)
+    records = [heavy_block(2 << 20)]
+    site.produce(records)
+    site.drain()
+    assert stored_hashes(site.data_dir) == hashes_of(records)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ import re
 import sys
 from contextlib import closing
 
+import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 
+from dev.kafka.broker import free_port
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
@@ -269,3 +271,12 @@ def test_fausts_own_command_runs_the_worker(site):
     )
     wait_for(lambda: stored_hashes(site.data_dir) == hashes_of(records), "the blocks")
     assert not re.search("Traceback|ERROR", worker.stop())
+
+
+@pytest.mark.parametrize(("scheme", "cause"), [("", "cannot reach Kafka at"), ("kafka://", "HOST")])
+def test_fausts_own_command_names_a_wrong_broker(site, scheme, cause):
+    wrong = {"kafka.brokers": f"{scheme}127.0.0.1:{free_port()}", "kafka.connect_seconds": 0.3}
+    command = [sys.executable, "-m", "faust", "-A", "pipeline.stream.app", "worker"]
+    log = site.start(command=command, settings=wrong).wait(status=1)
+    assert cause in log.splitlines()[-1]
+    assert "Traceback" not in log

@@ -34,7 +34,7 @@ _kafka_option = click.option(
 @_kafka_option
 @json_option
 def topics(brokers: str | None, as_json: bool) -> None:
-    """Make the Kafka topics, or check the ones that are there.
+    """Make the Kafka topics, or check the ones that are there, which are never altered.
 
     The shards topic gets one partition for each shard of the store (`store.shards`).
 
