@@ -6,7 +6,7 @@ import pytest
 from obstore.exceptions import AlreadyExistsError, GenericError, PermissionDeniedError
 
 # One server serves them all, so they must share a test process.
-pytestmark = pytest.mark.xdist_group("kafka")
+pytestmark = pytest.mark.xdist_group("s3")
 
 
 def test_create_if_absent_has_one_winner(bucket):

@@ -171,6 +171,7 @@ class S3Server:
             "ip": "127.0.0.1",
             "ip.bind": "127.0.0.1",
             **self._ports,
+            "master.peers": "none",
             "master.telemetry": "false",
             "master.volumeSizeLimitMB": 64,
             "volume.max": 2000,  # each bucket takes several
@@ -193,9 +194,11 @@ class S3Server:
     def _probe(self) -> Exception | None:
         try:
             socket.create_connection(("127.0.0.1", self.port), timeout=2).close()
-            client = self.make_bucket("probe").client()
-            client.put("probe", b"ready")
-            client.get("probe").bytes()
+            # For its first 15 s, SeaweedFS makes room for one new bucket and keeps others waiting.
+            for name in ("probe-1", "probe-2"):
+                client = self.make_bucket(name).client()
+                client.put("probe", b"ready")
+                client.get("probe").bytes()
         except (OSError, BaseError) as error:
             return error
         return None
