@@ -75,7 +75,8 @@ def test_a_login_that_may_only_read_and_write_uses_the_operators_topics(site, go
     assert f"{site.topic('shards')} is missing, and this login may not make it" in refused.stderr
     site.make_topics(limit=1 << 20)
     records = [heavy_block(2 << 20)]
-    site.produce(records)
+    path = write_records(site.folder / "in.jsonl", records)
+    assert golem("produce", path, env=site.variables()).exit_code == 0
     site.drain()
     assert stored_hashes(site.data_dir) == hashes_of(records)
 
