@@ -25,7 +25,7 @@ def main() -> None:
             planted = [100] if hour % 6 == 3 else []
             blocks = list(chain.blocks(_BLOCKS_AN_HOUR, incidents_at=planted, frenzy=frenzy))
             facts = Facts.of(decode_objects(blocks, source="simulated"))
-            alert = np.asarray(score_table(model.score(facts, {}))["alert"])
+            alert = np.asarray(score_table(model.score(model.price(facts), {}))["alert"])
             alerted += facts.transactions["hash"].filter(alert).to_pylist()
             rows += len(facts)
         caught = sum(incident.hash in alerted for incident in chain.incidents)

@@ -62,7 +62,9 @@ def load_corpus() -> Corpus:
     facts = Facts.of(decode_objects(records, source="corpus"))
     if len(facts) != len(records):
         sys.exit(f"only {len(facts)} of {len(records)} transactions could be read")
-    scored = score_table(ChainModel(GolemConfig(), 1, 1, lambda _: None).score(facts, {}))
+    model = ChainModel(GolemConfig(), 1, 1, lambda _: None)
+    facts = model.price(facts)
+    scored = score_table(model.score(facts, {}))
     cases = [record.get("incident") for record in records]
     numbers = {case: number for number, case in enumerate(sorted(set(cases) - {None}))}
     incident = np.array([numbers.get(case, -1) for case in cases])

@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pipeline.evm.facts.keys import MOST_USD
 from pipeline.evm.names.units import rounded_units
 from pipeline.evm.transaction import Transaction
 from pipeline.evm.transfers import Asset
-
-# No amount of anything is valued above this.
-MOST_USD = 1e11
 
 
 class Price(NamedTuple):

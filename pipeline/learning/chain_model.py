@@ -17,6 +17,7 @@ from pipeline.learning.clock import ChainClock
 from pipeline.learning.labels.mutes import Mutes
 from pipeline.learning.learner import Emit, Learner, Notice, Tick
 from pipeline.learning.memories.memories import Memories
+from pipeline.learning.prices.prices import Prices, Quotes
 from pipeline.learning.protocols.protocols import Assigned, Protocols
 from pipeline.learning.triage.triage import Scores, Triage
 from storage.types.entries import Entry
@@ -39,16 +40,24 @@ class ChainModel:
     def __init__(self, config: GolemConfig, chain_id: int, spread: int, emit: Emit) -> None:
         self._emit = emit
         self._clock = ChainClock(config.clock)
+        self.prices = Prices(config, chain_id)
         self._protocols = Protocols(config, chain_id)
         self._triage = Triage(config, chain_id, spread)
         self._mutes = Mutes(config, chain_id)
         self.memories = Memories(config, chain_id, self._triage.weights, emit)
         self._learners: dict[str, Learner] = {
+            "prices": self.prices,
             "protocols": self._protocols,
             "triage": self._triage,
             "mutes": self._mutes,
             "memories": self.memories,
         }
+
+    def price(self, facts: Facts) -> Facts:
+        """Price a whole batch of this chain's new rows, and learn from it. Do so before `score`."""
+        quotes = Quotes.of(facts)
+        self.prices.fill(quotes, np.arange(len(facts)), np.ones(len(facts), np.bool_))
+        return quotes.priced()
 
     def score(self, facts: Facts, extra: Extra) -> list[ScoredSpan]:
         """Score rows by what came before them, and learn from them."""

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from storage.types.batch import CHILDREN, RECORD_SCHEMA, TRANSACTION_SCHEMA
+from storage.types.batch import CHILDREN, RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch
 
 FINGERPRINTS = pa.schema(
     [
@@ -151,6 +151,16 @@ def overlaid(table: pa.Table, columns: pa.Table) -> pa.Table:
     """Add columns to a table, in place of any with the same names."""
     joined = {name: each[name] for each in (table, columns) for name in each.schema.names}
     return pa.table(joined)
+
+
+def attached_columns(rows: Batch) -> dict[str, pa.Table]:
+    """Pick the `ATTACHED` columns that a batch has, as a commit takes them."""
+    found = {}
+    for name, schema in ATTACHED.items():
+        table = getattr(rows, name)
+        if table.num_rows and (names := [n for n in schema.names if n in table.schema.names]):
+            found[name] = table.select(names)
+    return found
 
 
 def concat(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:

@@ -12,11 +12,14 @@ from storage.read.shard import Snapshot
 from storage.types.batch import CHILDREN, Batch, Indices, RecordKind, children_of
 from storage.types.ranges import Mask
 from storage.types.schema import (
+    ATTACHED,
     KNOWS_OUTCOME,
     SCORES,
     TRANSACTION_FACTS,
+    conform,
     facts_of,
     numbers,
+    overlaid,
     signal_columns,
 )
 from storage.write.orphans import Orphans
@@ -142,4 +145,20 @@ def merge_facts(snapshot: Snapshot, rows: Batch, same: Indices) -> Batch:
         combine = pc.max_element_wise if name in counts else pc.coalesce
         position = merged.schema.get_field_index(name)
         merged = merged.set_column(position, name, combine(merged[name], theirs[name]))
-    return Batch(rows.records, merged, *children)
+    return _with_old_prices(
+        Batch(rows.records, merged, *children), old, np.where(same < 0, -1, place)
+    )
+
+
+def _with_old_prices(rows: Batch, old: Batch, place: Indices) -> Batch:
+    """Give each row the prices of the old row at its `place`, and its logs if they are alike."""
+    coin = old.transactions.select(["coin_price"]).take(pa.array(place, mask=place < 0))
+    alike = (place >= 0) & (np.diff(rows.log_offsets) == np.diff(old.log_offsets)[place])
+    theirs = np.full(len(rows.logs), -1)
+    ours = children_of(rows.log_offsets, np.flatnonzero(alike))
+    theirs[ours] = children_of(old.log_offsets, place[alike])
+    emitters = rows.logs["address"].take(ours), old.logs["address"].take(theirs[ours])
+    theirs[ours[numbers(pc.not_equal(*emitters)).astype(np.bool_)]] = -1
+    prices = conform(old.logs, ATTACHED["logs"]).take(pa.array(theirs, mask=theirs < 0))
+    logs = overlaid(rows.logs, prices)
+    return Batch(rows.records, overlaid(rows.transactions, coin), logs, rows.calls)

@@ -6,6 +6,7 @@ from pipeline.core.config.clock import ClockConfig
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.config.memories import MemoriesConfig
 from pipeline.core.config.names import NamesConfig
+from pipeline.core.config.prices import PricesConfig
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.config.section import Section
 from pipeline.core.config.store import StoreConfig
@@ -20,6 +21,7 @@ class GolemConfig(Section):
     clock: ClockConfig = ClockConfig()
     triage: TriageConfig = TriageConfig()
     names: NamesConfig = NamesConfig()
+    prices: PricesConfig = PricesConfig()
     rpc: RpcConfig = RpcConfig()
     kafka: KafkaConfig = KafkaConfig()
     alerts: AlertsConfig = AlertsConfig()

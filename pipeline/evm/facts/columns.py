@@ -1,6 +1,6 @@
 """A batch's transactions as numpy columns, ready for kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import hdc
 from pipeline.evm.chains import Chains
 from pipeline.evm.events import events
 from pipeline.evm.facts import behaviour, text
-from pipeline.evm.facts.keys import NO_ADDRESS, MoveKind
+from pipeline.evm.facts.keys import COIN, NO_ADDRESS, MoveKind
 from pipeline.evm.facts.logged import Logs
+from pipeline.evm.facts.priced import price_columns, with_prices
 from pipeline.evm.facts.transfers import creation_columns, move_columns
 from pipeline.evm.facts.ways import Ways
 from storage.types.batch import Batch, children_of, offsets_of
@@ -32,7 +33,7 @@ _RAGGED = {
     "log_offsets": (*_READ_FROM_LOGS, "log_bookkeeping", "log_account"),
     "move_offsets": (
         *("move_log", "move_kind", "move_token", "move_id"),
-        *("move_from", "move_to", "move_amount"),
+        *("move_from", "move_to", "move_amount", "move_price", "move_limit"),
     ),
     "made_offsets": ("made_by", "made"),
     "feature_offsets": ("features",),
@@ -65,6 +66,8 @@ class Facts:
     input_size: Integers  # bytes
     nonce: Floats
     value: Floats  # wei
+    coin: Keys  # what `move_token` calls the native coin
+    coin_price: Floats  # dollars for a wei
     gas_used: Floats
     gas_price: Floats  # wei
     status: NDArray[np.int8]
@@ -89,6 +92,8 @@ class Facts:
     move_from: Keys
     move_to: Keys
     move_amount: Floats  # in the token's smallest unit
+    move_price: Floats  # dollars for that unit
+    move_limit: Floats  # the largest amount that may be valued at that price
 
     made_offsets: Integers
     made_by: Keys
@@ -124,8 +129,24 @@ class Facts:
         log_row = np.repeat(rows, np.diff(batch.log_offsets))
         logs = Logs(batch.logs, log_row, *(columns[name] for name in _READ_FROM_LOGS))
         columns |= move_columns(batch, columns, logs, ways) | _actor_columns(columns, logs, ways)
-        columns |= _fingerprint_columns(columns)
+        columns |= _fingerprint_columns(columns) | price_columns(batch, columns)
+        columns["coin"] = ways.wrapped(rows, COIN)
         return cls(**columns, **_vector_columns(columns), chains=chains, batch=batch, first_row=0)
+
+    def priced(self, coin: Floats, price: Floats, most_usd: Floats) -> "Facts":
+        """Add each row's and each move's price to a whole batch. Prices that it has stand."""
+        batch = with_prices(self.batch, vars(self), coin, price, most_usd)
+        return replace(self, batch=batch, **price_columns(batch, vars(self)))
+
+    def usd(self, moves: Integers, amounts: Floats) -> Floats:
+        """Value signed amounts, such as net changes, of these moves' assets; NaN if unpriced."""
+        within = np.abs(amounts) <= self.move_limit[moves]
+        return np.where(within, amounts * self.move_price[moves], np.nan)
+
+    @property
+    def move_usd(self) -> Floats:
+        within = self.move_amount <= self.move_limit
+        return np.where(within, self.move_amount * self.move_price, np.nan)
 
     def slice(self, start: int, stop: int) -> "Facts":
         """Keep rows `start:stop`; only the offsets are copied."""

@@ -6,6 +6,9 @@ NO_ADDRESS = 0
 ZERO_ADDRESS = 1
 COIN = 0xC0135EED9B1D4A75  # stands for a coin that has no wrapped token; no address has this key
 
+# No amount of anything is valued above this.
+MOST_USD = 1e11
+
 KEY_MULTIPLIER = 0x9E3779B97F4A7C15
 _WORD = 2**64 - 1
 

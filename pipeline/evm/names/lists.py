@@ -1,5 +1,6 @@
 """Readers of ABIs, token lists and protocol lists, shipped or the user's."""
 
+import csv
 import json
 import re
 from collections.abc import Iterator
@@ -78,6 +79,13 @@ def read_tokens(path: Path) -> dict[Place, Token]:
         }
         rows = read_table(path, columns, ("address", "symbol", "decimals"))
     return {_place(r): Token(r.text("symbol"), r.whole_number("decimals", 255)) for r in rows}
+
+
+def shipped_pegs(chain_id: int) -> list[tuple[str, int, str]]:
+    """List a chain's shipped tokens: address, decimals, and what one is worth one of, if any."""
+    lines = (Path(__file__).parent / "shipped" / "tokens.csv").read_text("utf-8").splitlines()
+    rows = (row for row in csv.DictReader(lines) if int(row["chain_id"]) == chain_id)
+    return [(row["address"], int(row["decimals"]), row["peg"] or "") for row in rows]
 
 
 def _token_rows(path: Path, document: object) -> Iterator[Row]:

@@ -35,6 +35,7 @@ def replay(store: Store, config: GolemConfig, chain_id: int) -> Iterator[tuple[F
         batch = _in_chain_order(store, chain_id, (window["first"], window["last"]))
         facts = Facts.of(batch, Chains(config.names.chains))
         if len(facts):  # a running writer may have pruned them meanwhile
+            facts = model.price(facts)
             yield facts, score_table(model.score(facts, {}))
 
 
@@ -43,7 +44,7 @@ def _in_chain_order(store: Store, chain_id: int, blocks: tuple[int, int]) -> Bat
     for shard in store.shards_of(chain_id):
         if found := list(store.scan(shard, ["seq"], chain_id=chain_id, blocks=blocks)):
             rows = store.fetch_rows(shard, pa.concat_tables(found)["seq"].to_numpy())
-            transactions = rows.transactions.select(TRANSACTION_SCHEMA.names)
+            transactions = rows.transactions.select([*TRANSACTION_SCHEMA.names, "coin_price"])
             parts.append(Batch(rows.records, transactions, *rows.children))
     batch = Batch.concat(parts)
     places = [batch.transactions[key].to_numpy() for key in ("tx_index", "block_number")]

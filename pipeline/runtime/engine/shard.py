@@ -22,6 +22,7 @@ from pipeline.runtime.engine.upkeep import Upkeep
 from storage import Admission, Batch, StorageError, Store
 from storage.index import ShardIndex
 from storage.types.entries import CompactEntry, PruneEntry
+from storage.types.schema import attached_columns
 
 # Checkpoints change no result, so the wall clock may time them. Readers see the last one.
 _CHECKPOINT_SECONDS = 30
@@ -130,8 +131,9 @@ class ShardEngine:
         fingerprints = facts.fingerprints()
         fingerprinted = time.perf_counter()
         extra_signals = self._runtime.extra_signals if self._runtime else lambda _: {}
+        facts = self._model.price(facts, fresh)
         scores = self._model.score(facts, fresh, extra_signals)
-        rows = alerted_rows(batch, fresh, fingerprints, scores, self._names) if scores else []
+        rows = alerted_rows(facts.batch, fresh, fingerprints, scores, self._names) if scores else []
         notices = self._model.take_notices()
         scored = time.perf_counter()
         saving = holds_signals(batch) or self._checkpoint_is_due()
@@ -139,6 +141,7 @@ class ShardEngine:
             admission,
             fingerprints,
             scores,
+            attached=attached_columns(facts.batch),
             alerts=alerts_of(rows, notices),
             offsets=offsets,
             checkpoint=self._checkpoint() if saving else None,

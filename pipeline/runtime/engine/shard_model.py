@@ -13,6 +13,7 @@ from pipeline.evm.facts.columns import Facts
 from pipeline.learning.chain_model import ChainModel, Extra, ScoredSpan, score_table
 from pipeline.learning.journal_progress import JournalProgress, by_chain
 from pipeline.learning.learner import Notice
+from pipeline.learning.prices.prices import Quotes
 from pipeline.runtime.engine.report import ChainNotice
 from storage import Batch, ShardWriter, Store
 from storage.types.batch import RecordKind
@@ -39,9 +40,18 @@ class ShardModel:
         model = cls(store, config, writer.checkpoint())
         for logged in writer.since_checkpoint():
             facts = Facts.of(logged, Chains(config.names.chains))
-            model.score(facts, np.ones(len(facts), np.bool_), _logged_signals)
+            fresh = np.ones(len(facts), np.bool_)
+            model.score(model.price(facts, fresh), fresh, _logged_signals)
         model.take_notices()
         return model
+
+    def price(self, facts: Facts, fresh: NDArray[np.bool_]) -> Facts:
+        """Give every row its prices, and learn from the fresh ones."""
+        quotes = Quotes.of(facts)
+        for chain_id in np.unique(facts.chain_id).tolist():
+            rows = np.flatnonzero(facts.chain_id == chain_id)
+            self._chain(chain_id).prices.fill(quotes, rows, fresh)
+        return quotes.priced()
 
     def score(
         self, facts: Facts, fresh: NDArray[np.bool_], extra_signals: Callable[[Facts], Extra]
