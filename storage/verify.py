@@ -12,6 +12,7 @@ from storage.files.heights import heights_between
 from storage.files.hot import Entries, check_pages
 from storage.files.keys import NO_ROW, hash_keys
 from storage.files.manifest import load_head
+from storage.files.queues import REFUSED, WAITING
 from storage.files.tokens import read_tokens
 from storage.read.layout import JOURNAL_FILE
 from storage.read.reader import StoreReader
@@ -73,6 +74,9 @@ def _check_entries(shard: Shard) -> None:
         prefixes = Counter(key[:1] for key, _ in entries.items(b""))
     if (prefixes[ALERT], prefixes[OUTBOX]) != (head.alerts, head.outbox_end - head.outbox_start):
         raise DamageError(shard.hot.path, "it has lost alerts")
+    owed = sum(each.waiting + each.failed for each in (head.destinations or {}).values())
+    if prefixes[WAITING] + prefixes[REFUSED] != owed:
+        raise DamageError(shard.hot.path, "it has lost alerts that were not yet delivered")
 
 
 def _check_counts(snapshot: Snapshot) -> None:

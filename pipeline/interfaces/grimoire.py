@@ -50,6 +50,7 @@ from pipeline.interfaces.verbs.memories import (
     vote,
     when,
 )
+from pipeline.interfaces.verbs.notify import notify_test
 from pipeline.interfaces.verbs.queue import explain, top
 from pipeline.interfaces.verbs.similar import similar
 from pipeline.interfaces.verbs.store import (
@@ -123,6 +124,8 @@ class Grimoire:
     ingest_records = _method(ingest_records)
 
     follow = _method(follow)
+
+    notify_test = _method(notify_test)
 
     top = _method(top)
     explain = _method(explain)

@@ -21,7 +21,9 @@ from prometheus_client.registry import Collector
 
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import ConfigError
+from pipeline.runtime.notify.targets import TOPIC
 from storage import Store
+from storage.types.destinations import Destination
 from storage.types.errors import StorageError
 
 DEFAULT_PORTS = range(9464, 9528)
@@ -63,16 +65,33 @@ class _StoreCollector(Collector):
             "golem_dropped_alerts", "Left a full outbox undelivered", labels=["shard"]
         )
         try:
-            shards = self._store.status().shards
+            shards, accounts = self._store.status().shards, self._store.destinations()
         except StorageError:
             return  # the other metrics still tell what the worker is doing
-        for shard in shards:
+        for shard, account in zip(shards, accounts, strict=True):
             tiers = {"hot": shard.hot_bytes, "warm": shard.warm_bytes, "cold": shard.cold_bytes}
             for tier, size in tiers.items():
                 sizes.add_metric([str(shard.shard), tier], size)
-            outbox.add_metric([str(shard.shard)], shard.outbox)
-            dropped.add_metric([str(shard.shard)], shard.outbox_dropped)
+            account[TOPIC] = Destination(
+                subscription=None, waiting=shard.outbox, dropped=shard.outbox_dropped
+            )
+            outbox.add_metric([str(shard.shard)], max(each.waiting for each in account.values()))
+            dropped.add_metric([str(shard.shard)], sum(each.dropped for each in account.values()))
         yield from (sizes, outbox, dropped)
+        yield from _by_destination(accounts)
+
+
+def _by_destination(accounts: list[dict[str, Destination]]) -> Iterator[Metric]:
+    for count, kind, meaning in (
+        ("waiting", GaugeMetricFamily, "Alerts not yet delivered"),
+        ("failed", GaugeMetricFamily, "Alerts refused for good, and set aside"),
+        ("dropped", CounterMetricFamily, "Alerts pushed out of a full queue"),
+    ):
+        family = kind(f"golem_destination_{count}", meaning, labels=["shard", "to"])
+        for shard, account in enumerate(accounts):
+            for name, destination in account.items():
+                family.add_metric([str(shard), name], getattr(destination, count))
+        yield family
 
 
 class MetricsServer(ThreadingHTTPServer):

@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import TypeVar
 
@@ -17,14 +17,14 @@ from pipeline.learning.journal_progress import KEY, JournalProgress
 from pipeline.runtime.engine.report import Report
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.extensions.host import ToolboxFactory
-from pipeline.runtime.notify.webhook import Numbered
+from pipeline.runtime.notify.post import Post
 from pipeline.runtime.runtime import Runtime
 from pipeline.sources.limits import BATCH_TRANSACTIONS
 from pipeline.stream import shard_messages
 from pipeline.stream.message import KafkaMessage
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.topics import Topics
-from storage import Batch, Counts, ShardBusyError, Store
+from storage import Alert, Batch, Counts, ShardBusyError, Store
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ class Shards:
         topics: Topics,
         metrics: Metrics,
         toolbox: ToolboxFactory,
+        post: Post,
     ) -> None:
         self.counts = Counts()
         # For each shard that is owned and open: its offset, and that of its oldest waiting part.
@@ -51,6 +52,7 @@ class Shards:
         self._config = config
         self._topics = topics
         self._metrics = metrics
+        self._post = post
         self._runtime = Runtime(config, store, toolbox)
         self._thread = ThreadPoolExecutor(1, "shards")
         self._engines: dict[int, ShardEngine] = {}  # only the thread touches these
@@ -84,10 +86,10 @@ class Shards:
         """Commit consecutive messages of one partition."""
         await self._run(partial(self._store_messages, messages))
 
-    async def outbox(self, shard: int, *, after: int, limit: int) -> Numbered:
-        def read() -> Numbered:
+    async def outbox(self, shard: int, *, limit: int) -> list[tuple[int, Alert]]:
+        def read() -> list[tuple[int, Alert]]:
             engine = self._engines.get(shard)
-            return engine.writer.outbox(after=after, limit=limit) if engine else []
+            return engine.writer.outbox(limit=limit) if engine else []
 
         return await self._run(read)
 
@@ -118,6 +120,7 @@ class Shards:
             return None
         self._awaited.discard(shard)
         self._engines[shard] = engine
+        self._post.attach(shard, engine.writer.outboxes)
         self._applied[shard] = JournalProgress.of(self._store.checkpoint(shard, KEY)).applied
         stored, place = engine.writer.offsets(), self._topics.shards.place_of(shard)
         offset, held_from = stored.get(place, 0), stored.get(place + _HELD, 0)
@@ -127,7 +130,8 @@ class Shards:
     def _release(self, shard: int) -> None:
         self._awaited.discard(shard)
         if engine := self._engines.pop(shard, None):
-            engine.close()
+            with closing(engine):
+                self._post.detach(shard)
             log.info("shard %d is handed over", shard)
 
     def _apply_entries(self) -> None:
@@ -148,9 +152,9 @@ class Shards:
             self._applied[engine.shard] = entries[-1].number
 
     def _close(self) -> None:
-        with ExitStack() as closing:
+        with ExitStack() as ending:
             while self._engines:
-                closing.callback(self._engines.popitem()[1].close)
+                ending.callback(self._engines.popitem()[1].close)
             # First, so that the verdicts of its last turn are in the journal when shards close.
             self._runtime.close()
 

@@ -12,7 +12,7 @@ from faust.types.transports import ProducerT
 
 from pipeline.core.config import GolemConfig
 from pipeline.runtime.extensions.host import ToolboxFactory
-from pipeline.runtime.notify.webhook import Webhook
+from pipeline.runtime.notify.post import Post
 from pipeline.stream.adapter import Consumer
 from pipeline.stream.cluster import Cluster
 from pipeline.stream.etl.bridge import Bridge
@@ -24,6 +24,7 @@ from pipeline.stream.publisher import Publisher
 from pipeline.stream.relay import Relay
 from pipeline.stream.shards import Shards
 from pipeline.stream.topics import prepare_store
+from pipeline.stream.vigil import WorkerProbe
 from pipeline.stream.watchdog import Watchdog
 from storage import Gap, StorageError
 
@@ -65,21 +66,25 @@ class Worker:
                 server = MetricsServer(config.kafka, metrics, self._trouble)
                 opened.callback(server.close)
                 log.info("metrics are at %s/metrics", server.url)
-            publisher, webhook = Publisher(producer, metrics), Webhook.of(config.alerts)
+            publisher = Publisher(producer, metrics)
+            self._post = Post(config, lambda name: metrics.alerts.labels(name).inc())
+            opened.callback(self._post.close, 0)
             self._partitioner = Partitioner(store, topics, publisher, metrics)
             opened.callback(self._partitioner.close)
             self._bridge = Bridge.of(config.kafka, cluster, self._partitioner)
             if self._bridge:
                 opened.callback(self._bridge.close)
-            self._shards = Shards(store, config, topics, metrics, toolbox)
-            self._relay = Relay(self._shards, publisher, topics.alerts.name, webhook, metrics)
+            self._shards = Shards(store, config, topics, metrics, toolbox, self._post)
+            self._probe = WorkerProbe(self._shards, self.watchdog, config.kafka.patience_seconds)
+            self._relay = Relay(self._shards, publisher, topics.alerts.name, metrics)
             self._lag_meter = LagMeter(cluster, topics, store.path, metrics, self.watchdog)
             self.close = opened.pop_all().close
         consumer.owner = self
 
     def start(self) -> None:
         self.watchdog.start()
-        chores = [self._tend(), self._watch(), *self._relay.chores()]
+        self._post.keep_vigil(self._probe)
+        chores = [self._tend(), self._watch(), self._relay.run()]
         if self._bridge:
             chores.append(self._bridge.run())
         self._chores = [asyncio.create_task(self._guarded(chore)) for chore in chores]
@@ -90,6 +95,7 @@ class Worker:
     async def store_shard_messages(self, messages: Sequence[KafkaMessage]) -> None:
         await self._guarded(self._handle(messages, self._shards.store))
         self._relay.wake()
+        self._probe.fed_at |= {message.partition: time.monotonic() for message in messages}
 
     def fail(self, error: BaseException) -> None:
         self.failure = self.failure or error
@@ -107,6 +113,8 @@ class Worker:
         await asyncio.gather(*self._chores, return_exceptions=True)
         if not self.failure:
             await self._guarded(self._say_farewell())
+        last_seconds = 0 if self.failure else min(_FAREWELL_SECONDS, seconds / 3)
+        await self._guarded(asyncio.to_thread(self._post.close, last_seconds))
         with suppress(StorageError, OSError):  # perhaps of another worker's shard
             await self._warn_of_undelivered()
         await self._guarded(self._shards.close())
@@ -142,6 +150,7 @@ class Worker:
         log.warning("gap: %s; produce their blocks again", cause)
         self._metrics.expired.labels(partition.topic).inc(stop - first)
         self._store.record_gap(Gap(cause=cause))
+        self._post.tell(f"gap:{partition.topic}", "warning", f"There is a gap: {cause}.")
 
     async def _handle(self, messages: Sequence[KafkaMessage], stage: Stage) -> None:
         for partition in dict.fromkeys(TP(m.topic, m.partition) for m in messages):
@@ -171,7 +180,8 @@ class Worker:
     async def _watch(self) -> None:
         while True:
             started = time.monotonic()
-            is_done = await self._measure()
+            if is_done := await self._measure():
+                self._probe.caught_up_at = started
             if not is_done or (self._bridge and not self._bridge.is_idle):
                 self._busy_at = time.monotonic()
             elif await self._has_been_idle(started):
@@ -201,7 +211,7 @@ class Worker:
         shards = set(self._shards.first_offsets)
         status = await asyncio.to_thread(self._store.status)
         if waiting := sum(shard.outbox for shard in status.shards if shard.shard in shards):
-            log.warning("alerts not yet delivered: %d; the next worker sends them", waiting)
+            log.warning("alerts not yet on the topic: %d; the next worker sends them", waiting)
 
     def _cause(self) -> str | None:
         return None if self.failure is None else str(self.failure) or repr(self.failure)

@@ -1,5 +1,6 @@
-"""Alerts in the hot tier, and the bounded outbox from which they are sent."""
+"""Alerts in the hot tier, and the bounded outbox from which they go to the alerts topic."""
 
+import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from storage.files.hot import Entries, Hot
 from storage.files.manifest import Head
+from storage.files.queues import Queues, read_told
 from storage.types.values import Alert, transaction_alert_id
 
 OUTBOX_LIMIT = 10_000
@@ -90,8 +92,10 @@ class AlertChanges:
                 transaction_alert_id, rows["chain_id"].to_pylist(), rows["hash"].to_pylist()
             )
             for row, name in enumerate(names):
-                if alert := _get(self._entries, name):
-                    yield alert, row
+                # Triage's alert has this id, and each monitor's starts with it.
+                for rest, value in list(self._entries.items(ALERT + name.encode())):
+                    if rest[:1] in (b"", b":"):
+                        yield _decode(value), row
 
     def _elsewhere(self, name: str) -> list[Alert]:
         found = []
@@ -100,6 +104,13 @@ class AlertChanges:
                 found.append(_get(entries, name))
         return [alert for alert in found if alert]
 
+    def _told(self, name: str) -> set[str]:
+        told = read_told(self._entries, name)
+        for hot in self._peers:
+            with hot.read() as entries:
+                told |= read_told(entries, name)
+        return told
+
     def _put(self, alert: Alert) -> None:
         self._entries.put(ALERT + alert.id.encode(), msgspec.msgpack.encode(alert))
 
@@ -107,6 +118,10 @@ class AlertChanges:
         head = self._head
         self._put(alert)
         self._entries.put(OUTBOX + head.outbox_end.to_bytes(8), msgspec.msgpack.encode(alert))
+        if head.destinations:
+            # Age is judged here, so that an alert cannot grow too old while it waits.
+            told = self._told(alert.id) if alert.revision else ()
+            Queues(self._entries, head).offer(head.outbox_end, alert, told, time.time())
         head.outbox_end += 1
         self.queued.append(alert)
         if head.outbox_end - head.outbox_start > OUTBOX_LIMIT:

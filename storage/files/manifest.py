@@ -13,6 +13,7 @@ from msgspec import field
 
 from storage.files.checked import Checksum
 from storage.files.hot import Entries
+from storage.types.destinations import Destination
 from storage.types.ranges import Ranges
 
 
@@ -87,6 +88,7 @@ class Head(msgspec.Struct, kw_only=True):
     outbox_start: int = 1
     outbox_end: int = 1
     outbox_dropped: int = 0
+    destinations: dict[str, Destination] | None = None  # None until a writer has named them
 
 
 class Catalog(msgspec.Struct, kw_only=True):

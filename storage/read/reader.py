@@ -27,6 +27,7 @@ from storage.read.layout import (
 )
 from storage.read.shard import Shard, Snapshot, shard_folder
 from storage.types.batch import Batch, Indices
+from storage.types.destinations import Destination
 from storage.types.errors import IncompatibleStoreError
 from storage.types.schema import schema_of
 from storage.types.selection import LARGEST, Selection
@@ -267,6 +268,10 @@ class StoreReader:
                     if alert.id not in alerts or alerts[alert.id].withdrawn:
                         alerts[alert.id] = alert
         return sorted(alerts.values(), key=lambda a: (a.timestamp or 0, a.block_number or 0, a.id))
+
+    def destinations(self) -> list[dict[str, Destination]]:
+        """Give each shard's account of the destinations of its alerts."""
+        return [shard.head().destinations or {} for shard in self.open_shards()]
 
     def labels(self) -> list[dict[str, Any]]:
         return self.journal.labels()

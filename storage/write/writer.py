@@ -26,6 +26,7 @@ from storage.write.admission import Admission, basis_of
 from storage.write.compactor import Compactor
 from storage.write.manifest_writer import Edit, ManifestWriter
 from storage.write.orphans import Orphans
+from storage.write.outbox import Outboxes
 from storage.write.peer_shards import PeerSearch, finish_last_search
 from storage.write.trace_admission import admit
 
@@ -35,7 +36,7 @@ _PACK_AHEAD_ROWS = 1024
 
 
 class ShardWriter:
-    """Get one from `Store.writer`. Other threads may use its `compactor` and the outbox."""
+    """Get one from `Store.writer`. Other threads may use its `compactor` and outboxes."""
 
     def __init__(
         self,
@@ -60,6 +61,7 @@ class ShardWriter:
         self._files = self._manifest.shard
         others = self._manifest.everyone if store.spread > 1 else ()
         self._peers = [other.hot for other in others if other.number != shard]
+        self.outboxes = Outboxes(self._manifest)
         self.compactor = Compactor(store, self._manifest, warm_seconds)
         try:
             self._manifest.recover()
@@ -231,6 +233,8 @@ class ShardWriter:
 
     def _after_commit(self, before: Head, edit: Edit) -> None:
         crash_point("commit.committed")
+        if edit.head.outbox_end != before.outbox_end:
+            self.outboxes.on_queued()
         if edit.touches_catalog:
             self._manifest.publish()
         for blob in {before.checkpoint, before.orphans} - {edit.head.checkpoint, edit.head.orphans}:
@@ -238,7 +242,7 @@ class ShardWriter:
                 self._store.disk.remove(self._files.blob_path(blob.number))
 
     def outbox(self, limit: int | None = None, *, after: int = 0) -> list[tuple[int, Alert]]:
-        """List the alerts and withdrawals not yet acknowledged, numbered, oldest first."""
+        """List the alerts and withdrawals that wait for the topic, numbered, oldest first."""
         with self._files.hot.read() as entries:
             return read_outbox(entries, limit, after)
 

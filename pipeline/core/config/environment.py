@@ -1,12 +1,14 @@
 """Settings from `GOLEM_*` and `BARDO_*` variables."""
 
 import logging
+import re
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
+from pipeline.core.config.notify import url_variable
 from pipeline.core.config.schema import SEQUENCES, Key, leaves, nearest, unwrap
 
 log = logging.getLogger(__name__)
@@ -57,12 +59,21 @@ _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True)
 _BOOLEANS |= dict.fromkeys(("0", "false", "no", "off"), False)
 
 
-def overrides(environ: Mapping[str, str]) -> Iterator[tuple[str, Key, object]]:
-    """List (variable, key, value), weakest first. An empty variable counts as unset."""
+def overrides(
+    environ: Mapping[str, str], destinations: Iterable[str] = ()
+) -> Iterator[tuple[str, Key, object]]:
+    """List (variable, key, value), weakest first. An empty variable counts as unset.
+
+    `destinations` are the file's, whose names a variable cannot always spell.
+    """
+    spelled = {url_variable(name): name for name in destinations}
     names = [name for name in environ if name.startswith(("GOLEM_", "BARDO_"))]
     for name in sorted(names, key=lambda name: (name not in ALIASES, name)):
         text = environ[name].strip()
         if not text or name == CONFIG_VARIABLE:
+            continue
+        if found := re.fullmatch(r"GOLEM_NOTIFY_(\w+)_URL", name):
+            yield name, ("notify", spelled.get(name, found[1].lower()), "url"), text
             continue
         keys = [tuple(key.split(".")) for key in ALIASES.get(name, ())]
         if not keys and name in _long_names():

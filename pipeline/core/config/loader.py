@@ -12,6 +12,7 @@ import msgspec
 from pipeline.core.config.environment import CONFIG_VARIABLE, overrides
 from pipeline.core.config.root import GolemConfig
 from pipeline.core.config.schema import Key, Origin, check, decode_secret, leaves
+from pipeline.core.config.source import Source, stamp_of
 from pipeline.core.errors import ConfigError
 from pipeline.core.taint import MASK, redact_urls
 from pipeline.core.text import decode
@@ -35,7 +36,9 @@ def load_config(path: Path | str | None = None, *, flags: Flags | None = None) -
 
     `flags` maps "section.key" to a value; None leaves the key alone.
     """
-    return _build(list(_layers(path, flags)))
+    file = _file(path)
+    source = Source(file.absolute(), stamp_of(file), flags) if file else Source()
+    return msgspec.structs.replace(_build(list(_layers(path, flags))), source=source)
 
 
 def list_settings(path: Path | str | None = None, *, flags: Flags | None = None) -> list[Setting]:
@@ -48,12 +51,19 @@ def list_settings(path: Path | str | None = None, *, flags: Flags | None = None)
     ]
 
 
-def _layers(path: Path | str | None, flags: Flags | None) -> Iterator[Layer]:
+def _file(path: Path | str | None) -> Path | None:
     chosen = path or os.environ.get(CONFIG_VARIABLE)
     file = Path(chosen or "golem.toml")
-    if chosen or os.path.lexists(file):
-        yield _read_file(file), Origin(str(file), file.parent)
-    for variable, key, value in overrides(os.environ):
+    return file if chosen or os.path.lexists(file) else None
+
+
+def _layers(path: Path | str | None, flags: Flags | None) -> Iterator[Layer]:
+    tables: dict[str, Any] = {}
+    if file := _file(path):
+        tables = _read_file(file)
+        yield tables, Origin(str(file), file.parent)
+    destinations = tables["notify"] if isinstance(tables.get("notify"), dict) else ()
+    for variable, key, value in overrides(os.environ, destinations):
         yield _single(key, value, variable)
     for name, value in (flags or {}).items():
         if value is not None:

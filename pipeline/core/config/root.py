@@ -1,14 +1,18 @@
 """All the sections of `golem.toml`."""
 
+import msgspec
+
 from pipeline.core.config import agent, passive
 from pipeline.core.config.alerts import AlertsConfig
 from pipeline.core.config.clock import ClockConfig
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.config.memories import MemoriesConfig
 from pipeline.core.config.names import NamesConfig
+from pipeline.core.config.notify import NotifyConfig
 from pipeline.core.config.prices import PricesConfig
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.config.section import Section
+from pipeline.core.config.source import Source
 from pipeline.core.config.store import StoreConfig
 from pipeline.core.config.triage import TriageConfig
 from pipeline.core.config.web import WebConfig
@@ -44,3 +48,7 @@ class GolemConfig(Section):
     mortality: passive.MortalityConfig = passive.MortalityConfig()
     compute: passive.ComputeConfig = passive.ComputeConfig()
     mirage: passive.MirageConfig = passive.MirageConfig()
+
+    notify: dict[str, NotifyConfig] = msgspec.field(default_factory=dict)
+
+    source: Source = Source()

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import msgspec
 
 from pipeline.core.config.root import GolemConfig
+from pipeline.core.config.source import Source
 from pipeline.core.errors import ConfigError
 from pipeline.core.taint import Secret, terminal_safe
 
@@ -56,7 +57,8 @@ def is_section(bare: Any) -> bool:
 
 @cache
 def fields_of(section: Any) -> dict[str, Any]:
-    return {field.encode_name: field.type for field in msgspec.structs.fields(section)}
+    fields = msgspec.structs.fields(section)
+    return {field.encode_name: field.type for field in fields if field.type is not Source}
 
 
 def leaves(section: Any = GolemConfig, prefix: Key = ()) -> Iterator[tuple[Key, Any]]:

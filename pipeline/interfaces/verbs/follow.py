@@ -4,7 +4,6 @@ import hashlib
 import threading
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
-from functools import partial
 
 import msgspec
 
@@ -31,6 +30,8 @@ def follow(
     It returns after `to_block`, or once `stop` is set. `url` and `traces` default to the
     settings in `[rpc]`.
     """
+    from pipeline.evm.chains import Chains
+    from pipeline.runtime.notify.vigil import NodeProbe
     from pipeline.sources.node.follower import follow_node
 
     for height in (from_block, to_block):
@@ -41,13 +42,26 @@ def follow(
     config = access.config.rpc
     if traces is not None:
         config = msgspec.structs.replace(config, traces=traces)
+    probe, chains = NodeProbe(config.confirmations), Chains(access.config.names.chains)
+
+    def open_sink(opened: ExitStack) -> "StoreSink | KafkaSink":
+        sink = (KafkaSink if kafka else StoreSink)(access, opened)
+        if to_block is None:  # a backfill is behind by design, and proves no watch alive
+            sink.post.keep_vigil(probe)
+        return sink
+
+    def report(done: Followed) -> None:
+        probe.see(chains[done.chain_id or 0].name, done.head_block, done.last_block, done.gaps)
+        if on_progress:
+            on_progress(done)
+
     return follow_node(
         config if url is None else msgspec.structs.replace(config, url=Secret(url)),
-        partial(KafkaSink if kafka else StoreSink, access),
+        open_sink,
         access.store.path,
         (from_block, to_block),
         stop or threading.Event(),
-        on_progress or (lambda _: None),
+        report,
     )
 
 
@@ -73,6 +87,7 @@ class StoreSink(_Sink):
         super().__init__(access)
         self._store = access.writable_store()
         self._engine = opened.enter_context(Engine(self._store, access.config, access.toolbox))
+        self.post = self._engine.post
 
     def deliver(self, batch: Batch) -> dict[int, str]:
         self._engine.process(batch)
@@ -94,10 +109,12 @@ class StoreSink(_Sink):
 
 class KafkaSink(_Sink):
     def __init__(self, access: Access, opened: ExitStack) -> None:
+        from pipeline.runtime.notify.post import Post
         from pipeline.stream.sender import Sender
 
         super().__init__(access)
         config = access.config.kafka
+        self.post = opened.enter_context(Post(access.config))
         self._sender = opened.enter_context(Sender(config))
         destination = f"{config.brokers} {config.prefix}".encode()
         self.name = f"kafka-{hashlib.sha256(destination).hexdigest()[:8]}"

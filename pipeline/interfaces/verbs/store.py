@@ -11,6 +11,7 @@ from pipeline.core.durations import seconds_of
 from pipeline.core.errors import NotFoundError
 from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
+from pipeline.runtime.notify.status import DestinationStatus, destination_statuses
 from pipeline.stream.lag import Lag, read_lag
 from storage import Gap, Limits, Problem, SqlResult
 from storage.types.entries import CompactEntry, PruneEntry
@@ -65,6 +66,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     gaps: tuple[Gap, ...]  # the last few; the `gaps` view has them all
     lag: tuple[Lag, ...]  # as workers last measured it
     live: CorticalSnapshot | None
+    destinations: tuple[DestinationStatus, ...] = ()
 
 
 def sql(access: Access, query: str, params: Sequence[Any] = ()) -> list[dict[str, Any]]:
@@ -91,7 +93,7 @@ def connect(access: Access) -> "DuckDBPyConnection":
 def status(access: Access) -> Status:
     store = access.store
     stored, gaps = store.status(), store.gaps()
-    indexes = _index_statuses(access)
+    indexes, lag = _index_statuses(access), tuple(read_lag(store.path))
 
     def total(name: str, parts: Sequence[object] = stored.shards) -> int:
         return sum(getattr(part, name) for part in parts)
@@ -129,7 +131,8 @@ def status(access: Access) -> Status:
             for chain_id, head in sorted(stored.chains.items())
         ),
         gaps=tuple(gaps[-_SHOWN_GAPS:]),
-        lag=tuple(read_lag(store.path)),
+        lag=lag,
+        destinations=tuple(destination_statuses(store, access.config, stored if lag else None)),
         live=read_cortex(store.path),
     )
 

@@ -1,9 +1,8 @@
 """The engine with no broker: one process writes every shard that its records need."""
 
 import logging
-import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from pipeline.core.config import GolemConfig
@@ -11,13 +10,13 @@ from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.extensions.host import ToolboxFactory
-from pipeline.runtime.notify.webhook import Webhook
+from pipeline.runtime.notify.courier import GRACE_SECONDS
+from pipeline.runtime.notify.post import Post
 from pipeline.runtime.runtime import Runtime
-from storage import Batch, Counts, Store
+from storage import Batch, Counts, ShardBusyError, Store
 
 # Long enough for a command that applies a label to finish.
 _LOCK_WAIT_SECONDS = 10
-_DELIVERY_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
 
@@ -27,21 +26,24 @@ class Engine:
         migrate_store(store, config)
         self._store = store
         self._config = config
-        self._runtime = Runtime(config, store, toolbox)
+        with ExitStack() as opened:
+            self.post = opened.enter_context(Post(config))
+            self._runtime = Runtime(config, store, toolbox)
+            opened.pop_all()
         self._shards: dict[int, ShardEngine] = {}
         self.counts = Counts()
         self.alerts = 0
-        self._closing = threading.Event()
-        self._courier: threading.Thread | None = None
-        if webhook := Webhook.of(config.alerts):
-            self._courier = threading.Thread(target=self._deliver, args=[webhook], daemon=True)
-            self._courier.start()
+        try:
+            self._resume_delivery()
+        except BaseException:
+            self.close(0)
+            raise
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, failure: object, *_: object) -> None:
+        self.close(GRACE_SECONDS if failure else None)
 
     def process(self, batch: Batch, on_commit: Callable[[Batch], None] = lambda _: None) -> Counts:
         """Store a batch durably, and say what became of it."""
@@ -59,32 +61,33 @@ class Engine:
         for engine in self._shards.values():
             engine.apply_entries()
 
-    def close(self) -> None:
+    def close(self, delivery_seconds: float | None = None) -> None:
         with ExitStack() as closing:
             for engine in self._shards.values():
                 closing.callback(engine.close)
-            if self._courier:
-                closing.callback(self._courier.join)
-            self._closing.set()
+            closing.callback(self.post.close, delivery_seconds)
             # First, so that the verdicts of its last turn are in the journal when shards close.
             self._runtime.close()
 
-    def _deliver(self, webhook: Webhook) -> None:
-        """Post alerts on a thread, so that a slow receiver cannot stall ingest."""
-        last_round = False
-        while not last_round:
-            last_round = self._closing.wait(_DELIVERY_SECONDS)
-            for engine in list(self._shards.values()):
-                webhook.drain(engine.writer)
+    def _resume_delivery(self) -> None:
+        """Send what an earlier run left, even if no block comes.
 
-    def _shard(self, shard: int) -> ShardEngine:
+        One of several shards waits for its next block: its lock may be another chain's to take.
+        """
+        shards = self._store.destinations()
+        if len(shards) == 1 and any(each.waiting or each.failed for each in shards[0].values()):
+            with suppress(ShardBusyError):
+                self._shard(0, wait=0)
+
+    def _shard(self, shard: int, wait: float = _LOCK_WAIT_SECONDS) -> ShardEngine:
         if shard not in self._shards:
             self._shards[shard] = ShardEngine(
                 self._store,
                 shard,
                 self._config,
                 self._runtime,
-                wait=_LOCK_WAIT_SECONDS,
+                wait=wait,
                 on_wait=_log.warning,
             )
+            self.post.attach(shard, self._shards[shard].writer.outboxes)
         return self._shards[shard]

@@ -6,7 +6,6 @@ import os
 import re
 import time
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from urllib.parse import unquote
 
 import aiohttp
@@ -14,6 +13,7 @@ from yarl import URL
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UsageError
+from pipeline.core.retry import retry_after
 from pipeline.core.taint import MASK, Secret, terminal_safe
 from pipeline.sources.limits import MAX_RECORD_BYTES
 
@@ -100,7 +100,7 @@ class Transport:
                     received += part
                     if len(received) > MAX_RECORD_BYTES:
                         return Reply(413)
-                wait = _retry_after(response.headers.get("Retry-After"))
+                wait = retry_after(response.headers.get("Retry-After"))
                 return Reply(response.status, bytes(received), retry_after=wait)
         except TimeoutError:
             return Reply(None, problem=f"no reply in {self._config.timeout_seconds:g} s")
@@ -144,15 +144,3 @@ def _problem(error: Exception) -> str:
         number = error.os_error.errno or 0
         return os.strerror(number).lower() if number > 0 else "the host cannot be found"
     return f"the connection broke ({type(error).__name__})"
-
-
-def _retry_after(header: str | None) -> float | None:
-    """Read the header's seconds, or its date."""
-    if header is None:
-        return None
-    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", header.strip()):
-        return float(header)
-    try:
-        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
-    except (ValueError, OverflowError):
-        return None

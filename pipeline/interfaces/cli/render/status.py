@@ -14,6 +14,7 @@ from pipeline.core.taint import terminal_safe
 from pipeline.evm.names import Names
 from pipeline.interfaces.cli.render.page import counted
 from pipeline.interfaces.verbs.store import ChainStatus, Status
+from pipeline.runtime.notify.status import DestinationStatus
 from pipeline.stream.lag import Lag
 from storage import Gap
 
@@ -55,6 +56,8 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
         yield "" if number else "last gaps", _gap(gap)
     for number, (topic, lags) in enumerate(groupby(status.lag, lambda lag: lag.topic)):
         yield "" if number else "lag", f"{topic}: {_lag(list(lags))}"
+    for number, destination in enumerate(status.destinations):
+        yield "" if number else "delivery", _destination(destination)
     if status.live:
         yield from status.live.describe().items()
 
@@ -77,6 +80,22 @@ def _lag(partitions: list[Lag]) -> str:
         told += f" ({worst.messages:,} in partition {worst.partition})"
     age = max(0, int(time.time()) - min(lag.measured_at for lag in partitions))
     return f"{told}, {age:,} s ago"
+
+
+def _destination(destination: DestinationStatus) -> str:
+    counts = {
+        "waiting": destination.waiting,
+        "failed": destination.failed,
+        "dropped": destination.dropped,
+        "delivered": destination.delivered,
+        "too old to send": destination.too_old or None,
+    }
+    told = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count is not None)
+    if destination.problem:
+        told += f"; the last try failed ({destination.problem})"
+    if not destination.active:
+        told += "; the last writer's settings did not name it"
+    return f"{destination.name}: {told}"
 
 
 def _gap(gap: Gap) -> str:
