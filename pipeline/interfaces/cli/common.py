@@ -34,6 +34,14 @@ class _ChainId(click.IntRange):
 CHAIN_ID = _ChainId(0, 2**63 - 1)
 
 
+kind_option = click.option(
+    "--kind", multiple=True, metavar="KIND", help="Such as unexplained_gain; may be repeated."
+)
+min_usd_option = click.option(
+    "--min-usd", type=float, metavar="DOLLARS", help="Only with at least this much at stake."
+)
+
+
 def chain_option(help_text: str = "Only this chain.") -> Callable[[T], T]:
     option: Any = click.option("--chain", "chain_id", type=CHAIN_ID, metavar="ID", help=help_text)
     return option  # type: ignore[no-any-return]

@@ -15,6 +15,8 @@ _CALL_LINES = 24
 Hash = Annotated[str, Meta(pattern="^0x[0-9a-fA-F]{64}$", description="A transaction's hash.")]
 ChainId = Annotated[int, Meta(ge=0, le=2**63 - 1, description="1 is Ethereum. Default: all.")]
 Height = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Kinds = Annotated[str, Meta(description="Like unexplained_gain,control.", max_length=1000)]
+Dollars = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1, description="How many rows at most.")]
 
 
@@ -46,6 +48,8 @@ class Queue(Tool, frozen=True):
     since: Annotated[str, Meta(description="Back from the newest block, like 24h.")] | None = None
     touching: Annotated[str, Meta(description="An address.")] | None = None
     chain_id: ChainId | None = None
+    kind: Kinds | None = None
+    min_usd: Dollars | None = None
 
     def run(self, access: Access, author: str) -> Page:
         rows = queue.top(
@@ -55,6 +59,8 @@ class Queue(Tool, frozen=True):
             since=self.since or None,
             touching=self.touching or None,
             chain_id=self.chain_id,
+            kind=self.kind or None,
+            min_usd=self.min_usd or None,
             after=self.cursor or None,
         )
         return Page(rows)
@@ -96,13 +102,22 @@ class Similar(Tool, frozen=True):
 class Find(Tool, frozen=True):
     """Search history by description, like "flash_loan + swap". An unknown word lists the known."""
 
-    expression: Annotated[str, Meta(max_length=1000)]
+    expression: Annotated[str, Meta(max_length=1000)] = ""
     n: Count = 10
     chain_id: ChainId | None = None
+    kind: Kinds | None = None
+    min_usd: Dollars | None = None
 
     def run(self, access: Access, author: str) -> Page:
-        n = _capped(access, self.n)
-        return Page(memories.find(access, self.expression, n=n, chain_id=self.chain_id))
+        rows = memories.find(
+            access,
+            self.expression,
+            n=_capped(access, self.n),
+            chain_id=self.chain_id,
+            kind=self.kind or None,
+            min_usd=self.min_usd or None,
+        )
+        return Page(rows)
 
 
 class Drift(Tool, frozen=True):

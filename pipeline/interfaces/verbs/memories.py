@@ -1,7 +1,7 @@
 """Asking the memories, and telling them what happened."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,7 @@ from pipeline.learning.memories.results import (
     Period,
     RecalledEpisode,
 )
+from pipeline.query.wanted import checked_kinds, conditions
 from storage.types.entries import (
     Entry,
     LegacyEntry,
@@ -32,15 +33,23 @@ if TYPE_CHECKING:
 
 
 def find(
-    access: Access, expression: str, *, n: int = 20, chain_id: int | None = None
+    access: Access,
+    expression: str = "",
+    *,
+    n: int = 20,
+    chain_id: int | None = None,
+    kind: str | Iterable[str] | None = None,
+    min_usd: float | None = None,
 ) -> list[Found]:
     """Search all stored transactions by description, the highest score first.
 
     `a + b` asks for both in one transaction, and `a * b` for both at one contract.
+    `kind` is one kind or several, and `min_usd` the least dollars at stake.
     """
     from pipeline.query.memories.find import find
 
-    return find(access.store, Names(access.config), expression, _positive(n), chain_id)
+    wanted = conditions(checked_kinds(kind), min_usd)
+    return find(access.store, Names(access.config), expression, _positive(n), chain_id, wanted)
 
 
 def recall(

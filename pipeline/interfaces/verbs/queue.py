@@ -1,5 +1,6 @@
 """Reading: the queue, and the account of one transaction."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 import msgspec
@@ -15,6 +16,7 @@ from pipeline.query.queue.candidates import Filters
 from pipeline.query.queue.ranking import read_queue
 from pipeline.query.queue.reader import Reader
 from pipeline.query.queue.results import Explanation, QueueRow
+from pipeline.query.wanted import checked_kinds, checked_usd
 
 _EARLIER_LOOKALIKES = 3
 
@@ -27,12 +29,15 @@ def top(
     touching: str | None = None,
     chain_id: int | None = None,
     label: str | None = None,
+    kind: str | Iterable[str] | None = None,
+    min_usd: float | None = None,
     muted: bool = False,
     fold: bool = True,
     after: str | None = None,
 ) -> list[QueueRow]:
     """List the transactions most worth a look, or with `muted` those that mutes took out.
 
+    `kind` is one kind or several, and `min_usd` the least dollars at stake.
     `since` counts back from the newest stored block. For the next page, pass the last row's
     `cursor` as `after`, with the same filters: it reads the queue as it stood on the first.
     """
@@ -45,6 +50,8 @@ def top(
         label=None if label is None else label_name(label),
         muted=muted,
         fold=fold,
+        kinds=checked_kinds(kind),
+        min_usd=checked_usd(min_usd),
     )
     return told_apart(lambda: _spelled(read_queue(access.store, access.config, n, filters, after)))
 

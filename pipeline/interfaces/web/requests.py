@@ -39,6 +39,8 @@ class Queue(Recent, kw_only=True):
     n: Annotated[int, Meta(ge=1, le=500)] = 20
     touching: Address | None = None
     label: Name | None = None
+    kind: Name | None = None
+    min_usd: Annotated[float, Meta(ge=0)] | None = None
     muted: bool = False
     fold: bool = True
     after: str | None = None

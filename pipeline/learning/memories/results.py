@@ -16,6 +16,8 @@ class Found(msgspec.Struct, frozen=True):
     score: float
     concepts: list[str]  # every word that describes it, asked for or not
     match: float  # cosine with the description: 1 when it holds nothing else
+    kind: str | None = None
+    usd: float | None = None  # at stake
 
 
 class FeatureShift(msgspec.Struct, frozen=True):

@@ -5,12 +5,13 @@ transaction, and `a * b` for both at one contract.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from hdc.memory.concepts import ConceptAlgebra, Term
 from pipeline.core.errors import UsageError
 from pipeline.evm.facts.keys import address_key
+from pipeline.evm.kinds import Kind
 from pipeline.evm.names import Names
 from pipeline.learning.memories.results import Found
 from pipeline.learning.memories.vocabulary import (
@@ -25,20 +26,30 @@ from storage import Store
 # Only words of the vocabulary and addresses of this shape ever reach the text of a query.
 _ADDRESS = re.compile(r"0x[0-9a-f]{40}")
 _MAX_WORDS = 32
+_KINDS = [kind.value for kind in Kind]
 
 
-def find(store: Store, names: Names, expression: str, n: int, chain_id: int | None) -> list[Found]:
+def find(
+    store: Store,
+    names: Names,
+    expression: str,
+    n: int,
+    chain_id: int | None,
+    wanted: Sequence[str] = (),
+) -> list[Found]:
+    """`wanted` holds further conditions in SQL. With any, the expression may be empty."""
     filled = (chain for chain, head in store.heads().items() if head.transactions)
     chains = [chain for chain in filled if chain_id in (None, chain)]
     named = _named_addresses(names, [*store.heads()] or [1])
     algebra = ConceptAlgebra(
-        [*feature_words(), *SIGNAL_WORDS], also=lambda w: w in named or _ADDRESS.fullmatch(w)
+        dict.fromkeys([*feature_words(), *SIGNAL_WORDS, *_KINDS]),
+        also=lambda w: w in named or _ADDRESS.fullmatch(w),
     )
     hint = ". A contract is given by its address or its name, such as usdc or aave_v3"
-    terms = parse(algebra, expression, hint)
+    terms = [] if wanted and not expression.strip() else parse(algebra, expression, hint)
     if not chains:
         return []
-    rows = store.query(_Query(named, chains).text(terms, n)).to_pylist()
+    rows = store.query(_Query(named, chains).text(terms, wanted, n)).to_pylist()
     return [_found(row, terms, algebra) for row in rows]
 
 
@@ -67,8 +78,8 @@ class _Query:
     def __init__(self, named: dict[str, dict[int, list[str]]], chains: list[int]) -> None:
         self._named, self._chains = named, chains
 
-    def text(self, terms: list[Term], n: int) -> str:
-        held = " AND ".join(f"({self._holds(word)})" for term in terms for word in term)
+    def text(self, terms: list[Term], wanted: Sequence[str], n: int) -> str:
+        held = " AND ".join([*wanted, *(f"({self._holds(w)})" for term in terms for w in term)])
         fitting = f"transactions WHERE chain_id IN ({_listed(self._chains)}) AND {held}"
         related = [
             " INTERSECT ".join(f"({self._sites(word)})" for word in term)
@@ -83,7 +94,7 @@ class _Query:
             events AS (SELECT chain_id, tx_hash, address, topic0, topic1, topic2, topic3 FROM logs
                        WHERE tx_hash IN (SELECT hash FROM rows))
             SELECT hash, chain_id, block_number, epoch(block_time)::BIGINT AS time, protocol,
-                   score, features, {signals}
+                   score, kind, usd, features, {signals}
             FROM {fitting} {"".join(among)}
             ORDER BY score DESC, hash LIMIT {int(n)}"""
 
@@ -92,6 +103,8 @@ class _Query:
             return "{} >= {}".format(*SIGNAL_WORDS[word])
         if word in feature_words():
             return f"list_has_any(features, [{_listed(feature_words()[word])}]::UBIGINT[])"
+        if self._is_kind(word):
+            return f"kind = '{word}'"
         return " OR ".join(
             f"chain_id = {chain} AND (from_address IN ({_listed(addresses)}) OR "
             f"list_has_any(contracts, [{_listed(map(address_key, addresses))}]::UBIGINT[]))"
@@ -102,7 +115,7 @@ class _Query:
         """The contracts at which a word holds in each transaction."""
         if condition := log_condition(word):
             return f"SELECT chain_id, tx_hash, address FROM events WHERE {condition}"
-        if word in SIGNAL_WORDS or word in feature_words():
+        if word in SIGNAL_WORDS or word in feature_words() or self._is_kind(word):
             return "SELECT * FROM rows"
         # A token is also at whoever sends or receives it, which makes `swap * usdc` work.
         parties = "unnest(['0x' || right(topic1, 40), '0x' || right(topic2, 40)])"
@@ -113,6 +126,10 @@ class _Query:
             f"AND {log_condition('transfer')}"
             for chain, addresses in self._addresses(word).items()
         )
+
+    def _is_kind(self, word: str) -> bool:
+        """Actions and the names of contracts come first: `swap` is any row with a swap in it."""
+        return word in _KINDS and word not in self._named
 
     def _addresses(self, word: str) -> dict[int, list[str]]:
         if _ADDRESS.fullmatch(word):
@@ -127,6 +144,6 @@ def _listed(values: Iterable[int] | Iterable[str]) -> str:
 def _found(row: dict[str, Any], terms: list[Term], algebra: ConceptAlgebra) -> Found:
     concepts, asked = concepts_of(row), {word for term in terms for word in term}
     description = [*terms, *((word,) for word in concepts if word not in asked)]
-    shown = ("hash", "chain_id", "block_number", "time", "protocol", "score")
-    match = round(algebra.match(terms, description), 2)
+    shown = ("hash", "chain_id", "block_number", "time", "protocol", "score", "kind", "usd")
+    match = round(algebra.match(terms, description), 2) if terms else 0.0
     return Found(**{key: row[key] for key in shown}, concepts=concepts, match=match)

@@ -13,6 +13,7 @@ from pipeline.learning.labels.stakes import WATCH_COLUMN
 from pipeline.learning.triage.weights import evidence_of
 from pipeline.query.queue.page_token import Moment
 from pipeline.query.queue.reader import MUTE_COLUMNS, Reader
+from pipeline.query.wanted import conditions
 from storage import Store
 from storage.types.entries import WatchEntry
 
@@ -27,6 +28,8 @@ class Filters:
     label: str | None = None
     muted: bool = False
     fold: bool = True
+    kinds: tuple[str, ...] = ()
+    min_usd: float | None = None
 
 
 def best_rows(
@@ -34,6 +37,7 @@ def best_rows(
 ) -> pa.Table:
     """Give `depth` rows or all there are, best first, scored under the reader's watches."""
     searching = filters.touching is not None or (filters.label is not None and not filters.muted)
+    searching |= bool(filters.kinds) or filters.min_usd is not None
     # From these rows on the stored order holds, and the store gives the best without a scan.
     settled = moment.next_seqs if searching else _scored_under_watches(store, reader, moment)
     earliest = moment.earliest
@@ -88,7 +92,7 @@ class _Ranking:
             scope.append(f"block_time >= epoch_ms({moment.earliest * 1000:d})")
         self._scope = " AND ".join(scope)
         self._watched, self._watch_points = self._is_watched(reader.watches), reader.watch_points
-        self._conditions = [self._scope]
+        self._conditions = [self._scope, *conditions(filters.kinds, filters.min_usd)]
         if filters.touching is not None:
             self._conditions.append(self._touches([filters.touching]))
         if filters.label is not None and not filters.muted:

@@ -1,9 +1,19 @@
 """`golem find`, `recall`, `drift`, `regime` and `when`."""
 
+from typing import Any
+
 import click
 
 from pipeline.interfaces.cli import render
-from pipeline.interfaces.cli.common import chain_option, emit, json_option, open_grimoire, say
+from pipeline.interfaces.cli.common import (
+    chain_option,
+    emit,
+    json_option,
+    kind_option,
+    min_usd_option,
+    open_grimoire,
+    say,
+)
 
 _NEEDS_BLOCKS = "Run `golem ingest`, `golem follow` or `golem demo`."
 _SWITCHED_OFF = "The memories are switched off: set `enabled = true` under [memories]."
@@ -15,22 +25,25 @@ def _needs(enabled: bool, what: str) -> str:
 
 
 @click.command()
-@click.argument("expression", nargs=-1, required=True)
+@click.argument("expression", nargs=-1)
 @click.option("-n", type=click.IntRange(1), default=20, show_default=True, help="How many.")
 @chain_option()
+@kind_option
+@min_usd_option
 @json_option
-def find(expression: tuple[str, ...], n: int, chain_id: int | None, as_json: bool) -> None:
+def find(expression: tuple[str, ...], as_json: bool, **filters: Any) -> None:
     """Search history by description.
 
     `a + b` asks for both in one transaction, and `a * b` for both at one contract. A word is an
-    action, a contract's name or an address; an unknown word lists the known ones.
+    action, a kind, a contract's name or an address; an unknown word lists the known ones.
 
     \b
     golem find "flash_loan + swap + fresh_contract"
     golem find "swap * usdc + high_gas"
+    golem find --kind bridge --min-usd 1e6
     """
     grimoire = open_grimoire()
-    rows = grimoire.find(" ".join(expression), n=n, chain_id=chain_id)
+    rows = grimoire.find(" ".join(expression), **filters)
     empty = f"There are no transactions to search. {_NEEDS_BLOCKS}"
     emit(
         rows,

@@ -9,6 +9,8 @@ from pipeline.interfaces.cli.common import (
     chain_option,
     emit,
     json_option,
+    kind_option,
+    min_usd_option,
     open_grimoire,
     say,
 )
@@ -20,6 +22,8 @@ from pipeline.interfaces.cli.common import (
 @click.option("--touching", metavar="ADDRESS", help="As sender, callee, log emitter or in a topic.")
 @chain_option()
 @click.option("--label", metavar="NAME", help="Only transactions with this label.")
+@kind_option
+@min_usd_option
 @click.option("--muted", is_flag=True, help="Show what mutes took out of the queue.")
 @click.option("--fold/--no-fold", default=True, help="Fold look-alikes into one row [fold].")
 @click.option("--after", metavar="CURSOR", help="Go on from a row's cursor, which --json gives.")
@@ -29,6 +33,7 @@ def top(n: int, as_json: bool, **filters: Any) -> None:
 
     \b
     golem top --since 24h
+    golem top --kind unexplained_gain --min-usd 100000
     golem top --touching 0xa0b8… -n 5
     """
     grimoire = open_grimoire()
