@@ -30,6 +30,9 @@ class Kind(StrEnum):
     OTHER = "other"
 
 
+# The numbers that stand for kinds in arrays. They are never stored.
+CODES = {kind: code for code, kind in enumerate(Kind)}
+
 DEFINITIONS = {
     Kind.TRANSFER: "Coin or tokens are paid out, and nothing comes back.",
     Kind.SWAP: "One asset is traded for another.",
@@ -47,7 +50,7 @@ DEFINITIONS = {
     Kind.LAUNCH: "A new token is first minted, or a new pool opened.",
     Kind.DEPLOYMENT: "A contract is created.",
     Kind.CONTROL: "A contract's owner, role, signer, module, guard or code changes, or it pauses.",
-    Kind.POISONING: "A worthless transfer plants a look-alike of an address in someone's history.",
+    Kind.POISONING: "A look-alike of someone's payee is planted in their history, or is paid.",
     Kind.UNEXPLAINED_GAIN: "The actor's side gains at another's cost, by no ordinary mechanism.",
     Kind.FAILED: "The transaction reverted, so nothing moved.",
     Kind.OTHER: "None of the other kinds fits.",

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pipeline.core.config import GolemConfig
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.clock import ChainClock
+from pipeline.learning.kinds.kinds import Kinds, with_kinds
 from pipeline.learning.labels.mutes import Mutes
 from pipeline.learning.learner import Emit, Learner, Notice, Tick
 from pipeline.learning.memories.memories import Memories
@@ -41,12 +42,14 @@ class ChainModel:
         self._emit = emit
         self._clock = ChainClock(config.clock)
         self.prices = Prices(config, chain_id)
+        self.kinds = Kinds()
         self._protocols = Protocols(config, chain_id)
         self._triage = Triage(config, chain_id, spread)
         self._mutes = Mutes(config, chain_id)
         self.memories = Memories(config, chain_id, self._triage.weights, emit)
         self._learners: dict[str, Learner] = {
             "prices": self.prices,
+            "kinds": self.kinds,
             "protocols": self._protocols,
             "triage": self._triage,
             "mutes": self._mutes,
@@ -57,7 +60,7 @@ class ChainModel:
         """Price a whole batch of this chain's new rows, and learn from it. Do so before `score`."""
         quotes = Quotes.of(facts)
         self.prices.fill(quotes, np.arange(len(facts)), np.ones(len(facts), np.bool_))
-        return quotes.priced()
+        return with_kinds(quotes.priced(), [(self.kinds, np.ones(len(facts), np.bool_))])
 
     def score(self, facts: Facts, extra: Extra) -> list[ScoredSpan]:
         """Score rows by what came before them, and learn from them."""

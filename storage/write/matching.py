@@ -152,7 +152,7 @@ def merge_facts(snapshot: Snapshot, rows: Batch, same: Indices) -> Batch:
 
 def _with_old_prices(rows: Batch, old: Batch, place: Indices) -> Batch:
     """Give each row the prices of the old row at its `place`, and its logs if they are alike."""
-    coin = old.transactions.select(["coin_price"]).take(pa.array(place, mask=place < 0))
+    coin = old.transactions.select(["coin_price", "kind"]).take(pa.array(place, mask=place < 0))
     alike = (place >= 0) & (np.diff(rows.log_offsets) == np.diff(old.log_offsets)[place])
     theirs = np.full(len(rows.logs), -1)
     ours = children_of(rows.log_offsets, np.flatnonzero(alike))

@@ -12,11 +12,13 @@ from pipeline.evm.chains import Chains
 from pipeline.evm.events import events
 from pipeline.evm.facts import behaviour, text
 from pipeline.evm.facts.keys import COIN, NO_ADDRESS, MoveKind
+from pipeline.evm.facts.kinded import kind_columns, kind_table
 from pipeline.evm.facts.logged import Logs
 from pipeline.evm.facts.priced import price_columns, with_prices
 from pipeline.evm.facts.transfers import creation_columns, move_columns
 from pipeline.evm.facts.ways import Ways
 from storage.types.batch import Batch, children_of, offsets_of
+from storage.types.schema import overlaid
 
 Keys = NDArray[np.uint64]
 Integers = NDArray[np.int64]
@@ -72,6 +74,8 @@ class Facts:
     gas_price: Floats  # wei
     status: NDArray[np.int8]
     log_count: Integers
+    kind: NDArray[np.int8]  # see `pipeline.evm.kinds.CODES`
+    at_stake: Floats  # dollars; stored as `usd`
     behaviour_id: Keys
     vector_row: Integers  # where the row's fingerprint is in `vectors`
 
@@ -138,6 +142,12 @@ class Facts:
         batch = with_prices(self.batch, vars(self), coin, price, most_usd)
         return replace(self, batch=batch, **price_columns(batch, vars(self)))
 
+    def with_kinds(self, kind: NDArray[np.int8], at_stake: Floats) -> "Facts":
+        """Add each row's kind and dollars at stake to a whole batch."""
+        rows = overlaid(self.batch.transactions, kind_table(kind, at_stake))
+        batch = replace(self.batch, transactions=rows)
+        return replace(self, batch=batch, kind=kind, at_stake=at_stake)
+
     def usd(self, moves: Integers, amounts: Floats) -> Floats:
         """Value signed amounts, such as net changes, of these moves' assets; NaN if unpriced."""
         within = np.abs(amounts) <= self.move_limit[moves]
@@ -191,6 +201,7 @@ def _row_columns(rows: pa.Table) -> dict[str, Any]:
     selector = text.leading_numbers(input_offsets, input_characters, 8).astype(np.int64)
     return {
         **{name: _integers(rows[name]) for name in ("chain_id", "block_number", "tx_index")},
+        **kind_columns(rows),
         **{name: text.floats(rows[name]) for name in ("nonce", "value", "gas_used", "gas_price")},
         "tx_type": _integers(rows["tx_type"]),
         "timestamp": timestamp,

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 def find(
     access: Access,
-    expression: str = "",
+    expression: str,
     *,
     n: int = 20,
     chain_id: int | None = None,
@@ -45,6 +45,7 @@ def find(
 
     `a + b` asks for both in one transaction, and `a * b` for both at one contract.
     `kind` is one kind or several, and `min_usd` the least dollars at stake.
+    With either, the expression may be empty.
     """
     from pipeline.query.memories.find import find
 

@@ -12,6 +12,7 @@ from pipeline.evm.chains import Chains
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.chain_model import ChainModel, Extra, ScoredSpan, score_table
 from pipeline.learning.journal_progress import JournalProgress, by_chain
+from pipeline.learning.kinds.kinds import with_kinds
 from pipeline.learning.learner import Notice
 from pipeline.learning.prices.prices import Quotes
 from pipeline.runtime.engine.report import ChainNotice
@@ -46,12 +47,13 @@ class ShardModel:
         return model
 
     def price(self, facts: Facts, fresh: NDArray[np.bool_]) -> Facts:
-        """Give every row its prices, and learn from the fresh ones."""
+        """Give every row its prices and its kind, and learn from the fresh ones."""
         quotes = Quotes.of(facts)
         for chain_id in np.unique(facts.chain_id).tolist():
             rows = np.flatnonzero(facts.chain_id == chain_id)
             self._chain(chain_id).prices.fill(quotes, rows, fresh)
-        return quotes.priced()
+        own = ((c.kinds, fresh & (facts.chain_id == i)) for i, c in self._chains.items())
+        return with_kinds(quotes.priced(), (each for each in own if each[1].any()))
 
     def score(
         self, facts: Facts, fresh: NDArray[np.bool_], extra_signals: Callable[[Facts], Extra]
