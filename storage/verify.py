@@ -14,6 +14,7 @@ from storage.files.keys import NO_ROW, hash_keys
 from storage.files.manifest import load_head
 from storage.files.queues import REFUSED, WAITING
 from storage.files.tokens import read_tokens
+from storage.read.duplicates import hide_duplicates
 from storage.read.layout import JOURNAL_FILE
 from storage.read.reader import StoreReader
 from storage.read.shard import Shard, Snapshot
@@ -45,7 +46,7 @@ def verify(store: StoreReader) -> list[Problem]:
         attempt(partial(_check_entries, shard))
     if any(problem.path.endswith("hot.mdb") for problem in problems):
         return problems
-    snapshots = store.snapshots()
+    snapshots = hide_duplicates([shard.held_snapshot() for shard in store.open_shards()])
     for snapshot in snapshots:
         for file in snapshot.checked_files():
             attempt(file.read)

@@ -14,12 +14,12 @@ from threading import get_ident
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
 from storage.files.disk import Chunk, Disk
+from storage.files.source import MappedFile, Opener
 from storage.types.batch import Indices
-from storage.types.errors import DamageError, DiskError, MissingFileError
+from storage.types.errors import DamageError
 
 BLOCK_BYTES = 16 * 1024
 
@@ -55,62 +55,55 @@ def write_checked(
     return Checksum(written + len(table) + len(tail()), written, crc32(tail(), crc32(table)))
 
 
-def map_file(path: Path, at_least: int) -> pa.Buffer:
-    """Map a file. The mapping holds no descriptor and outlives the file's deletion."""
-    try:
-        with pa.memory_map(bytes(path)) as file:
-            mapped = file.read_buffer()
-    except FileNotFoundError:
-        raise MissingFileError(path) from None
-    except OSError as error:
-        raise DiskError(f"Cannot read {path}: {error}") from error
-    if mapped.size < at_least:
-        raise DamageError(path, f"it has {mapped.size:,} bytes of {at_least:,}")
-    return mapped
-
-
 class CheckedFile:
-    """A mapped file. A failure to open it is kept, and raised only by a read."""
+    """A file that is opened by its first read."""
 
-    def __init__(self, path: Path, checksum: Checksum) -> None:
+    def __init__(self, path: Path, checksum: Checksum, opener: Opener = MappedFile) -> None:
         self.path = path
         self.checksum = checksum
+        self.source = opener(path, checksum.size)
         self.failure: DamageError | None = None
+
+    def hold(self) -> None:
+        """Outlive the file's deletion. A failure is kept, and raised only by a read."""
         try:
-            self._mapped = map_file(path, checksum.size)
+            self.source.hold()
+            self.failure = None
         except DamageError as error:
             self.failure = error
 
     @cached_property
-    def unchecked(self) -> memoryview:
-        """All bytes. Call `check_blocks` on those that a result depends on."""
-        if self.failure:
-            raise self.failure
-        view = memoryview(self._mapped).cast("B")
-        self._require(view, self.checksum.body_bytes, len(view), self.checksum.crc32)
-        return view
+    def tail(self) -> memoryview:
+        """All that follows the body, checked."""
+        data = self.source.read(self.checksum.body_bytes, None)
+        self._require(data, self.checksum.body_bytes, self.checksum.crc32)
+        return data
 
-    def _require(self, data: memoryview, start: int, stop: int, expected: int) -> None:
-        if crc32(data[start:stop]) != expected:
+    def _require(self, data: memoryview, start: int, expected: int) -> None:
+        if crc32(data) != expected:
             raise DamageError(self.path, f"the bytes from {start:,} on fail their checksum")
 
     @cached_property
-    def _sums(self) -> list[int]:
-        blocks = -(-self.checksum.body_bytes // BLOCK_BYTES)
-        return list(np.frombuffer(self.unchecked, "<u4", blocks, self.checksum.body_bytes).tolist())
+    def _sums(self) -> Indices:
+        return np.frombuffer(self.tail, "<u4", -(-self.checksum.body_bytes // BLOCK_BYTES))
 
     def check_blocks(self, blocks: Iterable[int] | Indices) -> None:
-        body, sums = self.unchecked[: self.checksum.body_bytes], self._sums
         for block in blocks:
-            start = int(block) * BLOCK_BYTES
-            self._require(body, start, start + BLOCK_BYTES, sums[block])
+            self.read(int(block) * BLOCK_BYTES, (int(block) + 1) * BLOCK_BYTES)
 
     def read(self, start: int = 0, stop: int | None = None) -> memoryview:
         """Give checked bytes; by default the whole body."""
-        stop = self.checksum.body_bytes if stop is None else stop
-        if start < (end := min(stop, self.checksum.body_bytes)):
-            self.check_blocks(range(start // BLOCK_BYTES, -(-end // BLOCK_BYTES)))
-        return self.unchecked[start:stop]
+        body, sums = self.checksum.body_bytes, self._sums
+        stop = body if stop is None else stop
+        if start >= body:
+            return self.tail[start - body : max(stop - body, 0)]
+        low, high = start - start % BLOCK_BYTES, min(stop + -stop % BLOCK_BYTES, body)
+        data = self.source.read(low, high)
+        for at in range(low, high, BLOCK_BYTES):
+            self._require(data[at - low : at - low + BLOCK_BYTES], at, sums[at // BLOCK_BYTES])
+        if stop > body:
+            return memoryview(b"".join([data[start - low :], self.tail[: stop - body]]))
+        return data[start - low : stop - low]
 
 
 class CheckedReader(io.RawIOBase):

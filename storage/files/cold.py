@@ -2,17 +2,21 @@
 
 Row groups are small, so that fetching one row decompresses little. A file of transactions
 also carries a copy of its highest-scoring rows, as an Arrow stream that Parquet readers step
-over, because those rows lie in every row group and the queue wants them all at once.
+over, because those rows lie in every row group and the queue wants them all at once. The
+`INDEXES` of its table lie beside that copy, so they are written, checked and deleted with it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from storage.files.checked import CheckedFile, CheckedReader, write_checked
 from storage.files.disk import Chunk, Disk
@@ -20,7 +24,7 @@ from storage.files.manifest import Part
 from storage.types.batch import Indices
 from storage.types.ranges import Ranges
 from storage.types.schema import conform, from_ipc, numbers, signal_columns, to_ipc
-from storage.types.selection import Selection
+from storage.types.selection import LARGEST, Selection
 
 GROUP_ROWS = {"transactions": 4096, "logs": 8192, "calls": 16_384}
 _OTHER_GROUP_ROWS = 16_384
@@ -28,7 +32,7 @@ _GROUPS_AT_ONCE = 4
 _BYTES_AT_ONCE = 64 * 2**20
 _PIECE_BYTES = 2**20
 _BEST_ONE_IN = 256
-_FEWEST_BEST = 16
+_FEWEST_BEST, _MOST_BEST = 16, 1024
 
 _BLOOM = ("hash", "tx_hash")
 _DELTA = ("seq", "block_number", "block_time", "tx_index", "log_index")
@@ -38,6 +42,18 @@ _DICTIONARY = (
 )
 _STATISTICS = ("chain_id", "seq", "block_number", "block_time", "score")
 _PLACE = pa.schema(dict.fromkeys(("seq", "block_number", "block_time"), pa.int64()))
+
+
+class IndexBuilder(Protocol):
+    """Sees all of a file's rows, in order, as they are written."""
+
+    def offer(self, rows: pa.Table) -> None: ...
+
+    def encode(self) -> Chunk: ...
+
+
+# By table and name. `Part.indexes` tells where each lies; a file may lack any of them.
+INDEXES: dict[str, dict[str, Callable[[], IndexBuilder]]] = {}
 
 
 def part_name(shard: int, table: str, chain_id: int | None, number: int) -> str:
@@ -92,13 +108,16 @@ class _Best:
     def __init__(self, count: int) -> None:
         self._count = count
         self._scores = np.empty(0)
-        self.candidates: list[pa.Table] = []
+        self._candidates: list[pa.Table] = []
 
     def offer(self, rows: pa.Table) -> None:
         scores = numbers(rows["score"])
         self._scores = np.sort(np.concatenate([self._scores, scores]))[-self._count :]
         rows = rows.filter(scores >= self._scores[0])
-        self.candidates.append(highest(rows, self._count) if len(rows) > self._count else rows)
+        self._candidates.append(highest(rows, self._count) if len(rows) > self._count else rows)
+
+    def encode(self) -> Chunk:
+        return to_ipc(highest(pa.concat_tables(self._candidates), self._count), level=1)
 
 
 class _Encoder:
@@ -106,11 +125,10 @@ class _Encoder:
 
     closed = False  # Arrow asks this of the file that it writes to
 
-    def __init__(self, group_rows: int, keep_best: int) -> None:
-        self._group_rows, self._keep_best = group_rows, keep_best
+    def __init__(self, group_rows: int, builders: dict[str, IndexBuilder]) -> None:
+        self._group_rows, self._builders = group_rows, builders
         self._pieces: list[bytes] = []
-        self.places: list[Indices] = []
-        self.best_bytes = 0
+        self.indexes: dict[str, tuple[int, int]] = {}
         self.footer = b""
 
     def write(self, piece: bytes) -> None:
@@ -121,13 +139,11 @@ class _Encoder:
 
         # Buffered, or each page's header would be a call into Python.
         sink = pa.BufferedOutputStream(pa.PythonFile(self, "w"), _PIECE_BYTES)
-        best = _Best(self._keep_best)
         with pq.ParquetWriter(sink, schema, **_options(schema, self._group_rows)) as writer:
             for rows in tables:
                 writer.write_table(rows, row_group_size=self._group_rows)
-                self.places.append(np.stack([numbers(c) for c in conform(rows, _PLACE).columns]))
-                if self._keep_best >= _FEWEST_BEST:
-                    best.offer(rows)
+                for builder in self._builders.values():
+                    builder.offer(rows)
                 pieces, self._pieces = self._pieces, []
                 yield from pieces
         size = sink.tell()
@@ -135,11 +151,13 @@ class _Encoder:
         rest = b"".join(self._pieces)
         self.footer = rest[-8 - int.from_bytes(rest[-8:-4], "little") :]
         yield rest[: -len(self.footer)]
-        yield bytes(-(size - len(self.footer)) % 8)
-        if best.candidates:
-            copy = to_ipc(highest(pa.concat_tables(best.candidates), self._keep_best), level=1)
-            self.best_bytes = len(copy)
-            yield copy
+        size -= len(self.footer)
+        for name, builder in self._builders.items():
+            yield bytes(-size % 8)
+            yield (data := builder.encode())
+            start = size + -size % 8
+            size = start + len(data)
+            self.indexes[name] = start, size
 
 
 def write_part(
@@ -158,23 +176,38 @@ def write_part(
     if (first := next(groups, None)) is None:
         return None
     schema, groups = first.schema, chain([first], groups)
-    encoder = _Encoder(group_rows, most_rows // _BEST_ONE_IN if table == "transactions" else 0)
-    body = encoder.body(schema, groups)
+    builders = {name: make() for name, make in INDEXES.get(table, {}).items()}
+    if table == "transactions" and most_rows // _BEST_ONE_IN >= _FEWEST_BEST:
+        builders["best"] = _Best(min(most_rows // _BEST_ONE_IN, _MOST_BEST))
+    encoder, edges, scores = _Encoder(group_rows, builders), [], []
+
+    def measured(rows: pa.Table) -> pa.Table:
+        seqs, blocks, times = (numbers(column) for column in conform(rows, _PLACE).columns)
+        oldest = times.min(initial=LARGEST, where=times >= 0)
+        edges.append(
+            (len(seqs), seqs[0], seqs[-1], blocks.min(), blocks.max(), oldest, times.max())
+        )
+        scores.append(numbers(rows["score"]).max() if "score" in schema.names else math.inf)
+        return rows
+
+    body = encoder.body(schema, map(measured, groups))
     checksum = write_checked(disk, path, body, lambda: encoder.footer)
-    best_bytes = encoder.best_bytes
-    seqs, blocks, times = np.concatenate(encoder.places, axis=1)
+    counts, firsts, lasts, lowest, greatest, oldest, newest = np.array(edges).T.tolist()
     return Part(
         number=number,
         table=table,
         chain_id=chain_id,
         checksum=checksum,
-        rows=len(seqs),
-        seqs=(int(seqs[0]), int(seqs[-1])),
-        blocks=(int(blocks.min()), int(blocks.max())),
-        newest=int(times.max()) // 1000,
+        rows=sum(counts),
+        seqs=(firsts[0], lasts[-1]),
+        blocks=(min(lowest), max(greatest)),
+        oldest=min(*oldest, max(newest)) // 1000,
+        newest=max(newest) // 1000,
+        top_score=float(max(scores)),
         signals=signal_columns(schema.names),
         width=len(schema),
-        best=(checksum.body_bytes - best_bytes, checksum.body_bytes) if best_bytes else None,
+        best=encoder.indexes.pop("best", None),
+        indexes=encoder.indexes,
     )
 
 
@@ -185,13 +218,24 @@ class ColdFile(CheckedFile):
 
         return pq.read_metadata(CheckedReader(self))
 
-    def _bounds(self, column: str) -> Indices:
-        """Give the least and the greatest value in each row group, as two rows."""
+    def _bounds(self, column: str) -> NDArray[Any]:
+        """Give the least and the greatest value in each row group, as two rows; -1 if all null."""
         metadata = self._metadata
         position = metadata.schema.names.index(column)
         groups = (metadata.row_group(group) for group in range(metadata.num_row_groups))
         statistics = (group.column(position).statistics for group in groups)
-        return np.array([(each.min_raw, each.max_raw) for each in statistics], np.int64).T
+        pairs = [(s.min_raw, s.max_raw) if s and s.has_min_max else (-1, -1) for s in statistics]
+        return np.array(pairs).T
+
+    def with_bounds(self, part: Part) -> Part:
+        """Add the bounds that format 1 did not list, from the footer."""
+        names, oldest, top_score = self._metadata.schema.names, -1, math.inf
+        if "block_time" in names:
+            known = [time // 1000 for time in self._bounds("block_time")[0].tolist() if time >= 0]
+            oldest = min(known, default=-1)
+        if "score" in names:
+            top_score = float(self._bounds("score").max())
+        return msgspec.structs.replace(part, oldest=oldest, top_score=top_score)
 
     @cached_property
     def _seq_bounds(self) -> Indices:
@@ -214,6 +258,10 @@ class ColdFile(CheckedFile):
         wanted = selection.may_hold_seqs(*self._seq_bounds) & ~dead.covers(*self._seq_bounds)
         if selection.blocks:
             wanted &= selection.may_hold_blocks(*self._bounds("block_number"))
+        if selection.times:
+            wanted &= selection.may_hold_times(*self._bounds("block_time") // 1000)
+        if selection.min_score is not None:
+            wanted &= self._bounds("score")[1] >= selection.min_score
         groups = np.flatnonzero(wanted).tolist()
         file = pq.ParquetFile(CheckedReader(self), metadata=self._metadata, pre_buffer=False)
         for start in range(0, len(groups), _GROUPS_AT_ONCE):

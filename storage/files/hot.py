@@ -31,12 +31,15 @@ _DAMAGE = (
     lmdb.BadTxnError,
 )
 
+Changes = dict[bytes, bytes | None]  # None deletes
+
 
 class Entries:
     """One transaction's view of the entries."""
 
     def __init__(self, path: Path, transaction: lmdb.Transaction) -> None:
         self.path = path
+        self.changes: Changes = {}
         self._transaction = transaction
 
     def _checked(self, key: bytes | memoryview, stored: bytes | memoryview) -> bytes:
@@ -76,6 +79,10 @@ class Entries:
                     return
                 yield bytes(key[len(prefix) :]), value
 
+    def contents(self) -> Iterator[tuple[bytes, bytes]]:
+        """Yield all entries but the one that belongs to this very file."""
+        return (item for item in self.items(b"") if item[0] != _COMMIT)
+
     def last(self, prefix: bytes) -> tuple[bytes, bytes] | None:
         cursor = self._transaction.cursor()
         if not (cursor.prev() if cursor.set_range(prefix + b"\xff" * 9) else cursor.last()):
@@ -86,9 +93,12 @@ class Entries:
 
     def put(self, key: bytes, value: bytes) -> None:
         self._transaction.put(key, crc32(value, crc32(key)).to_bytes(4, "little") + value)
+        if key != _COMMIT:
+            self.changes[key] = value
 
     def delete(self, key: bytes) -> None:
-        self._transaction.delete(key)
+        if self._transaction.delete(key):
+            self.changes[key] = None
 
 
 @contextmanager

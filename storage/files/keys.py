@@ -23,6 +23,8 @@ Pairs = NDArray[np.uint64]  # shape (n, 2): key, and seq as its bit pattern
 NO_ROW = -1
 _HASH_CHARACTERS = 66
 _PAIR_BYTES = 16
+_BLOCK_PAIRS = BLOCK_BYTES // _PAIR_BYTES
+_FEW_KEYS, _GUESSES = 8, 4
 _MERGE_PAIRS = 2**20
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LANES = _GOLDEN * np.arange(1, 17, 2, dtype=np.uint64)
@@ -106,12 +108,34 @@ class KeyFile(KeyRun):
 
     @cached_property
     def pairs(self) -> Pairs:  # type: ignore[override]
-        return pairs_in(self.file.unchecked[: self.file.checksum.body_bytes])
+        self.file.read(0, 0)  # finds a file of the wrong length
+        return pairs_in(self.file.source.read(0, self.file.checksum.body_bytes))
+
+    def lookup(self, keys: Keys) -> tuple[Indices, Indices]:
+        """For a few keys, read only the blocks around each."""
+        if not 0 < len(keys) <= _FEW_KEYS:
+            return super().lookup(keys)
+        seqs = [self._around(key) for key in keys]
+        return np.repeat(np.arange(len(keys)), [len(each) for each in seqs]), np.concatenate(seqs)
+
+    def _around(self, key: np.uint64) -> Indices:
+        """Keys are spread evenly, so a key's size tells nearly where it lies."""
+        count = self.file.checksum.body_bytes // _PAIR_BYTES
+        guess = int(key) * count >> 64
+        for _ in range(_GUESSES if count else 0):
+            start = max(min(guess, count) - _BLOCK_PAIRS // 2, 0)
+            stop = min(start + _BLOCK_PAIRS, count)
+            known, seqs = self.between(start, stop).T
+            if (not start or known[0] < key) and (stop == count or key < known[-1]):
+                found: Indices = seqs[known == key].view(np.int64)
+                return found
+            guess = start + ((int(key) - int(known[0])) * count >> 64)
+        return super().lookup(np.array([key]))[1]
 
     def check_around(self, positions: Indices) -> None:
         if self._unsure.any():
             near = np.concatenate([positions - 1, positions]).clip(0, len(self.pairs) - 1)
-            blocks = near // (BLOCK_BYTES // _PAIR_BYTES)
+            blocks = near // _BLOCK_PAIRS
             blocks = np.unique(blocks[self._unsure[blocks]])
             self.file.check_blocks(blocks)
             self._unsure[blocks] = False

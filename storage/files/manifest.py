@@ -1,11 +1,13 @@
 """What a shard consists of. Both halves change in one LMDB transaction: the commit point.
 
 The `Head` is small and changes with every commit. The `Catalog` lists the immutable files and
-is written only when it changes. Rows are never edited: a file's `dead` rows are skipped by
+is written only when it changes; it lists the older Parquet files through `pages`, so that it
+stays small. Rows are never edited: a file's `dead` rows are skipped by
 readers and left out when the file is next rewritten.
 """
 
-from typing import Any
+import math
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +17,10 @@ from storage.files.checked import Checksum
 from storage.files.hot import Entries
 from storage.types.destinations import Destination
 from storage.types.ranges import Ranges
+
+HEAD, CATALOG = b"head", b"files"
+
+_Value = TypeVar("_Value")
 
 
 class Segment(msgspec.Struct, kw_only=True):
@@ -33,8 +39,8 @@ class Segment(msgspec.Struct, kw_only=True):
     dead_records: Ranges = field(default_factory=Ranges)
 
 
-class Part(msgspec.Struct, kw_only=True):
-    """A Parquet file: rows of one table and chain, in the order of `seq`."""
+class Bounded(msgspec.Struct, kw_only=True):
+    """A file that stands for rows of one table and chain, with their bounds."""
 
     number: int
     table: str
@@ -44,15 +50,30 @@ class Part(msgspec.Struct, kw_only=True):
     seqs: tuple[int, int]  # first and last
     blocks: tuple[int, int]
     newest: int  # chain time; -1 if no row has one
+    oldest: int | None = None  # None in format 1
+    top_score: float = math.inf  # infinite where it is not known
     signals: tuple[str, ...] = field(default=(), name="trace")  # its signal and detail columns
-    width: int = 0  # how many columns it has, which tells older files from newer; 0 in format 1
-    refreshed_to: int = 0  # the encoder, if the file was written to refresh its fingerprints
-    best: tuple[int, int] | None = None  # where the copy of its highest-scoring rows lies
-    dead: Ranges = field(default_factory=Ranges)
 
     @property
     def span(self) -> Ranges:
         return Ranges.span(self.seqs[0], self.seqs[1] + 1)
+
+
+class Part(Bounded, kw_only=True):
+    """A Parquet file, in the order of `seq`."""
+
+    width: int = 0  # how many columns it has, which tells older files from newer; 0 in format 1
+    refreshed_to: int = 0  # the encoder, if the file was written to refresh its fingerprints
+    best: tuple[int, int] | None = None  # where the copy of its highest-scoring rows lies
+    indexes: dict[str, tuple[int, int]] = field(default_factory=dict)  # where each of them lies
+    dead: Ranges = field(default_factory=Ranges)
+
+
+class Page(Bounded, kw_only=True):
+    """A file that lists parts."""
+
+    files: int
+    file_bytes: int
 
 
 class Blob(msgspec.Struct, frozen=True):
@@ -90,9 +111,15 @@ class Head(msgspec.Struct, kw_only=True):
     outbox_dropped: int = 0
     destinations: dict[str, Destination] | None = None  # None until a writer has named them
 
+    @property
+    def blobs(self) -> list[Blob]:
+        """List the files of the folder `state`."""
+        return [blob for blob in (self.checkpoint, self.orphans) if blob]
+
 
 class Catalog(msgspec.Struct, kw_only=True):
-    parts: list[Part] = field(default_factory=list)
+    loose: list[Part] = field(default_factory=list, name="parts")  # those on no page
+    pages: list[Page] = field(default_factory=list)
     runs: list[Blob] = field(default_factory=list)
     supersessions: bytes = field(default=b"", name="claims")  # see storage.read.duplicates
 
@@ -105,17 +132,25 @@ def _decode_ranges(_: type, data: Any) -> Ranges:
     return Ranges(np.frombuffer(data, "<i8"))
 
 
+def encode(value: object) -> bytes:
+    return msgspec.msgpack.encode(value, enc_hook=_encode_ranges)
+
+
+def decode(data: bytes | memoryview, shape: type[_Value]) -> _Value:
+    return msgspec.msgpack.decode(data, type=shape, dec_hook=_decode_ranges)
+
+
 def load_head(entries: Entries) -> Head:
-    return msgspec.msgpack.decode(entries.require(b"head"), type=Head, dec_hook=_decode_ranges)
+    return decode(entries.require(HEAD), Head)
 
 
 def load_catalog(entries: Entries) -> Catalog:
-    return msgspec.msgpack.decode(entries.require(b"files"), type=Catalog, dec_hook=_decode_ranges)
+    return decode(entries.require(CATALOG), Catalog)
 
 
 def save(entries: Entries, head: Head, catalog: Catalog | None) -> None:
     head.version += 1
-    if catalog is not None:
+    if catalog is not None and (packed := encode(catalog)) != entries.get(CATALOG):
         head.catalog_version += 1
-        entries.put(b"files", msgspec.msgpack.encode(catalog, enc_hook=_encode_ranges))
-    entries.put(b"head", msgspec.msgpack.encode(head, enc_hook=_encode_ranges))
+        entries.put(CATALOG, packed)
+    entries.put(HEAD, encode(head))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from storage.files.manifest import Blob, Head, Part, Segment
+from storage.files.manifest import Blob, Catalog, Head, Page, Part, Segment
 
 SEGMENT_ROWS = 100_000
 SEGMENT_BYTES = 128 * 2**20
@@ -15,6 +15,9 @@ SPARSE_WINDOWS, SPARSE_ROWS = 1000, 25_000
 
 LARGE_ROWS = 64_000
 MERGE_WIDTH = 8
+
+LOOSE_PARTS = 8  # of a table and chain stay off the pages, and up to twice as many
+PAGE_PARTS = 128
 
 _CLOCK_SLACK_SECONDS = 86_400
 
@@ -70,6 +73,16 @@ def next_to_archive(head: Head, warm_seconds: float, now: float) -> Segment | No
 
 def part_order(part: Part) -> tuple[str, int, int]:
     return part.table, part.chain_id or 0, part.seqs[0]
+
+
+def parts_to_fold(catalog: Catalog) -> tuple[list[Part], list[Page]]:
+    """Pick older parts of one table and chain for a page, and the short pages that they join."""
+    for family, same in groupby(catalog.loose, lambda part: (part.table, part.chain_id)):
+        parts = [part for part in same if part.oldest is not None]
+        if len(parts) > 2 * LOOSE_PARTS:
+            own = (page for page in catalog.pages if (page.table, page.chain_id) == family)
+            return parts[: len(parts) - LOOSE_PARTS], [p for p in own if p.files < PAGE_PARTS]
+    return [], []
 
 
 def parts_to_merge(parts: Sequence[Part], *, thorough: bool) -> list[list[Part]]:

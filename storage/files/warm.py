@@ -10,6 +10,7 @@ Invariant: every byte before the segment's `end` in the manifest is synced and b
 whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.
 """
 
+import math
 import struct
 import threading
 from collections.abc import Mapping, Sequence
@@ -21,10 +22,10 @@ import numpy as np
 import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
-from storage.files.checked import map_file
 from storage.files.disk import Chunk
 from storage.files.keys import KeyRun, Pairs, pairs_in, sort_pairs
 from storage.files.manifest import Segment
+from storage.files.source import Opener, Source
 from storage.files.tokens import with_token_columns
 from storage.types.batch import CHILDREN, Batch, RecordKind
 from storage.types.errors import DamageError
@@ -38,6 +39,7 @@ from storage.types.schema import (
     signal_columns,
     to_ipc,
 )
+from storage.types.selection import LARGEST
 
 RECORD_TABLES = {
     "blocks": RecordKind.BLOCK,
@@ -61,6 +63,9 @@ class FrameHeader(msgspec.Struct, frozen=True, kw_only=True):
     tables: tuple[str, ...]  # those with rows
     signals: tuple[str, ...] = msgspec.field(name="trace")  # signal and detail columns
     sections: dict[str, tuple[int, int]]
+    oldest: int | None = None  # chain time; these three are not known in format 1
+    newest: int = LARGEST
+    top_score: float = math.inf
 
 
 def _bounds(values: pa.ChunkedArray) -> tuple[int, int]:
@@ -99,7 +104,12 @@ def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sectio
     kinds = set(numbers(rows.records["kind"])[numbers(rows.records["seq"]) >= 0].tolist())
     tables = [name for name, kind in RECORD_TABLES.items() if kind in kinds]
     tables += [name for name in ROW_TABLES if getattr(rows, name).num_rows]
+    times = rows.transactions["block_time"].cast(pa.timestamp("ms")).cast(pa.int64())
+    seconds = np.concatenate([numbers(times) // 1000, numbers(rows.records["timestamp"])])
     header = FrameHeader(
+        oldest=int(seconds.min(initial=LARGEST, where=seconds >= 0)),
+        newest=int(seconds.max(initial=-1)),
+        top_score=float(numbers(rows.transactions["score"]).max(initial=-math.inf)),
         number=number,
         stamp=stamp,
         seqs=_bounds(rows.transactions["seq"]),
@@ -123,13 +133,13 @@ class Frame:
     path: Path
     header: FrameHeader
     start: int  # of its sections
-    data: memoryview  # the whole segment
+    source: Source  # the whole segment
 
     def section(self, wanted: str) -> memoryview:
         start = self.start
         for name, (length, checksum) in self.header.sections.items():
             if name == wanted:
-                data = self.data[start : start + length]
+                data = self.source.read(start, start + length)
                 if crc32(data) != checksum:
                     raise DamageError(
                         self.path, f"the {name} at byte {start:,} fail their checksum"
@@ -184,43 +194,46 @@ class Frame:
 
 
 class WarmFile:
-    """A segment's file, mapped and indexed as far as it has been committed."""
+    """A segment's file, held and indexed as far as it has been committed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, opener: Opener) -> None:
         self.path = path
         self.failure: DamageError | None = None
+        self.source = opener(path, 0)
+        self._opener = opener
         self._lock = threading.RLock()
-        self._data = memoryview(b"")
+        self._end = 0
         self._headers: list[tuple[FrameHeader, int]] = []
         self._parsed = 0
         self._runs: list[KeyRun] = []
         self._keyed = 0
 
     def reach(self, end: int) -> None:
-        """Map the file up to `end`. A failure is kept, and raised only by a read."""
+        """Hold the file up to `end`. A failure is kept, and raised only by a read."""
         with self._lock:
-            if len(self._data) < end:
+            if self._end < end:
                 try:
-                    self._data = memoryview(map_file(self.path, end)).cast("B")[:end]
-                    self.failure = None
+                    (source := self._opener(self.path, end)).hold()
+                    self.source, self._end, self.failure = source, end, None
                 except DamageError as error:
                     self.failure = error
 
     def frames(self, segment: Segment, skip: int = 0) -> list[Frame]:
         with self._lock:
-            if self.failure and len(self._data) < segment.end:
+            if self.failure and self._end < segment.end:
                 raise self.failure
             while len(self._headers) < segment.frames:
                 self._parse_next(segment.first_frame + len(self._headers))
             headers = self._headers[skip : segment.frames]
-            return [Frame(self.path, header, start, self._data) for header, start in headers]
+            return [Frame(self.path, header, start, self.source) for header, start in headers]
 
     def _parse_next(self, number: int) -> None:
-        at = self._parsed
-        checksum, length = _PREFIX.unpack(self._data[at : at + 8].tobytes().ljust(8, b"\xff"))
-        if not length or crc32(self._data[at + 4 : at + 8 + length]) != checksum:
+        at, read = self._parsed, self.source.read
+        checksum, length = _PREFIX.unpack(read(at, at + 8).tobytes().ljust(8, b"\xff"))
+        packed = read(at + 4, min(at + 8 + length, self._end))
+        if not length or crc32(packed) != checksum:
             raise DamageError(self.path, f"the frame at byte {at:,} fails its checksum")
-        header = msgspec.msgpack.decode(self._data[at + 8 : at + 8 + length], type=FrameHeader)
+        header = msgspec.msgpack.decode(packed[4:], type=FrameHeader)
         if header.number != number:
             raise DamageError(self.path, f"frame {header.number} stands where {number} should")
         start = at + 8 + length + -length % 8

@@ -13,9 +13,10 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from zlib_ng.zlib_ng import crc32
 
-from storage.files.checked import CheckedFile, Checksum, map_file
+from storage.files.checked import CheckedFile, Checksum
 from storage.files.disk import Disk, writing
 from storage.files.faults import crash_point
+from storage.files.source import map_file
 from storage.types.errors import DamageError, StorageError
 
 FORMAT = 1
@@ -141,6 +142,7 @@ def _fields(listed: bytes) -> dict[str, Any] | None:
 def _checked(entry: ListedFile, path: Path, thorough: bool) -> ListedFile:
     """Return the entry with the file's present times, so that a copied store is hashed once."""
     file = CheckedFile(path, Checksum(entry.size, 0, entry.crc32))
+    file.hold()
     if file.failure:
         raise file.failure
     touched = _touched(path)

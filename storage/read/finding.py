@@ -1,18 +1,24 @@
 """Look-ups across all shards: by hash, and by score."""
 
+import heapq
+import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from storage.files.cold import highest
-from storage.files.manifest import Part
+from storage.files.manifest import Page, Part
+from storage.files.warm import Frame
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, Batch, Indices
+from storage.types.errors import MissingFileError
+from storage.types.ranges import Ranges
 from storage.types.schema import TABLES, concat, conform, numbers, schema_of, signal_columns
-from storage.types.selection import LARGEST, Selection
+from storage.types.selection import LARGEST, Bounds, Selection
 
 _HASH = re.compile(r"0x[0-9a-f]{64}")
 
@@ -60,68 +66,106 @@ def best(
     from_seq: Mapping[int, int],
     to_seq: Mapping[int, int] | None,
 ) -> pa.Table:
-    """Rank by the copies of each file's best rows, and scan only files whose copy runs out."""
+    """Open pages, files and frames in the order of their best scores, until none can matter."""
     schema = _schema(snapshots, columns and [*columns, "score"])
-    sources: list[_Ranked] = []
+    ranking = _Ranking(count, since)
     for snapshot in snapshots:
         number = snapshot.shard.number
         stop = LARGEST if to_seq is None else to_seq.get(number, 0)
         selection = Selection(chain_id=chain_id, from_seq=from_seq.get(number, 0), to_seq=stop)
-        parts = [p for p in snapshot.parts("transactions") if chain_id in (None, p.chain_id)]
-        for index in selection.may_hold([p.seqs for p in parts], [p.blocks for p in parts]):
-            part = parts[index]
-            if part.newest >= since.get(part.chain_id or 0, -1):
-                sources.append(_Ranked(snapshot.only(parts=[part]), part, selection, since, count))
-        warm = snapshot.only(segments=snapshot.head.segments)
-        sources.append(_Ranked(warm, None, selection, since, count))
-    for source in sorted(sources, key=lambda source: -source.floor):
-        if source.floor < _bar(sources, count):
-            break
-        source.scan()
-    bar = _bar(sources, count)
-    rows = concat((source.rows_from(bar, schema) for source in sources), schema)
+        ranking.add_shard(snapshot, selection)
+    kept, tables = ranking.finish(), list[pa.Table]()
+    for snapshot in snapshots:
+        own = kept[kept["shard"] == snapshot.shard.number]
+        # A chain at a time, so that each file's share lies whole in its copy.
+        for chain in np.unique(own["chain_id"]).tolist():
+            wanted = Selection(chain_id=chain, seqs=np.sort(own["seq"][own["chain_id"] == chain]))
+            tables += snapshot.read("transactions", schema.names, wanted)
+    rows = concat(tables, schema)
     order = np.lexsort([numbers(rows["seq"]), numbers(rows["shard"]), -numbers(rows["score"])])
-    return rows.take(order[:count])
+    return rows.take(order)
 
 
-def _bar(sources: Sequence["_Ranked"], count: int) -> float:
-    """Give the lowest score that makes the list, of those known so far."""
-    scores = np.concatenate([np.empty(0), *(source.scores for source in sources)])
-    return float(np.partition(scores, -count)[-count]) if len(scores) >= count else -np.inf
-
-
-@dataclass
-class _Ranked:
-    """The best wanted rows of one file, or of a warm log. No other scores above `floor`."""
+class _Ranking:
+    """Rows rank by (-score, shard, seq). Work waits under the best rank that it could find."""
 
     _COLUMNS = ("seq", "score", "chain_id", "block_time")
+    _RANK = np.dtype([("minus_score", "f8"), ("shard", "i8"), ("seq", "i8"), ("chain_id", "i8")])
 
-    _snapshot: Snapshot
-    _part: Part | None
-    _selection: Selection
-    _since: Mapping[int, int]
-    _count: int
+    def __init__(self, count: int, since: Mapping[int, int]) -> None:
+        self._count, self._since = count, since
+        self._kept = np.empty(0, self._RANK)
+        self._waiting: list[tuple[tuple[float, int, int], int, Callable[[], None]]] = []
+        self._turns = itertools.count()
 
-    def __post_init__(self) -> None:
-        self.floor, self.scores, self._seqs = np.inf, np.empty(0), np.empty(0, np.int64)
-        if (part := self._part) and part.best:
-            copy = self._snapshot.cold[part.number].read_best(part.best, self._COLUMNS)
-            self.floor = float(numbers(copy["score"]).min())
-            self._keep(self._selection.apply(copy, part.dead | self._snapshot.hidden))
+    def add_shard(self, snapshot: Snapshot, selection: Selection) -> None:
+        self._add_listed(snapshot, selection, None)
+        for frames, dead in snapshot.warm_frames("transactions", selection):
+            for frame in frames:
+                if self._is_recent(frame.header, frame.header.chains):
+                    work = partial(self._read_frame, snapshot, selection, frame, dead)
+                    self._wait(snapshot, frame.header, frame.header.top_score, work)
 
-    def _keep(self, rows: pa.Table) -> None:
-        chains, times = numbers(rows["chain_id"]), numbers(rows["block_time"].cast(pa.int64()))
-        wanted = np.ones(rows.num_rows, np.bool_)
-        for chain_id, seconds in self._since.items():
-            wanted &= (chains != chain_id) | (times // 1000 >= seconds)
-        rows = highest(rows.select(["seq", "score"]).filter(wanted), self._count)
-        self.scores, self._seqs = numbers(rows["score"]), numbers(rows["seq"])
+    def finish(self) -> NDArray[np.void]:
+        while self._waiting:
+            rank, _, work = heapq.heappop(self._waiting)
+            if len(self._kept) == self._count and self._kept[-1].item()[:3] < rank:
+                break
+            work()
+        return self._kept
 
-    def scan(self) -> None:
-        rows = self._snapshot.read("transactions", self._COLUMNS, self._selection)
-        self._keep(concat(rows, schema_of("transactions", self._COLUMNS)))
-        self.floor = -np.inf
+    def _is_recent(self, bounds: Bounds, chains: Iterable[int]) -> bool:
+        return any(bounds.newest >= self._since.get(chain_id, -1) for chain_id in chains)
 
-    def rows_from(self, bar: float, schema: pa.Schema) -> pa.Table:
-        wanted = Selection(seqs=np.sort(self._seqs[self.scores >= bar]))
-        return concat(self._snapshot.read("transactions", schema.names, wanted), schema)
+    def _wait(
+        self, snapshot: Snapshot, bounds: Bounds, score: float, work: Callable[[], None]
+    ) -> None:
+        rank = -score, snapshot.shard.number, bounds.seqs[0]
+        heapq.heappush(self._waiting, (rank, next(self._turns), work))
+
+    def _add_listed(self, snapshot: Snapshot, selection: Selection, page: Page | None) -> None:
+        for each in snapshot.listed("transactions", selection, page):
+            if self._is_recent(each, [each.chain_id or 0]):
+                if isinstance(each, Page):
+                    work = partial(self._add_listed, snapshot, selection, each)
+                else:
+                    work = partial(self._read_copy, snapshot, selection, each)
+                self._wait(snapshot, each, each.top_score, work)
+
+    def _read_copy(self, snapshot: Snapshot, selection: Selection, part: Part) -> None:
+        """Take a file's copy of its best rows, and scan the file only if that runs out."""
+        floor = part.top_score
+        if part.best:
+            with suppress(MissingFileError):  # the scan finds its successor, or says so
+                copy = snapshot.file(part).read_best(part.best, self._COLUMNS)
+                floor = float(numbers(copy["score"]).min())
+                self._keep(snapshot, selection.apply(copy, part.dead | snapshot.hidden))
+        self._wait(snapshot, part, floor, partial(self._scan, snapshot, selection, part))
+
+    def _scan(self, snapshot: Snapshot, selection: Selection, part: Part) -> None:
+        for rows in snapshot.only(parts=[part]).read("transactions", self._COLUMNS, selection):
+            self._keep(snapshot, rows)
+
+    def _read_frame(
+        self, snapshot: Snapshot, selection: Selection, frame: Frame, dead: Ranges
+    ) -> None:
+        rows = frame.read("transactions", self._COLUMNS)
+        self._keep(snapshot, selection.apply(rows, dead | snapshot.hidden))
+
+    def _keep(self, snapshot: Snapshot, rows: pa.Table) -> None:
+        minus_scores = -numbers(rows["score"])
+        full = len(self._kept) == self._count
+        wanted = minus_scores <= (self._kept["minus_score"][-1] if full else np.inf)
+        if self._since:
+            chains, times = numbers(rows["chain_id"]), numbers(rows["block_time"].cast(pa.int64()))
+            for chain_id, seconds in self._since.items():
+                wanted &= (chains != chain_id) | (times // 1000 >= seconds)
+        new = np.empty(int(wanted.sum()), self._RANK)
+        new["minus_score"], new["seq"] = minus_scores[wanted], numbers(rows["seq"])[wanted]
+        new["shard"], new["chain_id"] = snapshot.shard.number, numbers(rows["chain_id"])[wanted]
+        both = np.concatenate([self._kept, new])
+        both = both[np.lexsort([both["seq"], both["shard"], both["minus_score"]])]
+        # A scan meets the rows of the file's copy again.
+        first = np.ones(len(both), np.bool_)
+        first[1:] = (np.diff(both["seq"]) != 0) | (np.diff(both["shard"]) != 0)
+        self._kept = both[first][: self._count]

@@ -1,7 +1,13 @@
-"""Reading a shard: its files, and snapshots of them that later changes cannot disturb."""
+"""Reading a shard: its files, and snapshots of them that later changes cannot disturb.
+
+A snapshot holds the few files that the head and the catalog name themselves. Those on the
+catalog's pages are opened when they are read. If one has been replaced by then, its rows are
+read from its successors, which lack only rows that have died since.
+"""
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +21,14 @@ from storage.files import keys
 from storage.files.checked import CheckedFile
 from storage.files.checkpoints import decode_checkpoint
 from storage.files.cold import ColdFile, part_name
-from storage.files.hot import Hot
-from storage.files.manifest import Blob, Catalog, Head, Part, Segment, load_catalog, load_head
+from storage.files.hot import Entries, Hot
+from storage.files.manifest import Blob, Catalog, Head, Page, Part, Segment, load_catalog, load_head
+from storage.files.pages import PageFile
+from storage.files.policy import part_order
+from storage.files.source import MappedFile, Opener
 from storage.files.warm import Frame, WarmFile
 from storage.types.batch import CHILDREN, RECORD_SCHEMA, Batch, Indices
-from storage.types.errors import MissingFileError
+from storage.types.errors import DamageError, MissingFileError
 from storage.types.ranges import Ranges
 from storage.types.schema import (
     ATTACHED,
@@ -31,7 +40,9 @@ from storage.types.schema import (
     schema_of,
     signal_columns,
 )
-from storage.types.selection import EVERYTHING, Selection
+from storage.types.selection import EVERYTHING, LARGEST, Selection
+
+_ROWS_AT_ONCE = 8192
 
 
 def shard_folder(root: Path, number: int) -> Path:
@@ -41,8 +52,9 @@ def shard_folder(root: Path, number: int) -> Path:
 class Shard:
     """The paths and open files of one shard. Safe to share between threads."""
 
-    def __init__(self, root: Path, number: int) -> None:
+    def __init__(self, root: Path, number: int, opener: Opener = MappedFile) -> None:
         self.number = number
+        self.opener = opener
         self.path = shard_folder(root, number)
         self.cold = root / "cold"
         self.hot = Hot(self.path / "hot.mdb")
@@ -59,6 +71,15 @@ class Shard:
     def blob_path(self, number: int) -> Path:
         return self.path / "state" / f"{number:08}.state"
 
+    def page_path(self, number: int) -> Path:
+        return self.path / "catalog" / f"{number:08}.page"
+
+    def page_file(self, page: Page) -> PageFile:
+        return PageFile(self.page_path(page.number), page.checksum, self.opener)
+
+    def part_file(self, part: Part) -> ColdFile:
+        return ColdFile(self.part_path(part), part.checksum, self.opener)
+
     def part_path(self, part: Part) -> Path:
         return self.cold / part_name(self.number, part.table, part.chain_id, part.number)
 
@@ -67,47 +88,60 @@ class Shard:
             return load_head(entries)
 
     def snapshot(self) -> "Snapshot":
-        """Map every listed file, trying again on a newer manifest if one has just gone."""
+        """Give the shard as it stands, trying again on a newer manifest if a file has just gone."""
         with self._lock:
             while True:
-                known = self._latest
                 with self.hot.read() as entries:
-                    head = load_head(entries)
-                    if known and known.head.version == head.version and known.whole:
-                        return known
-                    same = known and known.head.catalog_version == head.catalog_version
-                    catalog = known.catalog if known and same else load_catalog(entries)
-                self._latest = latest = self._open(head, catalog, known)
-                lost = any(isinstance(failure, MissingFileError) for failure in latest.failures())
-                if not lost or self.head().version == head.version:
+                    self._latest = latest = self.snapshot_of(entries)
+                if latest.whole or not self.overtaken(latest):
                     return latest
 
-    def _open(self, head: Head, catalog: Catalog, known: "Snapshot | None") -> "Snapshot":
+    def held_snapshot(self) -> "Snapshot":
+        """Like `snapshot`, but holding every file, for a reader of them all."""
+        while True:
+            (snapshot := self.snapshot()).hold_all()
+            if not self.overtaken(snapshot):
+                return snapshot
+
+    def overtaken(self, snapshot: "Snapshot") -> bool:
+        """Tell whether a file that could not be held may have been replaced, and not lost."""
+        lost = any(isinstance(failure, MissingFileError) for failure in snapshot.failures())
+        return lost and self.head().version != snapshot.head.version
+
+    def snapshot_of(self, entries: Entries) -> "Snapshot":
+        head, known = load_head(entries), self._latest
         known = known if known and known.whole else None
-        old = known or Snapshot(self, head, Catalog(), {}, {}, {}, {})
-        cold, runs = old.cold, old.runs
+        if known and known.head.version == head.version:
+            return known
+        same = known and known.head.catalog_version == head.catalog_version
+        return self._open(head, known.catalog if known and same else load_catalog(entries), known)
+
+    def _open(self, head: Head, catalog: Catalog, known: "Snapshot | None") -> "Snapshot":
+        old = known or Snapshot(self, head, Catalog(), {}, {}, {}, {}, {})
+        cold, runs, pages = old.cold, old.runs, old.pages
         if catalog is not old.catalog:
-            cold = {
-                part.number: cold.get(part.number) or ColdFile(self.part_path(part), part.checksum)
-                for part in catalog.parts
-            }
+            cold = {p.number: cold.get(p.number) or self.part_file(p) for p in catalog.loose}
+            pages = {p.number: pages.get(p.number) or self.page_file(p) for p in catalog.pages}
             runs = {
                 run.number: runs.get(run.number)
-                or keys.KeyFile(CheckedFile(self.run_path(run.number), run.checksum))
+                or keys.KeyFile(CheckedFile(self.run_path(run.number), run.checksum, self.opener))
                 for run in catalog.runs
             }
+            for each in (*cold.values(), *pages.values(), *(run.file for run in runs.values())):
+                each.hold()
         blobs = {
             blob.number: old.blobs.get(blob.number)
-            or CheckedFile(self.blob_path(blob.number), blob.checksum)
-            for blob in (head.checkpoint, head.orphans)
-            if blob
+            or CheckedFile(self.blob_path(blob.number), blob.checksum, self.opener)
+            for blob in head.blobs
         }
+        for each in blobs.values():
+            each.hold()
         warm = {}
         for segment in head.segments:
-            file = old.warm.get(segment.number) or WarmFile(self.segment_path(segment.number))
-            file.reach(segment.end)
-            warm[segment.number] = file
-        return Snapshot(self, head, catalog, warm, cold, runs, blobs)
+            path = self.segment_path(segment.number)
+            warm[segment.number] = old.warm.get(segment.number) or WarmFile(path, self.opener)
+            warm[segment.number].reach(segment.end)
+        return Snapshot(self, head, catalog, warm, cold, runs, blobs, pages)
 
     def release(self) -> None:
         """Let go of the mappings, which keep deleted files on the disk."""
@@ -122,20 +156,36 @@ class Snapshot:
     head: Head
     catalog: Catalog
     warm: dict[int, WarmFile]
-    cold: dict[int, ColdFile]
+    cold: dict[int, ColdFile]  # those opened so far
     runs: dict[int, keys.KeyFile]
     blobs: dict[int, CheckedFile]
+    pages: dict[int, PageFile]
     hidden: Ranges = Ranges()  # noqa: RUF009 (immutable)
 
+    def file(self, part: Part) -> ColdFile:
+        if part.number not in self.cold:
+            self.cold[part.number] = self.shard.part_file(part)
+        return self.cold[part.number]
+
+    def hold_all(self) -> None:
+        for page in self.pages.values():
+            with suppress(DamageError):  # raised again by any read that needs the page
+                for part in page.parts():
+                    self.file(part).hold()
+
+    def named_files(self) -> list[CheckedFile]:
+        """List the files that the head and the catalog name, and any opened since."""
+        runs = (run.file for run in self.runs.values())
+        return [*self.cold.values(), *runs, *self.blobs.values(), *self.pages.values()]
+
     def checked_files(self) -> list[CheckedFile]:
-        return [
-            *self.cold.values(),
-            *(run.file for run in self.runs.values()),
-            *self.blobs.values(),
-        ]
+        """List every file but the warm logs, and those on a damaged page."""
+        self.hold_all()
+        return self.named_files()
 
     def failures(self) -> list[Exception]:
-        files: list[CheckedFile | WarmFile] = [*self.checked_files(), *self.warm.values()]
+        """Tell why files could not be held."""
+        files: list[CheckedFile | WarmFile] = [*self.named_files(), *self.warm.values()]
         return [file.failure for file in files if file.failure]
 
     @cached_property
@@ -145,7 +195,7 @@ class Snapshot:
     def only(self, *, parts: Iterable[Part] = (), segments: Iterable[Segment] = ()) -> "Snapshot":
         """Narrow the snapshot to some of its files."""
         head = msgspec.structs.replace(self.head, segments=list(segments))
-        return replace(self, head=head, catalog=Catalog(parts=list(parts)))
+        return replace(self, head=head, catalog=Catalog(loose=list(parts)))
 
     def frames(self, segment: Segment) -> list[Frame]:
         return self.warm[segment.number].frames(segment)
@@ -155,14 +205,30 @@ class Snapshot:
             for name in frame.header.sections:
                 frame.section(name)
 
-    def parts(self, table: str) -> list[Part]:
-        return [part for part in self.catalog.parts if part.table == table]
+    def listed(
+        self, table: str | None, selection: Selection, page: Page | None = None
+    ) -> list[Part | Page]:
+        """Give what the catalog itself lists, or one page, as far as it may hold selected rows."""
+        catalog = self.catalog
+        every: Sequence[Part | Page]
+        every = self.pages[page.number].parts() if page else (*catalog.pages, *catalog.loose)
+        chain_id = selection.chain_id
+        own = [e for e in every if table in (None, e.table) and chain_id in (None, e.chain_id)]
+        return selection.may_hold(own)
+
+    def parts(self, table: str | None = None, selection: Selection = EVERYTHING) -> list[Part]:
+        """List the files that may hold selected rows, in order."""
+        found = self.listed(table, selection)
+        for page in [each for each in found if isinstance(each, Page)]:
+            found += self.listed(table, selection, page)
+        return sorted((each for each in found if isinstance(each, Part)), key=part_order)
 
     @cached_property
     def signals(self) -> tuple[str, ...]:
         """Name every signal and detail column in the shard."""
         warm = [frame.header.signals for each in self.head.segments for frame in self.frames(each)]
-        distinct = dict.fromkeys([*(part.signals for part in self.catalog.parts), *warm])
+        cold = [each.signals for each in (*self.catalog.pages, *self.catalog.loose)]
+        distinct = dict.fromkeys([*cold, *warm])
         return signal_columns(name for names in distinct for name in names)
 
     def columns(self, table: str) -> list[str]:
@@ -198,27 +264,60 @@ class Snapshot:
     def _read_cold(
         self, table: str, columns: Sequence[str], selection: Selection
     ) -> Iterator[tuple[pa.Table, Ranges]]:
-        parts = [part for part in self.parts(table) if selection.chain_id in (None, part.chain_id)]
-        for index in selection.may_hold([p.seqs for p in parts], [p.blocks for p in parts]):
-            part = parts[index]
-            for rows in self.cold[part.number].read_rows(part, columns, selection):
+        for part in self.parts(table, selection):
+            yield from self._read_part(part, columns, selection)
+
+    def _read_part(
+        self, part: Part, columns: Sequence[str], selection: Selection
+    ) -> Iterator[tuple[pa.Table, Ranges]]:
+        # A scan keeps no file, or it would end with every footer in memory.
+        scanning = selection.seqs is None and part.number not in self.cold
+        file = self.shard.part_file(part) if scanning else self.file(part)
+        begun = False
+        try:
+            for rows in file.read_rows(part, columns, selection):
                 yield rows, part.dead
+                begun = True
+        except MissingFileError:
+            latest = self.shard.snapshot()
+            rest = Selection(chain_id=part.chain_id, from_seq=part.seqs[0], to_seq=part.seqs[1] + 1)
+            successors = latest.parts(part.table, rest)
+            if begun or any(each.number == part.number for each in successors):
+                raise
+            unwanted = part.dead | (Ranges.span(0, LARGEST) - part.span)
+            for each in successors:
+                stand_in = msgspec.structs.replace(each, dead=unwanted)
+                yield from latest._read_part(stand_in, columns, selection)
+
+    def warm_frames(self, table: str, selection: Selection) -> Iterator[tuple[list[Frame], Ranges]]:
+        """Yield each segment's frames that may hold selected rows, and its dead rows."""
+        by_row = table in ROW_TABLES
+        for segment in self.head.segments:
+            frames = {
+                frame.header.number: frame
+                for frame in self.frames(segment)
+                if table in frame.header.tables
+                and selection.chain_id in (None, *frame.header.chains)
+            }
+            headers = [frame.header for frame in frames.values()]
+            if not by_row:
+                headers = [msgspec.structs.replace(each, seqs=each.records) for each in headers]
+            chosen = [frames[header.number] for header in selection.may_hold(headers)]
+            yield chosen, segment.dead if by_row else segment.dead_records
 
     def _read_warm(
         self, table: str, columns: Sequence[str], selection: Selection
     ) -> Iterator[tuple[pa.Table, Ranges]]:
-        by_row = table in ROW_TABLES
-        for segment in self.head.segments:
-            frames = [
-                frame
-                for frame in self.frames(segment)
-                if table in frame.header.tables
-                and selection.chain_id in (None, *frame.header.chains)
-            ]
-            seqs = [frame.header.seqs if by_row else frame.header.records for frame in frames]
-            for index in selection.may_hold(seqs, [frame.header.blocks for frame in frames]):
-                dead = segment.dead if by_row else segment.dead_records
-                yield frames[index].read(table, columns), dead
+        """Join small frames, since each table costs its reader about the same whatever its size."""
+        for frames, dead in self.warm_frames(table, selection):
+            waiting, count = [], 0
+            for frame in frames:
+                waiting.append(frame.read(table, columns))
+                count += waiting[-1].num_rows
+                if count >= _ROWS_AT_ONCE or frame is frames[-1]:
+                    joined = pa.concat_tables(waiting, promote_options="default")
+                    yield joined.combine_chunks() if len(waiting) > 1 else joined, dead
+                    waiting, count = [], 0
 
     def collect(self, table: str, columns: Sequence[str], selection: Selection) -> pa.Table:
         """Gather the selected rows with their `seq`, in its order."""

@@ -59,7 +59,7 @@ def _disk_bytes(folder: Path) -> int:
 
 
 def _shard_status(snapshot: Snapshot) -> ShardStatus:
-    head, parts = snapshot.head, snapshot.catalog.parts
+    head, parts, pages = snapshot.head, snapshot.catalog.loose, snapshot.catalog.pages
     stored = sum(chain.transactions for chain in head.chains.values())
     warm_rows = sum(segment.rows - len(segment.dead) for segment in head.segments)
     state = sum(blob.checksum.size for blob in snapshot.blobs.values())
@@ -74,10 +74,11 @@ def _shard_status(snapshot: Snapshot) -> ShardStatus:
         outbox_dropped=head.outbox_dropped,
         warm_rows=warm_rows,
         cold_rows=stored - warm_rows,
-        cold_files=len(parts),
+        cold_files=len(parts) + sum(page.files for page in pages),
         hot_bytes=snapshot.shard.hot.path.stat().st_size + state,
         warm_bytes=sum(segment.end for segment in head.segments),
         cold_bytes=sum(part.checksum.size for part in parts)
+        + sum(page.file_bytes + page.checksum.size for page in pages)
         + sum(run.checksum.size for run in snapshot.catalog.runs),
         offsets=dict(head.offsets),
     )

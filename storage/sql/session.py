@@ -12,6 +12,7 @@ import msgspec
 import pyarrow as pa
 
 from storage.files.manifest import Part
+from storage.read.duplicates import hide_duplicates
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.sql import views
@@ -73,7 +74,9 @@ class Session:
     def __init__(self, store: StoreReader | None, *, private: bool, **settings: Any) -> None:
         self._store = store
         self._private = private
-        self._snapshots = store.snapshots() if store else []
+        self._snapshots = hide_duplicates(
+            [s.held_snapshot() for s in store.open_shards()] if store else []
+        )
         self._failures: Failures = []
         self._files = ColdFiles(self._failures)
         spill = Path(tempfile.gettempdir(), f"golem-{uuid.uuid4()}")  # made only when needed
@@ -146,7 +149,7 @@ class Session:
         return views.table_view(table, selects, extra)
 
     def _locate(self, snapshot: Snapshot, part: Part) -> str:
-        return views.quote(self._files.add(snapshot.cold[part.number]))
+        return views.quote(self._files.add(snapshot.file(part)))
 
 
 def _query_error(error: Exception) -> QueryError:

@@ -20,6 +20,7 @@ from storage.files.cold import part_name, write_part
 from storage.files.faults import crash_point
 from storage.files.keys import NO_ROW, KeyRun, Pairs, hash_keys, merge_runs, pairs_of, sort_pairs
 from storage.files.manifest import Blob, Part, Segment
+from storage.files.pages import write_page
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, RecordKind
@@ -48,6 +49,7 @@ class Compactor:
         self._working = threading.RLock()
         self._written: list[Path] = []
         self._retired: list[tuple[float, Path]] = []
+        self._settled = -1  # the catalog's version when it last had nothing to merge
 
     def close(self) -> None:
         """Wait for the step in progress, then release the shard."""
@@ -77,11 +79,50 @@ class Compactor:
                 self._merge_keys(snapshot, runs, Ranges())
             elif segment := policy.next_to_archive(snapshot.head, self._warm_seconds, time.time()):
                 self._archive(snapshot, segment)
-            elif groups := policy.parts_to_merge(snapshot.catalog.parts, thorough=False):
+            elif self._settled == snapshot.head.catalog_version:
+                return False
+            elif groups := policy.parts_to_merge(snapshot.parts(), thorough=False):
                 self._merge(snapshot, groups[0])
-            else:
+            elif not self._fold():
+                self._settled = snapshot.head.catalog_version
                 return False
             return True
+
+    def _fold(self) -> bool:
+        """Move older parts of one table and chain to pages, if that is due."""
+        with self._manifest.mutex:  # or a commit could mark their rows dead meanwhile
+            snapshot, disk, made = self._shard.snapshot(), self._manifest.disk, []
+            parts, short = policy.parts_to_fold(snapshot.catalog)
+            if not parts:
+                return False
+            parts += [part for page in short for part in snapshot.pages[page.number].parts()]
+            parts.sort(key=policy.part_order)
+            with self._undone_on_failure():
+                for start in range(0, len(parts), policy.PAGE_PARTS):
+                    self._written.append(
+                        path := self._shard.page_path(n := self._manifest.new_number())
+                    )
+                    made.append(write_page(disk, path, n, parts[start : start + policy.PAGE_PARTS]))
+            folded = {part.number for part in parts}
+            crash_point("fold.files_written")
+            with self._manifest.edit() as edit:
+                catalog = edit.catalog
+                catalog.loose = [part for part in catalog.loose if part.number not in folded]
+                catalog.pages = [*(page for page in catalog.pages if page not in short), *made]
+                edit.unfolded += [self._shard.page_path(page.number) for page in short]
+            crash_point("fold.committed")
+            return True
+
+    def add_bounds(self) -> None:
+        """Give the parts of format 1 their bounds of time and score, and fold the catalog."""
+        with self._working:
+            with self._manifest.edit() as edit:
+                edit.catalog.loose = [
+                    self._shard.part_file(part).with_bounds(part) if part.oldest is None else part
+                    for part in edit.catalog.loose
+                ]
+            while self._fold():
+                pass
 
     def _seal(self, warm_seconds: float) -> None:
         # Try it on a copy first, to spare an idle shard the write.
@@ -110,11 +151,13 @@ class Compactor:
             snapshot = self._shard.snapshot()
             if runs := policy.runs_to_merge(snapshot.catalog.runs):
                 self._merge_keys(snapshot, runs, Ranges())
+            while self._fold():
+                pass
             self._manifest.publish()
             self._shard.release()
 
     def _merge_all(self) -> None:
-        groups = policy.parts_to_merge(self._shard.snapshot().catalog.parts, thorough=True)
+        groups = policy.parts_to_merge(self._shard.snapshot().parts(), thorough=True)
         # Files that are wholly dead go first, which makes room on a full disk.
         for group in sorted(groups, key=lambda parts: sum(len(p.span - p.dead) for p in parts)):
             self._merge(self._shard.snapshot(), group)
@@ -168,7 +211,7 @@ class Compactor:
             snapshot = self._shard.snapshot()
             runs: list[Blob] = []
             with self._undone_on_failure():
-                for part in snapshot.catalog.parts:
+                for part in snapshot.parts():
                     pairs = sort_pairs(list(_keys_in(snapshot.only(parts=[part]))))
                     runs += self._write_run([KeyRun(pairs)], Ranges())
             self._swap_runs(snapshot.catalog.runs, runs)
@@ -198,7 +241,7 @@ class Compactor:
                     now.dead - segment.dead if by_row else now.dead_records - segment.dead_records
                 )
                 part.dead = died & part.span
-                edit.catalog.parts.append(part)
+                edit.catalog.loose.append(part)
             edit.catalog.runs += runs
         self._manifest.disk.remove(self._shard.segment_path(segment.number))
 
@@ -214,11 +257,12 @@ class Compactor:
             merged.refreshed_to = self._store.encoder_version
         before = {part.number: part.dead for part in parts}
         with self._swap("merge") as edit:
-            for part in edit.catalog.parts:
+            edit.unfold(chain_id, [table], Ranges.span(parts[0].seqs[0], parts[-1].seqs[1] + 1))
+            for part in edit.catalog.loose:
                 if merged and part.number in before:
                     merged.dead |= (part.dead - before[part.number]) & merged.span
-            kept = [part for part in edit.catalog.parts if part.number not in before]
-            edit.catalog.parts = [*kept, merged] if merged else kept
+            kept = [part for part in edit.catalog.loose if part.number not in before]
+            edit.catalog.loose = [*kept, merged] if merged else kept
         self._retired += [(time.monotonic(), self._shard.part_path(part)) for part in parts]
 
     def _delete_retired(self, grace_seconds: float) -> None:
@@ -253,7 +297,6 @@ class Compactor:
         crash_point(f"{step}.files_written")
         with self._manifest.edit() as edit:
             yield edit
-            edit.catalog.parts.sort(key=policy.part_order)
         crash_point(f"{step}.committed")
         self._manifest.publish()
         crash_point(f"{step}.published")

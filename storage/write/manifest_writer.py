@@ -13,9 +13,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from storage.files.checked import CheckedFile
 from storage.files.disk import UNFINISHED, Disk, writing
-from storage.files.hot import Entries
-from storage.files.manifest import Catalog, load_catalog, load_head, save
+from storage.files.hot import Changes, Entries
+from storage.files.manifest import CATALOG, Catalog, load_catalog, load_head, save
+from storage.files.policy import part_order
+from storage.files.warm import WarmFile
 from storage.read.duplicates import NO_SUPERSESSIONS, update_supersessions
 from storage.read.shard import Shard, Snapshot
 from storage.sql.definitions import Definitions
@@ -28,10 +31,12 @@ _LOCK_POLL_SECONDS = 0.05
 
 
 class Edit:
-    """A change to the manifest in the making. Using `catalog` marks it for saving."""
+    """A change to the manifest in the making. The catalog is saved only if it changes."""
 
-    def __init__(self, shard: int, entries: Entries) -> None:
-        self.shard = shard
+    def __init__(self, shard: Shard, entries: Entries) -> None:
+        self.shard = shard.number
+        self._files = shard
+        self.unfolded: list[Path] = []
         self.entries = entries
         self.head = load_head(entries)
 
@@ -41,7 +46,22 @@ class Edit:
 
     @property
     def touches_catalog(self) -> bool:
-        return "catalog" in vars(self)
+        """Whether the finished edit changed the catalog."""
+        return CATALOG in self.entries.changes
+
+    def unfold(self, chain_id: int | None, tables: Sequence[str], seqs: Ranges) -> None:
+        """Make the parts that may hold these rows loose, so that they can be changed."""
+        for page in list(self.catalog.pages):
+            if page.chain_id == chain_id and page.table in tables and seqs & page.span:
+                file = self._files.page_file(page)
+                self.catalog.loose += file.parts()
+                self.catalog.pages.remove(page)
+                self.unfolded.append(file.path)
+
+    def save(self) -> None:
+        if catalog := vars(self).get("catalog"):
+            catalog.loose.sort(key=part_order)
+        save(self.entries, self.head, catalog)
 
     def mark_rows_dead(self, rows: pa.Table) -> None:
         """Mark transactions dead with their children, given their `chain_id` and `seq`."""
@@ -52,7 +72,8 @@ class Edit:
     def mark_dead(self, chain_id: int, dead: Ranges, tables: tuple[str, ...]) -> None:
         if not dead:
             return
-        for part in self.catalog.parts:
+        self.unfold(chain_id, tables, dead)
+        for part in self.catalog.loose:
             if part.chain_id == chain_id and part.table in tables:
                 part.dead |= dead & part.span
         if tables == ROW_TABLES:
@@ -86,6 +107,8 @@ class ManifestWriter:
         self.shard = shard = everyone[number]
         self.disk = disk
         self.mutex = threading.RLock()
+        # Each hears every commit's changes in order, before any file that it replaced is deleted.
+        self.listeners: list[Callable[[Changes], None]] = []
         self._lock: int | None = _take_lock(shard.path / "writer.lock", wait, on_wait)
         self._numbers = itertools.count()
 
@@ -106,10 +129,14 @@ class ManifestWriter:
         with self.mutex:
             self.require_open()
             with self.shard.hot.write() as entries:
-                edit = Edit(self.shard.number, entries)
+                edit = Edit(self.shard, entries)
                 yield edit
                 edit.head.next_file = self.new_number()
-                save(entries, edit.head, edit.catalog if edit.touches_catalog else None)
+                edit.save()
+            for listener in self.listeners:
+                listener(entries.changes)
+            for path in edit.unfolded:
+                self.disk.remove(path)
 
     def publish(self) -> None:
         publish_views(self.everyone, self.disk, self.shard.number, self._definitions)
@@ -135,13 +162,16 @@ class ManifestWriter:
         """Delete this shard's files that the manifest does not list."""
         shard = self.shard
         if not snapshot.whole:
-            return  # an unlisted file may be all that is left of a missing one's rows
-        listed = {file.path for file in snapshot.checked_files()}
-        listed |= {file.path for file in snapshot.warm.values()}
-        own = [path for name in ("warm", "keys", "state") for path in shard.path.glob(f"{name}/*")]
+            return
+        files: list[CheckedFile | WarmFile] = [*snapshot.named_files(), *snapshot.warm.values()]
+        listed = {file.path for file in files} | set(map(shard.part_path, snapshot.parts()))
+        folders = ("warm", "keys", "state", "catalog")
+        own = [path for name in folders for path in shard.path.glob(f"{name}/*")]
         own += shard.cold.rglob(f"{shard.number:03}-{'[0-9]' * 8}*.parquet*")
+        if not listed <= set(own):
+            return  # an unlisted file may be all that is left of a missing one's rows
         for path in own:
-            ours = path.suffix in (".log", ".keys", ".state", ".parquet", UNFINISHED)
+            ours = path.suffix in (".log", ".keys", ".state", ".page", ".parquet", UNFINISHED)
             if ours and path not in listed:
                 self.disk.remove(path)
 

@@ -237,9 +237,8 @@ class ShardWriter:
             self.outboxes.on_queued()
         if edit.touches_catalog:
             self._manifest.publish()
-        for blob in {before.checkpoint, before.orphans} - {edit.head.checkpoint, edit.head.orphans}:
-            if blob:
-                self._store.disk.remove(self._files.blob_path(blob.number))
+        for blob in set(before.blobs) - set(edit.head.blobs):
+            self._store.disk.remove(self._files.blob_path(blob.number))
 
     def outbox(self, limit: int | None = None, *, after: int = 0) -> list[tuple[int, Alert]]:
         """List the alerts and withdrawals that wait for the topic, numbered, oldest first."""

@@ -41,6 +41,11 @@ def rebuild_index(store: Store, writer: ShardWriter, _: GolemConfig) -> None:
         index.rebuild()
 
 
+def lacks_bounds(store: Store, shard: int) -> bool:
+    loose = store.open_shards()[shard].snapshot().catalog.loose if store.exists else []
+    return any(part.oldest is None for part in loose)
+
+
 STEPS = (
     # First, so that an older Golem refuses the store before any of it is new.
     Step(
@@ -53,6 +58,7 @@ STEPS = (
         lambda store, shard: store.encoder_of(shard) < store.encoder_version,
         refresh_fingerprints,
     ),
+    Step("catalog", lacks_bounds, lambda _, writer, __: writer.compactor.add_bounds()),
     Step("index", is_outdated, rebuild_index),
 )
 
