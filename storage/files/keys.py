@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from storage.files.checked import BLOCK_BYTES, CheckedFile
 from storage.types.batch import Indices, positions_of
+from storage.types.errors import DamageError
 from storage.types.ranges import Ranges
 
 Keys = NDArray[np.uint64]
@@ -125,7 +126,10 @@ class KeyFile(KeyRun):
         for _ in range(_GUESSES if count else 0):
             start = max(min(guess, count) - _BLOCK_PAIRS // 2, 0)
             stop = min(start + _BLOCK_PAIRS, count)
-            known, seqs = self.between(start, stop).T
+            try:
+                known, seqs = self.between(start, stop).T
+            except DamageError:
+                break  # a guess may stray into blocks on which the answer does not depend
             if (not start or known[0] < key) and (stop == count or key < known[-1]):
                 found: Indices = seqs[known == key].view(np.int64)
                 return found
