@@ -161,7 +161,7 @@ def _plan_agreement(
         if held.seq < 0:
             return False
         plan.headers[record], plan.enriched[record] = place, held.seq
-        timestamp = held.timestamp if arriving.timestamp is None else arriving.timestamp
+        timestamp = arriving.timestamp if held.timestamp is None else held.timestamp
         named = arriving.block_hash or held.block_hash
         plan.changes[place] = Height(named, -1, arriving.facts | held.facts, timestamp)
     elif arriving.block_hash and not held.block_hash:

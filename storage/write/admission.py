@@ -2,6 +2,7 @@
 
 The outcome is that of admitting the records one by one. So that it can be worked out on whole
 columns, an admission ends before any record that would undo an earlier one of the same batch.
+A transaction that contradicts its stored row becomes a reject, and the rest of its record goes on.
 """
 
 from dataclasses import dataclass, field, replace
@@ -13,12 +14,12 @@ from storage.files.heights import HeightPlan, Reorg, plan_heights
 from storage.files.keys import Keys, note_key
 from storage.files.tokens import news_of_tokens
 from storage.read.shard import Snapshot
-from storage.types.batch import Batch, Indices, RecordKind
+from storage.types.batch import RECORD_SCHEMA, Batch, Indices, RecordKind, table_of
 from storage.types.ranges import Mask
 from storage.types.schema import HEADER_FACTS, numbers
 from storage.types.selection import Selection
 from storage.types.values import Counts
-from storage.write.matching import Arrivals, inherited_scores, match, merge_facts
+from storage.write.matching import Arrivals, Matches, inherited_scores, match, merge_facts
 from storage.write.orphans import ORPHAN_COLUMNS, Orphans
 from storage.write.waiting_traces import Changes
 
@@ -33,7 +34,7 @@ class Plan:
     returning: Mask  # the rows whose transactions were stored before
     inherited: pa.Table | None  # score columns of the rows that are not fresh
     superseded: pa.Table  # chain_id and seq
-    duplicates: Indices  # pairs: a row, and the seq of the same transaction at another height
+    duplicates: Indices  # pairs of seqs of one transaction: the row shown, and the one hidden
     orphaned: pa.Table | None
     orphans: Orphans
     # For each record of `rows`:
@@ -64,20 +65,30 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     arrivals = Arrivals.of(batch)
     with snapshot.shard.hot.read() as entries:
         heights = plan_heights(entries, arrivals.batch.records)
-        arrivals = arrivals.cut(heights.stop)
-        tokens = news_of_tokens(entries, arrivals.batch.records)
+    arrivals = arrivals.cut(heights.stop)
+    return _admit(snapshot, orphans, arrivals, heights, np.diff(arrivals.batch.tx_offsets))
+
+
+def _admit(
+    snapshot: Snapshot, orphans: Orphans, arrivals: Arrivals, heights: HeightPlan, sizes: Indices
+) -> Admission:
     if heights.stale:
         return _refuse_stale(snapshot, orphans, arrivals, heights.stale)
     orphaned = _orphaned_by(snapshot, heights.reorg) if heights.reorg else None
-    leaving = np.empty(0, np.int64)
+    remembered, leaving = orphans, np.empty(0, np.int64)
     if orphaned is not None and orphaned.num_rows:
         orphans, leaving = orphans.plus(orphaned), numbers(orphaned["seq"])
     matches = match(snapshot, orphans, arrivals, leaving)
+    if matches.faults:
+        return _admit_the_rest(snapshot, remembered, arrivals.batch, heights, matches.faults)
 
     keep, same = matches.keep, matches.same[matches.keep]
     rows = _merge_headers(snapshot, arrivals.batch, heights).filter_transactions(keep)
     if (same >= 0).any():
-        rows = merge_facts(snapshot, rows, same)
+        is_new_block = np.isin(np.arange(len(sizes)), [*heights.headers.keys() - heights.enriched])
+        rows = merge_facts(snapshot, rows, same, np.repeat(is_new_block, np.diff(rows.tx_offsets)))
+    with snapshot.shard.hot.read() as entries:
+        tokens = news_of_tokens(entries, arrivals.batch.records)
     note_keys = _new_note_keys(snapshot, rows.records)
     shown = note_keys != 0
     shown[[*heights.headers, *tokens]] = True
@@ -98,23 +109,66 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
         rejected=int((numbers(arrivals.batch.records["kind"]) == RecordKind.REJECT).sum()),
     )
     chains = numbers(rows.transactions["chain_id"])
-    places, earlier = matches.duplicates.T
+    returning = (matches.earlier >= 0) | (matches.orphan >= 0)
+    returning[matches.twins[matches.yields, 0]] = False  # its alert stays with the row shown
     plan = Plan(
         basis=basis_of(snapshot),
         heights=heights,
         keys=arrivals.keys[keep],
-        returning=((matches.earlier >= 0) | (matches.orphan >= 0))[keep],
+        returning=returning[keep],
         inherited=inherited_scores(snapshot, orphans, matches),
         superseded=pa.table({"chain_id": chains[same >= 0], "seq": same[same >= 0]}),
-        duplicates=np.column_stack([np.cumsum(keep)[places] - 1, earlier]),
+        duplicates=_shown_and_hidden(matches, snapshot.head.next_seq),
         orphaned=orphaned if leaving.size else None,
         orphans=orphans,
         origins=np.flatnonzero(useful),
         shown=shown[useful],
         note_keys=note_keys[useful],
-        sizes=np.diff(arrivals.batch.tx_offsets)[useful],
+        sizes=sizes[useful],
     )
     return Admission(heights.stop, rows, matches.fresh[keep], counts, plan)
+
+
+def _admit_the_rest(
+    snapshot: Snapshot, orphans: Orphans, batch: Batch, heights: HeightPlan, faults: dict[int, str]
+) -> Admission:
+    """Take the contradicting transactions out, and put a reject after the record of each."""
+    faulty = np.array(sorted(faults))
+    owners = batch.tx_offsets.searchsorted(faulty, side="right") - 1
+    causes = [faults[row] for row in faulty.tolist()]
+    rejects = rejects_of(batch, owners, causes, batch.transactions["hash"].take(faulty).to_pylist())
+    rest = batch.filter_transactions(~np.isin(np.arange(len(batch.transactions)), faulty))
+    # A loose record with nothing left must not claim its height.
+    emptied = (numbers(rest.records["kind"]) == RecordKind.LOOSE) & (np.diff(rest.tx_offsets) == 0)
+    places = np.append(np.arange(len(emptied)), owners + (heights.stop if heights.reorg else 0))
+    order = np.argsort(places, kind="stable")
+    order = order[~np.append(emptied, np.zeros(len(owners), np.bool_))[order]]
+    rest = Batch.concat([rest, rejects]).take(order)
+    sizes = np.append(np.diff(batch.tx_offsets), np.zeros_like(owners))[order]
+    with snapshot.shard.hot.read() as entries:
+        # A reorg is planned alone, but these rejects must be in its commit.
+        replanned = replace(plan_heights(entries, rest.records), stop=len(order))
+    admission = _admit(snapshot, orphans, Arrivals.of(rest), replanned, sizes)
+    return replace(admission, consumed=heights.stop)
+
+
+def rejects_of(batch: Batch, records: Indices, causes: list[str], excerpts: list[str]) -> Batch:
+    """Make a reject that points to where each of these records came from."""
+    columns = {
+        "kind": np.full(len(records), RecordKind.REJECT, np.uint8),
+        "tx_count": np.zeros(len(records), np.int32),
+        "source": batch.records["source"].take(records),
+        "line": batch.records["line"].take(records),
+        "cause": causes,
+        "excerpt": excerpts,
+    }
+    return replace(Batch.empty(), records=table_of(columns, RECORD_SCHEMA))
+
+
+def _shown_and_hidden(matches: Matches, next_seq: int) -> Indices:
+    places, stored = matches.twins.T
+    pairs = np.column_stack([next_seq + np.cumsum(matches.keep)[places] - 1, stored])
+    return np.where(matches.yields[:, None], pairs[:, ::-1], pairs)
 
 
 def _orphaned_by(snapshot: Snapshot, reorg: Reorg) -> pa.Table:
@@ -136,7 +190,7 @@ def _merge_headers(snapshot: Snapshot, batch: Batch, heights: HeightPlan) -> Bat
     records = batch.records.to_pylist()
     for position, seq in heights.enriched.items():
         record, height = records[position], heights.changes[heights.headers[position]]
-        record.update({name: stored[seq][name] for name in names if record[name] is None})
+        record.update({name: stored[seq][name] for name in names if stored[seq][name] is not None})
         record["timestamp"] = height.timestamp if height else None
     return replace(batch, records=pa.Table.from_pylist(records, batch.records.schema))
 

@@ -163,8 +163,8 @@ def apply_returns(
     edit: Edit, plan: Plan, rows: Batch, alerting: AlertChanges, in_peers: Indices, stamp: int
 ) -> None:
     """Let transactions that were stored before hide their duplicates and keep their alerts."""
-    places, earlier = plan.duplicates.T
-    own = make_supersessions(edit.head.next_seq + places, stamp, edit.shard, earlier)
+    shown, hidden = plan.duplicates.T
+    own = make_supersessions(shown, stamp, edit.shard, hidden)
     if len(own) or len(in_peers):
         update_supersessions(edit.catalog, edit.shard, np.concatenate([own, in_peers]), Ranges())
     if plan.returning.any():

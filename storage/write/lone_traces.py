@@ -1,7 +1,7 @@
 """Finding the transaction of a trace that came without it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from storage.read.shard import Snapshot
 from storage.types.batch import Batch
+from storage.types.ranges import Mask
 from storage.types.schema import numbers
 from storage.types.selection import Selection
 
@@ -55,15 +56,13 @@ def decide(snapshot: Snapshot, traces: Batch, first_new: int, rows: pa.Table, ta
     The traces before `first_new` have waited, so the store is known to lack their transactions.
     """
     asked = _distinct(traces)
-    known: dict[tuple[int, str | None], list[_Row]] = defaultdict(list)
     senders = pa.array({t.from_address for t in asked if not t.hash}, pa.string())
     hashes = traces.transactions["hash"].drop_null().combine_chunks()
     named = pc.or_(pc.is_in(rows["hash"], hashes), pc.is_in(rows["from_address"], senders))
     places = np.flatnonzero(numbers(named))
     arriving = _rows(rows.select(_COLUMNS).take(places), places.tolist())
-    for row in (*arriving, *_stored(snapshot, [t for t in asked if t.at >= first_new])):
-        known[row.chain_id, row.hash].append(row)
-        known[row.chain_id, row.from_address].append(row)
+    known = _by_name([*arriving, *_stored(snapshot, [t for t in asked if t.at >= first_new])])
+    admitted = {(row.chain_id, row.hash) for row in arriving if row.at < taken}
 
     fates = Fates()
     claims: dict[tuple[bool, int], list[_Row]] = defaultdict(list)
@@ -73,6 +72,10 @@ def decide(snapshot: Snapshot, traces: Batch, first_new: int, rows: pa.Table, ta
             fates.rejected[trace.at] = found
         elif found is None or (not found.is_stored and found.at >= taken):
             fates.waiting.append(trace.at)
+        elif found.is_stored and (found.chain_id, found.hash) in admitted:
+            fates.rejected[trace.at] = (
+                f"the trace comes with a record of {found.hash} that it does not fit"
+            )
         elif found.call_count is None:
             claims[found.is_stored, found.at].append(trace)
     for (is_stored, at), rivals in claims.items():
@@ -83,6 +86,26 @@ def decide(snapshot: Snapshot, traces: Batch, first_new: int, rows: pa.Table, ta
             cause = f"{len(rivals)} different traces with no hash fit one transaction"
             fates.rejected |= {trace.at: f"{cause}; none is attached" for trace in rivals}
     return fates
+
+
+def is_spare(peers: Sequence[Snapshot], traces: Batch) -> Mask:
+    """Mark the traces of no height whose transactions are in other shards, which had them too."""
+    spare = np.zeros(len(traces.records), np.bool_)
+    asked = [trace for trace in _distinct(traces) if trace.block_number is None] if peers else []
+    for peer in peers if asked else ():
+        known = _by_name(_stored(peer, asked))
+        for trace in asked:
+            rows = known[trace.chain_id, trace.hash or trace.from_address]
+            spare[trace.at] |= _owner(trace, rows) is not None
+    return spare
+
+
+def _by_name(rows: Iterable[_Row]) -> dict[tuple[int, str | None], list[_Row]]:
+    known: dict[tuple[int, str | None], list[_Row]] = defaultdict(list)
+    for row in rows:
+        known[row.chain_id, row.hash].append(row)
+        known[row.chain_id, row.from_address].append(row)
+    return known
 
 
 def _rows(table: pa.Table, places: list[int], *, is_stored: bool = False) -> list[_Row]:

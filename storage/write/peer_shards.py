@@ -4,12 +4,21 @@ import numpy as np
 import pyarrow as pa
 
 from storage.files.keys import Keys, hash_keys
-from storage.read.duplicates import NO_SUPERSESSIONS, make_supersessions, update_supersessions
+from storage.read.duplicates import (
+    NO_SUPERSESSIONS,
+    YIELDS,
+    make_supersessions,
+    standing,
+    update_supersessions,
+    warn_of_twins,
+)
 from storage.read.reader import StoreReader
 from storage.types.batch import Indices
 from storage.types.ranges import Ranges
 from storage.types.schema import numbers
 from storage.write.manifest_writer import ManifestWriter
+
+_COLUMNS = ("chain_id", "hash", "block_number", "status", "log_count", "seq")
 
 
 class PeerSearch:
@@ -30,10 +39,15 @@ class PeerSearch:
             peer = self._manifest.everyone[number].snapshot()
             if peer.head.next_seq > searched:
                 self._searched[number] = peer.head.next_seq
-                asked, found = peer.locate(rows["hash"], ["chain_id"], self._keys)
-                own, theirs = numbers(rows["seq"])[asked], numbers(found["seq"])
+                asked, found = peer.locate(rows["hash"], _COLUMNS, self._keys)
                 same = numbers(found["chain_id"]) == numbers(rows["chain_id"])[asked]
-                made.append(make_supersessions(own[same], self._stamp, number, theirs[same]))
+                own, found = rows.select(_COLUMNS).take(asked[same]), found.filter(same)
+                if not searched:
+                    warn_of_twins(own, found)
+                stamps = np.where(standing(found) > standing(own), YIELDS, self._stamp)
+                made.append(
+                    make_supersessions(numbers(own["seq"]), stamps, number, numbers(found["seq"]))
+                )
         return np.concatenate(made)
 
     def look_again(self) -> None:
@@ -48,5 +62,5 @@ def finish_last_search(store: StoreReader, manifest: ManifestWriter) -> None:
     snapshot = manifest.shard.snapshot()
     if store.spread > 1 and snapshot.head.segments:
         header = snapshot.frames(snapshot.head.segments[-1])[-1].header
-        rows = snapshot.fetch(np.arange(header.seqs[0], header.seqs[1] + 1), ["chain_id", "hash"])
+        rows = snapshot.fetch(np.arange(header.seqs[0], header.seqs[1] + 1), _COLUMNS)
         PeerSearch(store, manifest, rows, hash_keys(rows["hash"]), header.stamp).look_again()

@@ -2,8 +2,12 @@
 
 The traces are resolved first, which leaves an ordinary batch: transactions with their calls,
 stored rows to be completed, and rejects. What waits changes in the same commit.
+
+With a spread, a trace that names no height waits in every shard of its chain. Once another shard
+has its transaction, this one's copy is spare, and is dropped without a word.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +17,7 @@ import pyarrow.compute as pc
 from storage.files.heights import plan_heights
 from storage.files.hot import Entries
 from storage.files.keys import hash_keys
-from storage.read.shard import Snapshot
+from storage.read.shard import Shard, Snapshot
 from storage.types.batch import (
     RECORD_SCHEMA,
     TRANSACTION_SCHEMA,
@@ -26,8 +30,8 @@ from storage.types.batch import (
 from storage.types.schema import numbers
 from storage.types.values import Counts
 from storage.write import admission
-from storage.write.admission import Admission
-from storage.write.lone_traces import Fates, decide
+from storage.write.admission import Admission, rejects_of
+from storage.write.lone_traces import Fates, decide, is_spare
 from storage.write.matching import Arrivals
 from storage.write.orphans import Orphans
 from storage.write.waiting_traces import Waiting, sender_keys, trace_keys
@@ -35,18 +39,24 @@ from storage.write.waiting_traces import Waiting, sender_keys, trace_keys
 _NO_ROOM = "the trace was dropped to make room for newer ones: its transaction has not come"
 
 
-def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
+def admit(
+    snapshot: Snapshot, orphans: Orphans, batch: Batch, peers: Sequence[Shard] = ()
+) -> Admission:
     is_trace = numbers(batch.records["kind"]) == RecordKind.TRACE
     with snapshot.shard.hot.read() as entries:
         waiting = Waiting.load(entries)
-    if not is_trace.any() and not (waiting.keys and waiting.holding(_keys_of(batch))):
+    elsewhere = [peer.snapshot() for peer in peers] if waiting.keys or is_trace.any() else []
+    spare_keys = waiting.keys_in(elsewhere)
+    if not (
+        is_trace.any() or spare_keys.size or (waiting.keys and waiting.holding(_keys_of(batch)))
+    ):
         return admission.admit(snapshot, orphans, batch)
 
     others = batch.take(np.flatnonzero(~is_trace)) if is_trace.any() else batch
     with snapshot.shard.hot.read() as entries:
         consumed, is_alone = _reach(entries, is_trace, others)
         new = batch.take(np.flatnonzero(is_trace[:consumed]))
-        wanted = np.concatenate([_keys_of(others), trace_keys(new)])
+        wanted = np.concatenate([_keys_of(others), trace_keys(new), spare_keys])
         bundles = {name: waiting.read(entries, name) for name in waiting.holding(wanted)}
     taken = others.slice(0, consumed - len(new.records))
     traces = Batch.concat([*bundles.values(), new])
@@ -55,8 +65,12 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     if is_alone and fates.rejected:  # a reorg shares its commit with nothing, so these go first
         consumed, taken, is_alone = 0, others.slice(0, 0), False
         fates = Fates(waiting=[*fates.waiting, *fates.arriving.values()], rejected=fates.rejected)
+    if spare_keys.size:
+        spare = np.isin(trace_keys(traces), spare_keys) & is_spare(elsewhere, traces)
+        fates.waiting = [place for place in fates.waiting if not spare[place]]
     with snapshot.shard.hot.read() as entries:
         dropped = _update(entries, waiting, bundles, traces, fates)
+    dropped = [bundle.take(np.flatnonzero(~is_spare(elsewhere, bundle))) for bundle in dropped]
 
     parts = [_with_calls(taken, traces, fates.arriving)]
     if not is_alone:
@@ -136,12 +150,5 @@ def _completed(snapshot: Snapshot, traces: Batch, chosen: dict[int, int]) -> Bat
 def _rejects(traces: Batch, causes: dict[int, str]) -> Batch:
     places = np.array(sorted(causes), np.int64)
     rows = traces.transactions.select(["hash", "from_address"]).take(places).to_pylist()
-    records = {
-        "kind": np.full(len(places), RecordKind.REJECT, np.uint8),
-        "tx_count": np.zeros(len(places), np.int32),
-        "source": traces.records["source"].take(places),
-        "line": traces.records["line"].take(places),
-        "cause": [causes[place] for place in places.tolist()],
-        "excerpt": [row["hash"] or f"a call from {row['from_address']}" for row in rows],
-    }
-    return replace(Batch.empty(), records=table_of(records, RECORD_SCHEMA))
+    excerpts = [row["hash"] or f"a call from {row['from_address']}" for row in rows]
+    return rejects_of(traces, places, [causes[place] for place in places.tolist()], excerpts)

@@ -4,6 +4,7 @@ They lie in numbered bundles, oldest first. Each bundle has a small entry of key
 admission reads, and a large one of rows, which is read only if a key matches.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -14,8 +15,10 @@ import pyarrow.compute as pc
 from storage.files.hot import Entries
 from storage.files.keys import Keys, hash_keys
 from storage.read.reader import StoreReader
+from storage.read.shard import Snapshot
 from storage.types.batch import Batch
-from storage.types.schema import from_ipc, to_ipc
+from storage.types.schema import from_ipc, numbers, to_ipc
+from storage.write.lone_traces import is_spare
 
 MOST_WAITING = 100_000  # in one shard
 MOST_WAITING_BYTES = 256 << 20
@@ -66,6 +69,12 @@ class Waiting:
         hits = np.isin(np.concatenate(list(self.keys.values())), wanted)
         return [names[owner] for owner in np.unique(owners[hits])]
 
+    def keys_in(self, peers: Sequence[Snapshot]) -> Keys:
+        """Give the keys under which other shards may have a transaction."""
+        none = np.empty(0, np.uint64)
+        keys = np.concatenate([none, *self.keys.values()]) if peers else none
+        return np.concatenate([none, *(keys[peer.lookup(keys)[0]] for peer in peers)])
+
     def read(self, entries: Entries, name: bytes) -> Batch:
         data = self.changes.get(_ROWS + name) or entries.require(_ROWS + name)
         records, rows, calls = map(from_ipc, msgspec.msgpack.decode(data, type=list[memoryview]))
@@ -100,10 +109,19 @@ class Waiting:
 
 
 def count_waiting(store: StoreReader) -> int:
-    count = 0
-    for shard in store.open_shards():
+    """Count each trace once, however many shards it waits in, and no spare copy."""
+    count, shards = 0, store.open_shards()
+    for shard in shards:
+        peers = [each.snapshot() for each in shards if store.spread > 1 and each is not shard]
         with shard.hot.read() as entries:
-            count += len(Waiting.load(entries))
+            waiting = Waiting.load(entries)
+            bundles = [waiting.read(entries, name) for name in waiting.keys if peers]
+        count += len(waiting)
+        for bundle in bundles:
+            chains = numbers(bundle.records["chain_id"])
+            is_copy = store.shard_of(chains, np.zeros_like(chains)) != shard.number
+            is_copy &= numbers(bundle.records["block_number"]) < 0
+            count -= int((is_copy | is_spare(peers, bundle)).sum())
     return count
 
 

@@ -60,7 +60,7 @@ class ShardWriter:
         )
         self._files = self._manifest.shard
         others = self._manifest.everyone if store.spread > 1 else ()
-        self._peers = [other.hot for other in others if other.number != shard]
+        self._peers = [other for other in others if other.number != shard]
         self.outboxes = Outboxes(self._manifest)
         self.compactor = Compactor(store, self._manifest, warm_seconds)
         try:
@@ -117,7 +117,7 @@ class ShardWriter:
             self._orphans = snapshot.head.orphans, Orphans.load(snapshot)
         # Input that conflicts every few records would otherwise be examined whole each time.
         offered = batch.slice(0, self._window) if self._window else batch
-        admission = admit(snapshot, self._orphans[1], offered)
+        admission = admit(snapshot, self._orphans[1], offered, self._peers)
         if admission.consumed < offered.records.num_rows:
             self._window = _SMALLEST_WINDOW + 4 * admission.consumed
         elif self._window:
@@ -165,7 +165,7 @@ class ShardWriter:
             saved = self._save_checkpoint(checkpoint)
             orphans = None if plan.orphaned is None else self._save(plan.orphans.encode())
             with self._manifest.edit() as edit:
-                alerting = AlertChanges(edit.entries, edit.head, self._peers)
+                alerting = AlertChanges(edit.entries, edit.head, [peer.hot for peer in self._peers])
                 commit.apply_removals(edit, plan, snapshot, alerting)
                 commit.apply_heights(edit, plan, rows)
                 commit.apply_tokens(edit, rows)
@@ -195,7 +195,7 @@ class ShardWriter:
                 return Committed(before.next_seq)
             saved = self._save_checkpoint(checkpoint)
             with self._manifest.edit() as edit:
-                alerting = AlertChanges(edit.entries, edit.head, self._peers)
+                alerting = AlertChanges(edit.entries, edit.head, [peer.hot for peer in self._peers])
                 commit.apply_state(edit, alerting, alerts, offsets, saved)
             self._after_commit(before, edit)
             return Committed(before.next_seq, tuple(alerting.queued))

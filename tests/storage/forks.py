@@ -50,6 +50,15 @@ def live_through(store):
     rig.live_through(rig.open_store(store))
 
 
+def traces_first(store):
+    """Send traces ahead of their blocks, a commit each, resuming at the stored offset."""
+    blocks = [rig.block(height) for height in (1, 2)]
+    records = [*(trace for block in blocks for trace in rig.lone_traces(block)), *blocks]
+    with rig.Driver(rig.open_store(store)) as driver:
+        for done in range(driver.writer.offsets().get("done", 0), len(records)):
+            driver.feed(records[done], offsets={"done": done + 1})
+
+
 def ingest(store, path):
     from pipeline import Grimoire
     from pipeline.core.config import load_config

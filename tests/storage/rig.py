@@ -92,6 +92,15 @@ def traced(record, calls=3):
     return record | {"trace": trace(record["transaction"])}
 
 
+def lone_traces(record, *, named=True):
+    """The traces of a block, as records that tell no height."""
+    pairs = zip(record["block"]["transactions"], traced(record)["traces"], strict=True)
+    return [
+        {"chain_id": 1, "trace": trace, "transactionHash": mined["hash"] if named else None}
+        for mined, trace in pairs
+    ]
+
+
 def token(name, symbol, *, chain=1):
     told = {"address": digest(name)[:42], "symbol": symbol, "decimals": 18}
     return {"chain_id": chain, "token": told}

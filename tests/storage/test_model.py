@@ -19,9 +19,14 @@ class Row:
     score: float
 
 
+def shown_of(places):
+    """The latest of the rows that have logs, or else the latest."""
+    return max(reversed(places.items()), key=lambda place: place[1].logs > 0)
+
+
 class Model:
     def __init__(self):
-        self.rows = {}  # (chain, hash) -> {height: Row}; the last one is shown
+        self.rows = {}  # (chain, hash) -> {height: Row}
         self.named = {}  # (chain, height) -> block hash
         self.whole = set()
         self.orphans = {}  # (chain, hash) -> Row
@@ -76,7 +81,7 @@ class Model:
             fresh = new.logs > old.logs
             del places[height]
         else:
-            old = list(places.values())[-1] if places else self.orphans.get(key)
+            old = shown_of(places)[1] if places else self.orphans.get(key)
             if (
                 places
                 and not whole
@@ -88,7 +93,7 @@ class Model:
         self.learned += fresh
 
     def shown(self):
-        last = ((key, *list(places.items())[-1]) for key, places in self.rows.items() if places)
+        last = ((key, *shown_of(places)) for key, places in self.rows.items() if places)
         return sorted(
             (*key, height, row.block_hash, row.logs, row.score) for key, height, row in last
         )
@@ -159,7 +164,7 @@ class StoreMachine(RuleBasedStateMachine):
     @invariant()
     def has_the_calls_and_tokens(self):
         rows = self.model.rows.items()
-        counts = {key: list(places.values())[-1].calls for key, places in rows if places}
+        counts = {key: shown_of(places)[1].calls for key, places in rows if places}
         calls = [(*key, n) for key, count in counts.items() for n in range(count)]
         assert rig.stored(self.store, "calls", "chain_id", "tx_hash", "call_index") == sorted(calls)
         tokens = sorted((*key, symbol) for key, symbol in self.model.tokens.items())
