@@ -109,7 +109,8 @@ def promises():
     for view, columns in Grimoire("none", config=GolemConfig()).store.schema().items():
         lines |= {f"sql {view}.{column} {kind}" for column, kind in columns.items()}
     lines |= {line.replace("setting.", "setting ") for line in _keys("setting", GolemConfig)}
-    return lines
+    # Where settings were read from is no setting.
+    return {line for line in lines if not line.endswith(("setting source", "GolemConfig.source"))}
 
 
 if __name__ == "__main__":

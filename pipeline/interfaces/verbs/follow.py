@@ -42,7 +42,8 @@ def follow(
     config = access.config.rpc
     if traces is not None:
         config = msgspec.structs.replace(config, traces=traces)
-    probe, chains = NodeProbe(config.confirmations), Chains(access.config.names.chains)
+    probe = NodeProbe(config.confirmations, from_block or 0)
+    chains = Chains(access.config.names.chains)
 
     def open_sink(opened: ExitStack) -> "StoreSink | KafkaSink":
         sink = (KafkaSink if kafka else StoreSink)(access, opened)

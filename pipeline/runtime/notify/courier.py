@@ -11,7 +11,6 @@ from pipeline.runtime.notify.message import Message
 from pipeline.runtime.notify.outcome import Failure
 from pipeline.runtime.notify.targets import Target
 from storage import StorageError
-from storage.files.faults import crash_point
 from storage.write.outbox import Outboxes
 
 _log = logging.getLogger(__name__)
@@ -122,7 +121,6 @@ class Courier:
         number, alert = oldest
         target = self.target
         failure = target.send_alert(alert)
-        crash_point("notify.sent")
         if failure and target is not self.target:
             return True  # the answer of a URL that has since been edited
         if self._is_settled(failure, f"alert {alert.id}"):

@@ -1,6 +1,7 @@
 """All of a process's delivery: a courier for each destination, and the watch on Golem itself."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -22,6 +23,7 @@ from storage.write.outbox import Outboxes
 _log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
+_DROPS_SECONDS = 60
 
 
 class Post:
@@ -40,6 +42,7 @@ class Post:
         self._couriers: dict[str, Courier] = {}
         self._losses: dict[int, dict[str, tuple[int, int]]] = {}  # dropped and too old, as said
         self._dropped: Counter[str] = Counter()
+        self._drops_told: dict[str, tuple[int, float]] = {}
         self._too_old: Counter[str] = Counter()
         self._probe: Probe | None = None
         self._vigil = Vigil()
@@ -95,7 +98,8 @@ class Post:
             seconds = GRACE_SECONDS
         couriers = list(self._couriers.values())
         try:
-            self._count_losses()
+            with suppress(StorageError):
+                self._count_losses()
             for courier in couriers:
                 courier.finish()
             patience = GRACE_SECONDS + self._config.alerts.webhook_seconds
@@ -119,6 +123,7 @@ class Post:
 
     def _take_up(self, config: GolemConfig, targets: dict[str, Target]) -> None:
         with self._lock:
+            self._count_losses()
             self._config = config
             for name in self._couriers.keys() - targets.keys():
                 self._couriers.pop(name).stop()
@@ -127,8 +132,9 @@ class Post:
                     self._couriers[name].retarget(target)
                 else:
                     self._couriers[name] = Courier(name, target, self._shards, self._on_delivered)
-            for outboxes in self._shards.values():
+            for shard, outboxes in self._shards.items():
                 self._subscribe(outboxes)
+                self._losses[shard] = _losses(outboxes)
         self._wake()
 
     def _subscribe(self, outboxes: Outboxes) -> None:
@@ -169,7 +175,7 @@ class Post:
                 )
 
     def _beat(self) -> None:
-        pinged_at, said = -float("inf"), None
+        pinged_at, said = -math.inf, None
         while not self._closing.wait(_TICK_SECONDS):
             config = self._config.alerts
             is_due = time.monotonic() - pinged_at >= config.heartbeat_seconds
@@ -188,19 +194,24 @@ class Post:
                 for name, (dropped, too_old) in self._losses[shard].items():
                     dropped_before, too_old_before = before.get(name, (0, 0))
                     self._too_old[name] += too_old - too_old_before
-                    if dropped > dropped_before:
-                        self._note_dropped(name, dropped - dropped_before)
+                    self._dropped[name] += dropped - dropped_before
+            self._tell_of_drops()
 
-    def _note_dropped(self, name: str, count: int) -> None:
-        if not self._dropped[name]:
-            _log.warning("the queue of %s is full; its least grave alerts are dropped", name)
-        self._dropped[name] += count
-        if (courier := self._couriers.get(name)) and courier.target.send_message:
+    def _tell_of_drops(self) -> None:
+        """Once a minute at most, or a flooded destination would hear of little else."""
+        now = time.monotonic()
+        for name, count in list(self._dropped.items()):
+            told, told_at = self._drops_told.get(name, (0, -math.inf))
+            if count == told or (now - told_at < _DROPS_SECONDS and not self._closing.is_set()):
+                continue
+            self._drops_told[name] = count, now
             text = (
-                f"Alerts dropped from the full queue of {name}: {self._dropped[name]:,}. "
+                f"Alerts dropped from the full queue of {name}: {count:,}. "
                 "The alerts view still has them."
             )
-            courier.tell(own_message(f"dropped:{name}", "warning", text, self._config))
+            _log.warning("%s", text)
+            if (courier := self._couriers.get(name)) and courier.target.send_message:
+                courier.tell(own_message(f"dropped:{name}", "warning", text, self._config))
 
     def _say_what_is_left(self) -> None:
         accounts = [outboxes.destinations() for outboxes in list(self._shards.values())]
@@ -210,8 +221,6 @@ class Post:
                     "the next run sends them to" if name in self._couriers else "no setting names"
                 )
                 _log.warning("alerts not yet delivered: %d; %s %s", waiting, fate, name)
-            if dropped := self._dropped[name]:
-                _log.warning("alerts dropped from the full queue of %s: %d", name, dropped)
             if too_old := self._too_old[name]:
                 _log.warning("alerts not sent to %s, as older than its max_age: %d", name, too_old)
 

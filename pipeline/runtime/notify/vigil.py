@@ -44,8 +44,11 @@ class Vigil:
 class NodeProbe:
     """Judges a follower by its reports. It is asked from another thread, as a stuck one is mute."""
 
-    def __init__(self, confirmations: int, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, confirmations: int, first: int = 0, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._confirmations = confirmations
+        self._first = first
         self._clock = clock
         self._chain = "the chain"
         self._head = self._last = -1
@@ -60,7 +63,7 @@ class NodeProbe:
         if head > self._head or last > self._last:
             self._moved_at = now
         due = head - self._confirmations
-        if head > self._head and due >= 0 and len(self._unread) < _MOST_HEADS:
+        if head > self._head and due >= self._first and len(self._unread) < _MOST_HEADS:
             self._unread.append((due, now))
         read = max([last, *(end for _, end in gaps)])
         while self._unread and self._unread[0][0] <= read:
@@ -76,7 +79,8 @@ class NodeProbe:
             yield Trouble(
                 f"stalled:{chain}",
                 "critical",
-                f"The node has stalled: no new block of {chain} has come for {still:.0f} s.{last}",
+                f"No new block of {chain} has come for {still:.0f} s; the node may have "
+                f"stalled.{last}",
                 f"Blocks of {chain} are coming again.",
             )
         for height, due_at in list(self._unread)[:1]:

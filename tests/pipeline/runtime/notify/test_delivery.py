@@ -124,13 +124,12 @@ def test_a_full_queue_drops_the_least_grave_and_says_so(
     place = inbox(503)
     with delivering(tmp_path, setting("ops", place)) as (writer, _):
         writer.commit_state(alerts=[alert(0), *(alert(n, severity="info") for n in range(1, 10))])
-        wait_for(lambda: "is full" in caplog.text, "the warning")
+        wait_for(lambda: "full queue of ops: 7." in caplog.text, "the warning")
         assert "ops: 3 waiting, 0 failed, 7 dropped" in golem("status").stdout
         place.status = 200
         wait_for(lambda: len(place.taken) == 4, "what was left")
     assert [each for each in place.summaries if "theft" in each] == thefts(0, 8, 9)
     assert any("full queue of ops: 7." in each for each in place.summaries)
-    assert "alerts dropped from the full queue of ops: 7" in caplog.text
 
 
 def test_a_new_destination_starts_from_now(inbox, tmp_path, name):
