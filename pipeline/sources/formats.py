@@ -4,6 +4,7 @@ Where a new input goes:
 
 - A new file format: a generator of `Event`, and the branch in `contents` or `_read_text` for it.
 - A new table, in every format at once: its `Dataset` and fields in `exports/columns.py`.
+- A new tool's spelling of those tables, or its refusal: an entry in `exports/tools.py`.
 - A new reply of a node: `exports/json_rows.py`, which opens replies into rows of those tables.
 """
 
@@ -13,10 +14,12 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+from pipeline.evm.chains import Chains
 from pipeline.sources.events import Event
-from pipeline.sources.exports.columns import Dataset
+from pipeline.sources.exports.columns import Dataset, Layout
 from pipeline.sources.exports.csv_rows import CsvReader, header_of
 from pipeline.sources.exports.parquet_rows import ParquetTable
+from pipeline.sources.exports.tools import is_other_cryo_file
 from pipeline.sources.files.archives import copied, tar_members, zip_members
 from pipeline.sources.files.json_text import split_objects
 from pipeline.sources.files.lines import Lines, excerpt_of, split_lines
@@ -49,6 +52,7 @@ def contents(
     chunks: Chunks,
     chain_id: int | None,
     *,
+    chains: Chains | None = None,
     path: Path | None = None,
     is_live: bool = False,
     depth: int = 0,
@@ -61,17 +65,20 @@ def contents(
     head, chunks = peek(decompressed(chunks))
     path = None if compression_of(start) else path
     is_zip = head.startswith(b"PK\x03\x04")
-    if head.startswith(b"PAR1"):
+    if is_other_cryo_file(name):
+        yield name, iter([Layout(Dataset.OTHER)])
+    elif head.startswith(b"PAR1"):
         yield name, _read_parquet(chunks, path)
     elif not is_zip and head[257:262] != b"ustar":
         limit = BlankLimit()
-        events = _read_text(limit.watch(chunks), name, chain_for(name, chain_id), is_live)
+        json = JsonReader(name, chain_for(name, chain_id), chains, is_live=is_live)
+        events = _read_text(limit.watch(chunks), name, json)
         yield name, limit.reset_by(events)
     elif depth == _MAX_ARCHIVE_DEPTH:
         raise UnreadableError(f"archives are nested more than {_MAX_ARCHIVE_DEPTH} deep")
     else:
         for member, inner in zip_members(chunks, path) if is_zip else tar_members(chunks):
-            yield from contents(f"{name}/{member}", inner, chain_id, depth=depth + 1)
+            yield from contents(f"{name}/{member}", inner, chain_id, chains=chains, depth=depth + 1)
 
 
 def holds_traces(path: Path) -> bool:
@@ -95,9 +102,8 @@ def _read_parquet(chunks: Chunks, path: Path | None) -> Iterator[Event]:
             yield from [table] if path else table.rows()
 
 
-def _read_text(chunks: Chunks, name: str, chain_id: int | None, is_live: bool) -> Iterator[Event]:
+def _read_text(chunks: Chunks, name: str, json: JsonReader) -> Iterator[Event]:
     head, chunks = peek(as_utf8(chunks), until=b"\n")
-    json = JsonReader(name, chain_id, is_live=is_live)
     if _ARRAY.match(head) or _is_pretty_object(head):
         yield from json.read(split_objects(chunks))
     elif head.lstrip()[:1] not in (b"{", b"") and _has_header(head):

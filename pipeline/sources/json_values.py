@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
+from pipeline.evm.chains import Chains
 from pipeline.sources.events import Event, Mark
-from pipeline.sources.exports.json_rows import is_item, read_items
+from pipeline.sources.exports.json_rows import is_item, is_refused, read_items
 from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.json_text import is_too_deep
 from pipeline.sources.files.lines import Lines, Problem, excerpt_of
@@ -25,7 +26,10 @@ _decode_exactly = msgspec.json.Decoder(float_hook=str).decode
 class JsonReader:
     """Takes a file's values in order. The first that is recognised settles what the file is."""
 
-    def __init__(self, source: str, chain_id: int | None, *, is_live: bool) -> None:
+    def __init__(
+        self, source: str, chain_id: int | None, chains: Chains | None, *, is_live: bool
+    ) -> None:
+        self._chains = chains
         self._source, self._chain_id = source, chain_id
         self._holds_records: bool | None = None
         self._hints = LocaleHints()
@@ -59,7 +63,11 @@ class JsonReader:
 
     def _decoded(self, lines: Lines) -> Batch:
         return decode_lines(
-            lines.texts, source=self._source, chain_id=self._chain_id, line_numbers=lines.numbers
+            lines.texts,
+            source=self._source,
+            chain_id=self._chain_id,
+            line_numbers=lines.numbers,
+            chains=self._chains,
         )
 
     def _read_items(
@@ -96,7 +104,7 @@ def _parsed(text: bytes) -> Any:
 
 
 def _is_record(keys: Collection[str]) -> bool:
-    return not _RECORD_KEYS.isdisjoint(keys) and "hash" not in keys
+    return not _RECORD_KEYS.isdisjoint(keys) and "hash" not in keys and not is_refused(keys)
 
 
 def _holds_record(text: bytes) -> bool | None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from pipeline.core.errors import InputError
+from pipeline.evm.chains import Chains
 from pipeline.sources.batcher import Batcher, rejects_in
 from pipeline.sources.events import Event, Mark
 from pipeline.sources.exports.columns import Dataset, Layout
@@ -46,6 +47,7 @@ class Reading:
         paths: Iterable[str | os.PathLike[str]],
         *,
         chain_id: int | None = None,
+        chains: Chains | None = None,
         store: Store | None = None,
         on_warning: Callable[[str], None] = _log.warning,
     ) -> None:
@@ -56,7 +58,7 @@ class Reading:
         self._read_bytes = self._export_bytes = 0
         self._file_has_rows = False
         self._chain_id, self._store, self._warn = chain_id, store, on_warning
-        self._batcher = Batcher()
+        self._chains, self._batcher = chains, Batcher()
         self._traces = TraceStaging(chain_id, store)
         self._staging: Staging | None = None
         self._staged: StagedFile | None = None  # the file being read, once it shows export rows
@@ -107,7 +109,9 @@ class Reading:
         is_live = path is None and len(self._files) == 1
         with file.open() as stream:
             chunks = read_chunks(stream, self._count_read)
-            parts = contents(file.name, chunks, self._chain_id, path=path, is_live=is_live)
+            parts = contents(
+                file.name, chunks, self._chain_id, chains=self._chains, path=path, is_live=is_live
+            )
             for name, events in parts:
                 self._staged = None
                 try:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from pipeline.evm.chains import Chains
 from pipeline.interfaces.verbs.access import Access
 from pipeline.runtime.drivers.read_ahead import read_ahead
 from storage import Batch
@@ -58,7 +59,8 @@ def ingest(
     """
     from pipeline.sources.reading import Reading
 
-    reading = Reading(paths, chain_id=chain_id, store=access.store)
+    chains = Chains(access.config.names.chains)
+    reading = Reading(paths, chain_id=chain_id, chains=chains, store=access.store)
 
     def show(transactions: int) -> None:
         if on_progress:
@@ -71,7 +73,8 @@ def ingest_records(
     access: Access, records: Iterable[Mapping[str, Any]], *, source: str = "records"
 ) -> Ingested:
     """Take records that are already parsed. `source` names them in `rejects`."""
-    return _store(access, [_decoded(iter(records), source)], lambda _: None)
+    chains = Chains(access.config.names.chains)
+    return _store(access, [_decoded(iter(records), source, chains)], lambda _: None)
 
 
 def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], None]) -> Ingested:
@@ -103,14 +106,14 @@ def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], 
     )
 
 
-def _decoded(records: Iterator[Mapping[str, Any]], source: str) -> Iterator[Batch]:
+def _decoded(records: Iterator[Mapping[str, Any]], source: str, chains: Chains) -> Iterator[Batch]:
     from pipeline.sources.limits import BATCH_TRANSACTIONS
     from pipeline.sources.records import decode_objects
 
     held: list[Batch] = []
     line = 1
     while part := list(islice(records, _RECORDS_A_BATCH)):
-        held.append(decode_objects(part, source=source, first_line=line))
+        held.append(decode_objects(part, source=source, first_line=line, chains=chains))
         line += len(part)
         if sum(batch.transactions.num_rows for batch in held) >= BATCH_TRANSACTIONS:
             yield Batch.concat(held)

@@ -11,17 +11,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.evm.facts.text import buffers
-from pipeline.sources.exports.columns import ARROW_TYPES, TOPICS, Cell
+from pipeline.sources.exports.columns import ARROW_TYPES, TOPICS, Cell, plain_name
 from pipeline.sources.exports.hexing import hex_of, is_binary
-from pipeline.sources.exports.spellings import LAST_SECOND, LocaleHints, unix_seconds, whole_number
+from pipeline.sources.exports.spellings import LocaleHints, in_wei, unix_seconds, whole_number
+from pipeline.sources.exports.tools import TYPE_WORDS, WORDS
 from pipeline.sources.records import kernels
+from pipeline.sources.records.times import LAST_SECOND
 from storage.types.batch import offsets_of
 
 _SIZES = {Cell.HASH: 32, Cell.ADDRESS: 20, Cell.BYTES: kernels.ANY_SIZE}
 _LARGEST = {Cell.INDEX: 2**62, Cell.COUNT: 2**64 - 1, Cell.NONCE: 2**64 - 1, Cell.FLAG: 1}
 # "transaction" is the `type` of an ethereum-etl item, which says nothing of the EVM type.
 _NULL_WORDS = ("null", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "\\n", "-", "transaction")
-_TRUTHS = {"true": 1, "t": 1, "yes": 1, "false": 0, "f": 0, "no": 0}
+_LARGEST[Cell.TYPE] = _LARGEST[Cell.INDEX]
 
 
 class Cells:
@@ -34,9 +36,13 @@ class Cells:
         self.hints = hints
         self.faults: dict[int, str] = {}
 
-    def read(self, cell: Cell) -> pa.Array:
+    def read(self, cell: Cell, decimals: int = 0) -> pa.Array:
         if self.column.null_count == len(self.column):
             return pa.nulls(len(self.column), ARROW_TYPES[cell])
+        if decimals:
+            text = _tidied(_as_text(self.column))
+            given = np.diff(buffers(text)[0]) > 0
+            self.column = self._respelled(text, given, len, lambda each: in_wei(each, decimals))
         if cell in _SIZES:
             return self._hex(_SIZES[cell])
         if cell is Cell.TIME:
@@ -88,7 +94,10 @@ class Cells:
             text = pc.ascii_lower(text)
             verdicts = kernels.check_hex(*buffers(text), size)
         if verdicts.any():
-            text = _prefixed(_tidied(text), size)
+            text = _tidied(text)
+            if size == _SIZES[Cell.HASH] and pc.any(pc.equal(pc.binary_length(text), 64)).as_py():
+                self.hints.has_bare_hex = True
+            text = _prefixed(text, size, self.hints)
             verdicts = kernels.check_hex(*buffers(text), size)
             wanted = "whole bytes" if size == kernels.ANY_SIZE else f"{size} bytes long"
             self._refuse(verdicts == kernels.NOT_HEX, "is not 0x hex")
@@ -121,13 +130,16 @@ class Cells:
         return whole_number(text, LocaleHints(thousands={",", "."} & set(text)))
 
     def _flag(self, text: str) -> int:
-        return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else self._number(text)
+        return WORDS[text.lower()] if text.lower() in WORDS else self._number(text)
+
+    def _type(self, text: str) -> int:
+        return TYPE_WORDS[word] if (word := plain_name(text)) in TYPE_WORDS else self._index(text)
 
     def _respelled(
         self,
         text: pa.Array,
         odd: NDArray[np.bool_],
-        learn: Callable[[list[str]], None],
+        learn: Callable[[list[str]], object],
         parse: Callable[[str], int],
     ) -> pa.Array:
         """Put plain digits in place of the odd cells, reading each distinct spelling once."""
@@ -164,7 +176,7 @@ class Cells:
             bounds = pc.min_max(self.column).as_py()
             if bounds["min"] >= 0 and bounds["max"] <= _LARGEST[cell]:
                 return self.column.cast(ARROW_TYPES[cell])
-        parsers = {Cell.FLAG: self._flag, Cell.INDEX: self._index}
+        parsers = {Cell.FLAG: self._flag, Cell.INDEX: self._index, Cell.TYPE: self._type}
         limbs, known = self._limbs(parsers.get(cell, self._number))
         words = limbs.view(np.uint64)
         larger = known & ((words[:, 0] > _LARGEST[cell]) | words[:, 1:].any(axis=1))
@@ -199,6 +211,8 @@ def text_of(value: Any) -> str | None:
         return str(int(value)) if value == int(value) else f"{value:f}"
     if isinstance(value, int) and value.bit_length() > 256:
         return hex(value)
+    if isinstance(value, dict) and (number := value.get("hex", value.get("_hex"))):
+        return str(number)  # a BigNumber of ethers 5
     if isinstance(value, list | dict):
         return msgspec.json.encode(value, enc_hook=str).decode()
     return str(value)
@@ -235,11 +249,12 @@ def _tidied(text: pa.Array) -> pa.Array:
     return _nulled(text, is_null)
 
 
-def _prefixed(text: pa.Array, size: int) -> pa.Array:
+def _prefixed(text: pa.Array, size: int, hints: LocaleHints) -> pa.Array:
     """Take PostgreSQL's \\x for 0x; and where the size is known, bare digits, or 0x for none."""
     text = pc.replace_substring_regex(text, r"^\\x", "0x")
     if size == kernels.ANY_SIZE:
-        return text
+        bare = "^([0-9a-f]+)$"
+        return pc.replace_substring_regex(text, bare, r"0x\1") if hints.has_bare_hex else text
     text = pc.replace_substring_regex(text, f"^([0-9a-f]{{{2 * size}}})$", r"0x\1")
     return _nulled(text, pc.equal(text, "0x"))
 

@@ -1,12 +1,14 @@
-"""The tables that exports hold, and what each tool calls their columns."""
+"""The tables that exports hold, and the usual names of their columns. See also `tools`."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
 
 import pyarrow as pa
+
+from pipeline.sources.exports.tools import FLOAT_VALUE, Tool, fits, tool_of
 
 
 class Dataset(Enum):
@@ -28,6 +30,7 @@ class Cell(Enum):
     NONCE = auto()
     AMOUNT = auto()
     FLAG = auto()
+    TYPE = auto()
     TIME = auto()
     TOPICS = auto()
     BLOOM = auto()
@@ -36,6 +39,7 @@ class Cell(Enum):
 
 ARROW_TYPES = dict.fromkeys(Cell, pa.string()) | {
     Cell.INDEX: pa.int64(),
+    Cell.TYPE: pa.int64(),
     Cell.COUNT: pa.uint64(),
     Cell.NONCE: pa.uint64(),
     Cell.FLAG: pa.int8(),
@@ -51,6 +55,7 @@ class Field:
     spellings: str  # as `plain_name` leaves them, best first
     required: bool = False
     often_empty: bool = False
+    decimals: int = 0  # 9 if the column is in gwei, and 18 if in ether
 
 
 TOPICS = tuple(f"topic{place}" for place in range(4))
@@ -74,6 +79,7 @@ _OUTCOME = (
     ),
     Field("gas_used", Cell.COUNT, "receiptgasused gasused"),
     Field("status", Cell.FLAG, "receiptstatus txreceiptstatus success status", often_empty=True),
+    Field("failed", Cell.FLAG, "", often_empty=True),
     Field("paid", Cell.AMOUNT, "receipteffectivegasprice effectivegasprice", often_empty=True),
     Field("created", Cell.ADDRESS, "receiptcontractaddress contractaddress", often_empty=True),
 )
@@ -90,7 +96,7 @@ FIELDS = {
         Field("input", Cell.BYTES, "input data"),
         Field("gas", Cell.COUNT, "gas gaslimit"),
         Field("gas_price", Cell.AMOUNT, "gasprice"),
-        Field("tx_type", Cell.INDEX, "transactiontype txtype type", often_empty=True),
+        Field("tx_type", Cell.TYPE, "transactiontype txtype type", often_empty=True),
         Field("mint", Cell.AMOUNT, "mint", often_empty=True),
         Field("authorizations", Cell.TEXT, "authorizationlist authorizations", often_empty=True),
         *(_CHAIN, _BLOCK_HASH, _TIME, *_OUTCOME),
@@ -118,7 +124,7 @@ FIELDS = {
         Field("gas_used", Cell.COUNT, "gasused"),
         Field("gas_limit", Cell.COUNT, "gaslimit"),
         Field("base_fee_per_gas", Cell.AMOUNT, "basefeepergas", often_empty=True),
-        Field("tx_count", Cell.INDEX, "transactioncount"),
+        Field("tx_count", Cell.INDEX, "transactioncount txcount"),
         Field("has_logs", Cell.BLOOM, "logsbloom"),
         *(_CHAIN, _TIME),
     ),
@@ -142,7 +148,7 @@ FIELDS = {
 
 # `arrival` is the file's number and the line's, as one integer.
 LINE_BITS = 40
-_NOT_KEPT = ("topics", "removed", *FEE_PARTS)
+_NOT_KEPT = ("topics", "removed", "failed", *FEE_PARTS)
 ROW_SCHEMAS = {
     dataset: pa.schema(
         [(f.name, ARROW_TYPES[f.cell]) for f in fields if f.name not in _NOT_KEPT]
@@ -157,9 +163,23 @@ SCHEMAS: dict[Dataset, pa.Schema] = {
 
 # Without one of these, calls could not be nested or would seem to move what they did not.
 TRACE_COLUMNS = ("trace_address", "call_type", "from_address", "to_address", "value", "error")
-_TRACES = {"traceaddress", "tracetype", "actionfrom", "subtraces"}
-_DERIVED = {"tokenaddress", "erc20", "erc721", "transferindex", "createindex", "bytecode"}
-_DERIVED |= {"totalsupply", "fromvalue", "slot"}
+_ANY_HASH = "transactionhash/txhash/hash"
+# The first that fits tells which table it is.
+_SIGNS = (
+    (Dataset.TRACES, "tracetype | actiontype traceaddress/actionfrom/subtraces | type subtraces"),
+    (Dataset.OTHER, "traceaddress/actionfrom/subtraces"),
+    (Dataset.LOGS, "topics/topic0/topics0 address/logindex/transactionhash/txhash"),
+    (Dataset.TRANSACTIONS, f"fromaddress/from nonce/input/inputdata {_ANY_HASH}"),
+    (Dataset.OTHER, "tokenaddress/erc20/erc721/transferindex/createindex/bytecode/totalsupply"),
+    (Dataset.OTHER, "fromvalue/fromvaluestring/slot"),
+    (Dataset.LOGS, "logindex address/data"),
+    (Dataset.RECEIPTS, "#listslogs | transactionhash/txhash cumulativegasused"),
+    (Dataset.TRANSACTIONS, f"fromaddress/from/toaddress {_ANY_HASH}/blocknumber"),
+    (Dataset.RECEIPTS, "transactionhash/txhash gasused/status"),
+    (None, "transactionhash/txhash"),
+    (Dataset.BLOCKS, "number/blocknumber parenthash/miner/author/transactioncount"),
+    (Dataset.BLOCKS, "number/blocknumber timestamp hash/blockhash"),
+)
 
 
 @dataclass(frozen=True)
@@ -183,55 +203,40 @@ def plain_name(name: str) -> str:
     return name if name in _OWN_NAMES else re.sub(r"[^a-z0-9]", "", name.lower())
 
 
-_OWN_NAMES = ("#listslogs", "#placeinreceipt")
+_OWN_NAMES = ("#listslogs", "#placeinreceipt", FLOAT_VALUE, "_type")
 
 
 @lru_cache(maxsize=256)
 def layout_of(names: Sequence[str]) -> Layout | None:
     """Recognise a table by its column names. None means that it is none of ours."""
     plain = [plain_name(name) for name in names]
-    dataset = _dataset_of(set(plain))
+    tool = tool_of(set(plain))
+    if tool.refusal:
+        return Layout(Dataset.OTHER, fault=f"{tool.name} {tool.refusal}")
+    dataset = next((each for each, signs in _SIGNS if fits(signs, set(plain))), None)
     if dataset is None or dataset is Dataset.OTHER:
         return dataset and Layout(dataset)
     columns = []
     for field in FIELDS[dataset]:
-        if spelling := next((s for s in field.spellings.split() if s in plain), None):
-            name = names[plain.index(spelling)]
-            if plain.count(spelling) > 1:
-                return Layout(dataset, fault=f"two columns are named {name.strip()}")
-            columns.append((field, name))
-    return Layout(dataset, tuple(columns), _fault(Layout(dataset, tuple(columns)), names))
+        spellings = (
+            s.partition(":") for s in tool.columns.get(field.name, field.spellings).split()
+        )
+        for spelling, _, decimals in spellings:
+            # A log's `index` is its own, not its transaction's.
+            if spelling in plain and (dataset, field, spelling) != (Dataset.LOGS, _INDEX, "index"):
+                name = names[plain.index(spelling)]
+                if plain.count(spelling) > 1:
+                    return Layout(dataset, fault=f"two columns are named {name.strip()}")
+                columns.append((replace(field, decimals=int(decimals or 0)), name))
+                break
+    layout = Layout(dataset, tuple(columns))
+    return replace(layout, fault=_fault(layout, names, tool))
 
 
-def _dataset_of(names: set[str]) -> Dataset | None:
-    def has(spellings: str) -> bool:
-        return not names.isdisjoint(spellings.split())
-
-    if names & _TRACES:
-        is_typed = has("tracetype actiontype") or (has("type") and has("subtraces"))
-        return Dataset.TRACES if is_typed else Dataset.OTHER
-    if has("topics topic0 topics0") and has("address logindex transactionhash"):
-        return Dataset.LOGS
-    if has("fromaddress from") and has("nonce input") and has(_HASH.spellings):
-        return Dataset.TRANSACTIONS
-    if names & _DERIVED:
-        return Dataset.OTHER
-    if has("logindex") and has("address data"):
-        return Dataset.LOGS
-    if has("transactionhash txhash") and has("cumulativegasused #listslogs"):
-        return Dataset.RECEIPTS
-    if has("fromaddress from toaddress") and has(f"{_HASH.spellings} blocknumber"):
-        return Dataset.TRANSACTIONS
-    if has("transactionhash txhash"):
-        return Dataset.RECEIPTS if has("gasused status") else None
-    is_block = has("parenthash miner author transactioncount") or (
-        has("timestamp") and has("hash blockhash")
-    )
-    return Dataset.BLOCKS if is_block and has("number blocknumber") else None
-
-
-def _fault(layout: Layout, names: Sequence[str]) -> str | None:
+def _fault(layout: Layout, names: Sequence[str], tool: Tool) -> str | None:
     missing = [f.name for f in FIELDS[layout.dataset] if f.required and not layout.has(f.name)]
+    if layout.dataset is Dataset.LOGS and layout.has("block_number") and layout.has("tx_index"):
+        missing = [name for name in missing if name != "hash"]
     if layout.dataset is Dataset.LOGS and not layout.has("place_in_receipt"):
         missing += [] if layout.has("log_index") else ["log_index"]
         missing += [] if layout.has("topics") or layout.has("topic0") else ["topics"]
@@ -243,6 +248,11 @@ def _fault(layout: Layout, names: Sequence[str]) -> str | None:
         return f"these {layout.dataset.value} lack a column that Golem needs: {wanted}"
     if layout.dataset is Dataset.TRANSACTIONS and not layout.has("value"):
         for name in names:
-            if plain_name(name).startswith("value"):
-                return f"the column {name} does not hold exact wei; export value or value_string"
+            if re.match("(eth)?value", plain_name(name)):
+                remedy = (
+                    f"{tool.name}'s value_precise_raw"
+                    if "value" in tool.columns
+                    else "value or value_string"
+                )
+                return f"the column {name} does not hold exact wei; export {remedy}"
     return None

@@ -33,14 +33,16 @@ from storage.types.batch import (
     offsets_of,
     table_of,
 )
+from storage.write.contradictions import FIXED_FACTS
 
 _COPIED = ("block_number", "hash", "from_address", "to_address", "nonce", "value", "input", "gas")
 
 
 def join_window(window: Window, origins: Origins, tally: Tally) -> Iterator[Batch]:
-    window = window.with_chains(origins).with_codes()
+    window = window.with_chains(origins).with_log_hashes().with_codes()
     for dataset, table in ((Dataset.LOGS, window.logs), (Dataset.RECEIPTS, window.receipts)):
-        alone = truths(table["code"].is_null()) & truths(table["hash"].is_valid())
+        is_read = table["address" if dataset is Dataset.LOGS else "hash"].is_valid()
+        alone = truths(table["code"].is_null()) & truths(pc.or_(is_read, table["hash"].is_valid()))
         tally.alone(dataset, table.select(["block_number", "arrival"]).filter(alone))
     transactions, blocks = (_with_chain(t, tally) for t in (window.transactions, window.blocks))
     window = replace(window, transactions=transactions, blocks=blocks)
@@ -66,17 +68,38 @@ class _Join:
         blocks, keys = merged(window.blocks, self._block_of(window.blocks))
         self.blocks = taken(blocks, positions(np.arange(len(self.heights)), keys))
 
-        rows, keys = merged(window.transactions, self._key_of(window.transactions))
+        self.rejects: list[Batch] = []
+        rows, keys = self._agreed(window.transactions)
         order = np.lexsort((numbers(rows["tx_index"]), heights_of(rows)))
         self.rows, self._keys = taken(rows, order), keys[order]
         self.block_of_row = self._block_of(self.rows)
         self.counts = np.bincount(self.block_of_row, minlength=len(self.heights))
         self.block_hashes = self._of_blocks("block_hash", self.rows)
 
-        receipts = self._of_these_blocks(window.receipts)
-        receipts, keys = merged(receipts, self._key_of(receipts))
+        receipts, keys = self._agreed(self._of_these_blocks(window.receipts))
         self.receipts = taken(receipts, positions(self._keys, keys))
         self.logs = self._of_these_blocks(window.logs)
+
+    def _agreed(self, table: pa.Table) -> tuple[pa.Table, Indices]:
+        """Merge the rows of each transaction, but reject one that contradicts an earlier one."""
+        keys = self._key_of(table)
+        if np.diff(np.sort(keys)).all():
+            return table, keys
+        order = np.argsort(numbers(table["arrival"]), kind="stable")
+        table, keys = table.take(order), keys[order]
+        groups, agrees = np.unique(keys, return_inverse=True)[1], np.ones(len(keys), bool)
+        for name in (name for name in FIXED_FACTS if name in table.column_names):
+            first = first_known(table[name], np.where(agrees, groups, -1), len(keys)).take(groups)
+            differs = truths(pc.not_equal(table[name], first)) & agrees & (keys >= 0)
+            for row in table.filter(differs).select(["hash", "arrival"]).to_pylist():
+                file, line = divmod(row["arrival"], 2**LINE_BITS)
+                cause = f"the row contradicts the {name} in an earlier row of {row['hash']}"
+                source = self.origins.names[file]
+                self.rejects.append(
+                    Batch.reject(source=source, line=line, cause=cause, excerpt=row["hash"])
+                )
+            agrees &= ~differs
+        return merged(kept(table, agrees), keys[agrees])
 
     def _block_of(self, table: pa.Table) -> Indices:
         return positions(heights_of(table), self.heights)
@@ -122,7 +145,8 @@ class _Join:
         partial = len(np.unique(owner[np.append(lacks_logs, False)[owner]]))
         self.tally.joined(transactions, without_logs=int(lacks_logs.sum()), partial=partial)
         logs = taken(self.logs.select(LOG_SCHEMA.names), log_rows)
-        return Batch(self._records(block_facts, transactions), transactions, logs)
+        batch = Batch(self._records(block_facts, transactions), transactions, logs)
+        return Batch.concat([batch, *self.rejects])
 
     def _logless(self) -> Mask:
         by_bloom = self.blocks["has_logs"]

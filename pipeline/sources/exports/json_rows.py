@@ -25,6 +25,11 @@ def is_item(keys: Collection[str]) -> bool:
     return not holders.isdisjoint(keys) or layout_of(tuple(keys)) is not None
 
 
+def is_refused(keys: Collection[str]) -> bool:
+    layout = layout_of(tuple(keys))
+    return bool(layout and layout.fault and layout.dataset is Dataset.OTHER)
+
+
 def read_items(
     values: Iterable[tuple[int, Any]], hints: LocaleHints
 ) -> Iterator[Rows | Problem | Layout | Traces]:
@@ -47,7 +52,8 @@ def read_items(
                 )
                 if layout is None or layout.fault:
                     cause = (layout and layout.fault) or NOT_KNOWN
-                    problems.append(Problem(line, cause, f"keys: {', '.join(keys)}"))
+                    problem = Problem(line, cause, f"keys: {', '.join(keys)}")
+                    problems += [problem] if problems[-1:] != [problem] else []
                     continue
                 by_keys[keys] = groups.setdefault(layout, ([], []))
             lines, items = by_keys[keys]
@@ -86,12 +92,16 @@ def _items_in(value: Any) -> Iterator[Item | Traced | str]:
         yield f"the reply is an error: {text_of(value['error']):.200}"
     elif not TRACE_KEYS.isdisjoint(value) and (traces := saved_traces(value)) is not None:
         yield from traces
-    elif "result" in value and len(value) <= 4:
+    elif "result" in value and (len(value) <= 4 or "execution_id" in value):
         yield from _items_in(value["result"])
+    elif "rows" in value and "metadata" in value:  # Dune's API
+        yield from _items_in(value["rows"])
     elif "response" in value and "request" in value:
         yield from _items_in(value["response"])
     elif isinstance(value.get("transactions"), list):
-        yield from _block_items(value)
+        yield from [value] if is_refused(value) else _block_items(value)
+    elif "nonce" in value and ("receipt" in value or "logs" in value):
+        yield from _mined_items(value)
     elif isinstance(value.get("logs"), list):
         yield from _receipt_items(value)
     elif "v" in value and "blockNumber" in value:
@@ -117,15 +127,30 @@ def _block_items(block: Item) -> Iterator[Item | str]:
         yield {"transactionIndex": index} | transaction | place
 
 
+def _mined_items(both: Item) -> Iterator[Item | Traced | str]:
+    """Part a transaction from the receipt or the logs that were saved in it."""
+    yield from _items_in({key: both[key] for key in both if key not in ("receipt", "logs")})
+    receipt = {key: both.get(key) for key in ("blockNumber", "blockHash", "logs")}
+    receipt["transactionHash"] = both.get("hash", both.get("transactionHash"))
+    if isinstance(both.get("receipt"), dict):
+        receipt |= both["receipt"]
+    if isinstance(receipt["logs"], list):
+        yield from _receipt_items(receipt)
+    elif both.get("receipt"):
+        yield receipt
+
+
 def _receipt_items(receipt: Item) -> Iterator[Item | str]:
     if not all(isinstance(log, dict) for log in receipt["logs"]):
         yield "the receipt holds a log that is not an object"
         return
     yield receipt | {"#listslogs": 1}
     # Polygon's state-sync logs name another block than their receipt does.
-    place = {key: receipt.get(key) for key in ("transactionHash", "blockNumber", "blockHash")}
+    place = {key: receipt.get(key) for key in ("blockNumber", "blockHash")}
+    place["transactionHash"] = receipt.get("transactionHash", receipt.get("hash"))
     for index, log in enumerate(receipt["logs"]):
-        known = {key: log.get(key) for key in ("address", "topics", "data", "logIndex")}
+        known = {key: log.get(key) for key in ("address", "topics", "data")}
+        known["logIndex"] = log.get("logIndex", log.get("index"))
         yield (
             known | place | {"blockTimestamp": log.get("blockTimestamp"), "#placeinreceipt": index}
         )

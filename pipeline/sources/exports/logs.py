@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.sources.exports.window import Mask, numbers, truths
 from storage.types.batch import Indices
@@ -67,7 +68,7 @@ def _known_from_files(
         owner >= 0, np.append(owners.tx_index, -1)[owner], numbers(logs["tx_index"])
     )
     # A line that could not be read at all may have been the last log of its block.
-    open_ended = log_block[rows[truths(logs["hash"].is_null())[rows]]]
+    open_ended = log_block[rows[truths(pc.coalesce(logs["hash"], logs["address"]).is_null())[rows]]]
     rows = _distinct(
         rows[(log_index[rows] >= 0) & (tx_index[rows] >= 0)], log_block, tx_index, log_index
     )

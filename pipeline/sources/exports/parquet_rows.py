@@ -12,6 +12,7 @@ from pipeline.sources.exports.columns import Dataset, layout_of
 from pipeline.sources.exports.coverage import Coverage
 from pipeline.sources.exports.rows import Rows, read_rows
 from pipeline.sources.exports.spellings import LocaleHints
+from pipeline.sources.exports.tools import FLOAT_VALUE
 from pipeline.sources.files.lines import Problem
 from pipeline.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableError
 
@@ -28,6 +29,10 @@ class ParquetTable:
         try:
             with self._opened() as file:
                 names = tuple(file.schema_arrow.names)
+                if any(
+                    c.name == "value" and pa.types.is_floating(c.type) for c in file.schema_arrow
+                ):
+                    names += (FLOAT_VALUE,)
                 self.row_count: int = file.metadata.num_rows
                 groups = map(file.metadata.row_group, range(file.num_row_groups))
                 sizes = [group.total_byte_size / max(group.num_rows, 1) for group in groups]

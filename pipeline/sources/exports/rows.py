@@ -14,6 +14,8 @@ from pipeline.sources.exports.spellings import LocaleHints
 from pipeline.sources.files.lines import Problem
 from storage.types.batch import Indices
 
+_WEI_DIGITS = 8  # hardly a payment has fewer, and no amount of ether has as many
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -36,12 +38,17 @@ def read_rows(
     if faults and len(hints.thousands) > separators:  # a later column has settled an earlier one
         values, faults = _read_columns(layout, columns, hints)
     values |= extras_of(values, faults)
+    if "failed" in values:
+        succeeded = pc.subtract(pa.scalar(1, pa.int8()), values["failed"])
+        values["status"] = pc.min_element_wise(succeeded, values.get("status", succeeded))
     keep = np.ones(len(lines), bool)
     keep[list(faults)] = False
     if layout.dataset is Dataset.LOGS:
         if faults:
             values["address"] = pc.if_else(keep, values["address"], pa.scalar(None, pa.string()))
-            keep |= np.asarray(values.get("block_number", values["hash"]).is_valid())
+            keep |= np.asarray(
+                values["block_number" if "block_number" in values else "hash"].is_valid()
+            )
         if "removed" in values:
             keep &= np.asarray(pc.not_equal(values["removed"], 1).fill_null(True))
     values["arrival"] = pa.array(lines)
@@ -68,7 +75,9 @@ def _read_columns(
         if field.cell is Cell.TOPICS:
             values |= cells.topics()
         else:
-            values[field.name] = cells.read(field.cell)
+            values[field.name] = cells.read(field.cell, field.decimals)
+        if field.name == "value" and not field.decimals:
+            _refuse_ether(cells, values["value"])
         if field.required or (needs_index and field.name == "log_index"):
             for row in np.flatnonzero(np.asarray(values[field.name].is_null())).tolist():
                 cells.faults.setdefault(row, "the value is missing")
@@ -77,3 +86,14 @@ def _read_columns(
             if len(faults.get(row, "")) < 200:
                 faults[row] = f"{faults[row]}; {cause}" if row in faults else cause
     return values, faults
+
+
+def _refuse_ether(cells: Cells, amounts: pa.Array) -> None:
+    """Fractions among small numbers show that the whole ones are not wei either."""
+    if any(fault.endswith("is not a whole number") for fault in cells.faults.values()):
+        cells.hints.has_ether |= (pc.max(pc.binary_length(amounts)).as_py() or 0) < _WEI_DIGITS
+    if cells.hints.has_ether:
+        for row in np.flatnonzero(np.asarray(pc.not_equal(amounts, "0").fill_null(False))).tolist():
+            cells.faults[row] = (
+                f"{amounts[row]} seems to be ether, as others have fractions; export wei"
+            )

@@ -8,10 +8,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
 
 from dateutil import parser
 
-LAST_SECOND = 253_402_300_799  # of the year 9999
+from pipeline.sources.records.times import LAST_SECOND
+
 _EXACT_FLOATS = 2**53
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -34,6 +36,8 @@ class LocaleHints:
 
     thousands: set[str] = field(default_factory=set)
     day_first: set[bool] = field(default_factory=set)
+    has_bare_hex: bool = False  # its hashes lack 0x, as from `hex()` in web3.py 7
+    has_ether: bool = False  # its `value` has fractions, and nothing large enough to be wei
 
     def learn_numbers(self, texts: Iterable[str]) -> None:
         for text in texts:
@@ -55,7 +59,7 @@ def whole_number(text: str, hints: LocaleHints) -> int:
     """
     if len(text) > 200:
         raise ValueError("is not a whole number of up to 256 bits")
-    text = text.removeprefix("+")
+    text = text.removeprefix("+").removesuffix("n")  # JavaScript prints a BigInt so
     if scientific := _EXPONENT.fullmatch(text):
         return _spelled_out(scientific[1], scientific[2] or "", int(scientific[3]))
     if grouped := _GROUPED.fullmatch(text):
@@ -76,6 +80,21 @@ def whole_number(text: str, hints: LocaleHints) -> int:
     if number >= _EXACT_FLOATS and len(decimal[2]) != 9:
         raise ValueError("was a floating-point number, which loses digits; export it as text")
     return number
+
+
+def in_wei(text: str, decimals: int) -> int:
+    """Read an amount of gwei or ether.
+
+    >>> in_wei("1.000000000000000001", 18), in_wei("1e-09", 9)
+    (1000000000000000001, 1)
+    """
+    if not re.fullmatch(r"[0-9]{1,80}(\.[0-9]{0,80})?([eE]-[0-9]{1,2})?", text):
+        raise ValueError("is not a plain decimal number")
+    numerator, denominator = Decimal(text).as_integer_ratio()
+    wei: int = numerator * 10**decimals
+    if wei % denominator:
+        raise ValueError("is not a whole number of wei")
+    return wei // denominator
 
 
 def _spelled_out(whole: str, fraction: str, exponent: int) -> int:

@@ -57,6 +57,8 @@ def _rows_at(store: Store, heights: Indices, window: Window, origins: Origins) -
         pc.is_in(rows["block_hash"], blocks["block_hash"].combine_chunks(), skip_nulls=True)
     )
     chains = numbers(rows["chain_id"])
+    hashless = numbers(window.logs["arrival"].filter(window.logs["hash"].is_null()))
+    is_named = is_named | np.isin(chains, numbers(origins.of(hashless, origins.chains, pa.int64())))
     rows = rows.filter(np.isin(chains, np.union1d(chains[is_named], numbers(blocks["chain_id"]))))
     arrival = min(pc.min(t["arrival"]).as_py() for t in window.tables if len(t))
     return _as_input(rows, arrival)

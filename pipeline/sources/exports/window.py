@@ -75,6 +75,24 @@ class Window:
         """Keep the rows that have this value, or none."""
         return self.where(lambda table: truths(pc.equal(table[column], value), default=True))
 
+    def with_log_hashes(self) -> "Window":
+        """Give a log that names no hash that of the one transaction at its block and index."""
+        if not self.logs["hash"].null_count:
+            return self
+        place = ["block_number", "tx_index"]
+        hashes = self.transactions.group_by(place, use_threads=False).aggregate(
+            [("hash", "min"), ("hash", "max")]
+        )
+        hashes = hashes.filter(pc.equal(hashes["hash_min"], hashes["hash_max"]))
+        asked, known = (
+            pc.binary_join_element_wise(*(table[name].cast(pa.string()) for name in place), " ")
+            for table in (self.logs, hashes)
+        )
+        found = hashes["hash_min"].take(pc.index_in(asked, known.combine_chunks()))
+        return replace(
+            self, logs=with_column(self.logs, "hash", pc.coalesce(self.logs["hash"], found))
+        )
+
     def with_codes(self) -> "Window":
         """Number the transactions' hashes, and give each row its hash's `code`, if it has one."""
         tables = self.tables[:3]
