@@ -1,9 +1,11 @@
 """Small text files and tables, as editors and spreadsheets save them."""
 
 import csv
+import gzip
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -15,9 +17,12 @@ _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 20
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, *, may_be_gzipped: bool = False) -> str:
     try:
         raw = path.read_bytes()
+        raw = gzip.decompress(raw) if may_be_gzipped and raw.startswith(b"\x1f\x8b") else raw
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"cannot unpack {path}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
@@ -84,7 +89,18 @@ def read_table(
 
     A file with no header is read as the `required` columns, in order, if it opens with hex.
     """
-    lines = io.StringIO(read_text(path)).readlines()
+    return table_in(read_text(path), path, columns, required)
+
+
+def table_in(
+    text: str,
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    on_bad_row: Callable[[InputError], None] | None = None,
+) -> list[Row]:
+    """Do the same with a file's text. A row with too many cells goes to `on_bad_row`, if given."""
+    lines = io.StringIO(text).readlines()
     headings = {_plain(other): name for name, rest in columns.items() for other in (name, *rest)}
     start, delimiter, header = _find_header(path, lines, headings, required)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -96,10 +112,14 @@ def read_table(
                 continue
             place = f"{path}, line {start + reader.line_num}"
             if any(cells[len(header) :]):
-                raise InputError(
+                fault = InputError(
                     f"{place}: {len(cells)} cells under {len(header)} columns; "
                     f"put text that holds {delimiter!r} in double quotes"
                 )
+                if on_bad_row is None:
+                    raise fault
+                on_bad_row(fault)
+                continue
             rows.append(Row(place, {k: v for k, v in zip(header, cells, strict=False) if k}))
     except csv.Error as error:
         raise InputError(f"{path}, line {start + reader.line_num}: {error}") from None

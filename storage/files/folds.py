@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from typing import ClassVar
+from unicodedata import normalize
 
 from storage.types.entries import Entry, LabelEntry, UnlabelEntry, UnwatchEntry, WatchEntry
 
@@ -47,8 +48,9 @@ class Labels(Fold):
         return list(self._given.get((chain_id, tx_hash), {}).values())
 
     def spelling(self, name: str) -> str:
-        """Spell a name as the label in force that differs only in case, if there is one."""
-        return next((known for known in self._counts if known.lower() == name.lower()), name)
+        """Spell a name as the label in force that differs only in case or in letters' forms."""
+        plain = {normalize("NFKC", known).lower(): known for known in reversed(self._counts)}
+        return plain.get(normalize("NFKC", name).lower(), name)
 
 
 class Watches(Fold):

@@ -59,9 +59,10 @@ class Request:
 
 
 def label_name(text: str) -> str:
-    """Tidy a label's name. The two verdicts are known in any case."""
-    name = " ".join(unicodedata.normalize("NFKC", text).split())
-    return name.lower() if name.lower() in VERDICTS else name
+    """Tidy the spaces in a label's name. The two verdicts are known in any case."""
+    name = " ".join(text.split())
+    verdict = unicodedata.normalize("NFKC", name).lower()
+    return verdict if verdict in VERDICTS else name
 
 
 def check_note(note: str | None) -> None:

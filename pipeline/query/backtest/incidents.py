@@ -1,45 +1,81 @@
 """The user's list of known incidents."""
 
-import gzip
+import logging
 import re
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from pipeline.core.errors import InputError, UsageError
-from pipeline.core.sheets import Row, read_table, read_text
+from pipeline.core.sheets import Row, read_text, splits_of, table_in
 
 Incidents = dict[str, list[str]]
 
 _COLUMNS = {
     "hash": ("tx_hash", "transaction_hash", "txn_hash", "tx", "txid", "transaction"),
-    "incident": ("name", "incident_name", "label"),
+    "incident": ("name", "incident_name", "label", "project", "protocol", "victim", "title"),
 }
 _HASH = r"0[xX][0-9a-fA-F]{64}"
+_LINK = re.compile(rf"https?://\S+/({_HASH})([/?#]\S*)?")
+_HEADER_LINES = 20
+
+_log = logging.getLogger(__name__)
 
 
 def read_incidents(path: Path) -> Incidents:
     """Read a table or JSON Lines with `hash` and `incident`, or one hash a line.
 
     A hash may be an explorer's link. One with no name is an incident of its own.
+    A row that cannot be read is left out with a warning.
     """
-    text = _gzipped_json(path) or read_text(path)
+    text = read_text(path, may_be_gzipped=True)
+    faults: list[InputError] = []
     if re.match(r'\s*(\{|\[\s*["{])', text):  # an array gets the error that says what is expected
-        rows = _json_rows(path, text)
+        rows = _json_rows(path, text, faults.append)
     else:
         headless_pairs = re.match(rf'\s*"?{_HASH}"? *[,;\t|]', text)
-        rows = read_table(path, _COLUMNS, ("hash", "incident") if headless_pairs else ("hash",))
+        required = ("hash", "incident") if headless_pairs else ("hash",)
+        columns = {**_COLUMNS, "hash": (*_COLUMNS["hash"], *_only_column_of_hashes(text))}
+        rows = table_in(text, path, columns, required, faults.append)
     incidents: Incidents = {}
     for row in rows:
-        link = re.fullmatch(rf"https?://\S+/({_HASH})([/?#]\S*)?", row.text("hash"))
-        tx_hash = link[1].lower() if link else row.hex("hash", 64)
+        try:
+            link = _LINK.fullmatch(row.text("hash"))
+            tx_hash = link[1].lower() if link else row.hex("hash", 64)
+        except InputError as fault:
+            faults.append(fault)
+            continue
         name = " ".join(row.cells.get("incident", "").split())
         incidents.setdefault(name or tx_hash, []).append(tx_hash)
     if not incidents:
-        raise InputError(f"{path} lists no transaction")
+        raise faults[0] if faults else InputError(f"{path} lists no transaction")
+    for each in faults:
+        _log.warning("%s; the row is left out", each)
     return checked(incidents)
+
+
+def _only_column_of_hashes(text: str) -> list[str]:
+    """Give the heading above the hashes, if they are all in one column."""
+    lines = [line[:10_000] for line in text.split("\n")]
+    first = next((n for n, line in enumerate(lines) if re.search(_HASH, line)), 0)
+    for splits in zip(*map(splits_of, lines), strict=True):
+        rows = [cells for _, cells in splits]
+        places = {
+            place
+            for cells in rows
+            for place, cell in enumerate(cells)
+            if re.fullmatch(rf"{_HASH}|{_LINK.pattern}", cell.strip(" \t'=\""))
+            and not re.search(r"[,;|]", cell)
+        }
+        if len(places) == 1:
+            place, width = places.pop(), len(rows[first])
+            above = (cells for cells in rows[: min(first, _HEADER_LINES)] if len(cells) >= width)
+            headers = [cells for cells in above if place < len(cells) and cells[place].strip()]
+            # A title has fewer cells filled than the header.
+            headers.sort(key=lambda cells: cells.count(""))
+            return [cells[place] for cells in headers[:1]]
+    return []
 
 
 def checked(incidents: Mapping[str, str | Iterable[str]]) -> Incidents:
@@ -66,19 +102,7 @@ class _Line(msgspec.Struct):
     incident: str | int | None = None
 
 
-def _gzipped_json(path: Path) -> str | None:
-    """Anything else, a missing file included, is left for `read_text` to read or to name."""
-    try:
-        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
-            text = file.read()
-    except (EOFError, zlib.error, UnicodeDecodeError) as error:
-        raise InputError(f"cannot unpack {path}: {error}") from None
-    except OSError:
-        return None
-    return text if text.lstrip().startswith("{") else None
-
-
-def _json_rows(path: Path, text: str) -> list[Row]:
+def _json_rows(path: Path, text: str, on_bad_row: Callable[[InputError], None]) -> list[Row]:
     rows = []
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not line.strip():
@@ -87,7 +111,8 @@ def _json_rows(path: Path, text: str) -> list[Row]:
         try:
             entry = msgspec.json.decode(line, type=_Line)
         except msgspec.DecodeError as error:
-            raise InputError(f"{place}: {error}; expected one JSON object a line") from None
+            on_bad_row(InputError(f"{place}: {error}; expected one JSON object a line"))
+            continue
         tx_hash = entry.hash or (entry.transaction.hash if entry.transaction else "")
         name = "" if entry.incident is None else str(entry.incident)
         rows.append(Row(place, {"hash": tx_hash, "incident": name}))

@@ -114,15 +114,23 @@ def test_the_memories_answer_and_bad_calls_say_why(ask):
         ("explain", {"hash": "0x" + "0" * 64}),
         ("queue", {"limit": 3}),
         ("queue", {"cursor": "nonsense"}),
-        ("shell", {}),
         ("label", {"hash": "0x" + "0" * 64, "name": "x"}),
     )
     assert ["flash_loan" in row["concepts"] for row in found["rows"]] == [True, True]
     assert "severity" in drift["rows"][0]
     assert regime["rows"][0]["chain_id"] == 1
-    causes = ["flash_loan", "no transaction", "unknown field", "cursor", "unknown tool", "is off"]
+    causes = ["flash_loan", "no transaction", "unknown field", "cursor", "is off"]
     for cause, error in zip(causes, errors, strict=True):
         assert cause in error
+
+
+def test_an_unknown_tool_is_a_protocol_error(mcp, ask):
+    with pytest.RaisesGroup(
+        pytest.RaisesExc(mcp.MCPError, match="unknown tool", check=lambda e: e.code == -32602),
+        flatten_subgroups=True,
+        allow_unwrapped=True,
+    ):
+        ask(("shell", {}))
 
 
 def test_sql_can_neither_write_nor_read_outside_the_store(ask, store, tmp_path):

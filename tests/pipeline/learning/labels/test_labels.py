@@ -38,6 +38,10 @@ def test_a_label_is_listed_shown_and_undone(stocked, story, golem):
         stocked.unlabel(stolen)
 
 
+def test_a_name_is_stored_as_typed(stocked, story):
+    assert stocked.label(hash_of(story.bots[0]), "Pool™ ½").label == "Pool™ ½"
+
+
 def test_a_name_keeps_its_first_spelling_while_it_is_in_use(stocked, story):
     first, second = map(hash_of, story.bots[:2])
     stocked.label(first, "MEV bot")

@@ -106,6 +106,7 @@ def test_without_scikit_learn_the_other_ranks_remain(golem, stored, history, tmp
     [
         (f"hash,incident\n{A},x\n{B},x\n{A},x\n{C},\n", {"x": [A, B], C: [C]}),
         (f"\ufeffName;Tx Hash;Loss\r\nx;{A.upper()};1,5\r\n", {"x": [A]}),
+        (f"Hacks;;\nDay;Project;Exploit\n1 May;x;https://scan.example/tx/{A}\n", {"x": [A]}),
         (f"{A}\n\n{B}\n", {A: [A], B: [B]}),
         (f"{A},x\n{B},x\n", {"x": [A, B]}),
         (f"tx\tname\nhttps://explorer.example/tx/{A}#logs\tx\n", {"x": [A]}),
@@ -121,18 +122,31 @@ def test_incident_files(tmp_path, text, expected):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (f"hash,incident\n{A},x\n0x12,y\n", "line 3: '0x12' is no hash"),
+        ("hash,incident\n\n0x12,y\n", "line 3: '0x12' is no hash"),
         ("hash,incident\n", "lists no transaction"),
         ("name,loss\nx,5\n", "needs a header row"),
         (json.dumps([{"hash": A}]), "one JSON object a line"),
         ('{"incident": "x"}', "line 1: the hash is missing"),
-        (f'{{"hash": "{A}"}}\n{{"hash', "line 2"),
     ],
 )
 def test_a_bad_incident_file_is_refused_with_its_place(tmp_path, text, cause):
     (tmp_path / "list").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_incidents(tmp_path / "list")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"hash,name\nhttps://scan.example/address/{B[:42]},y\n{A},x\n",
+        f"hash,name\n{B},y, and z\n{A},x\n",
+        f'{{"hash": "{A}", "incident": "x"}}\n{{"hash',
+    ],
+)
+def test_a_bad_row_is_named_and_left_out(tmp_path, caplog, text):
+    (tmp_path / "list").write_text(text)
+    assert read_incidents(tmp_path / "list") == {"x": [A]}
+    assert "line 2" in caplog.text
 
 
 def test_json_lines_may_be_gzipped(tmp_path):
