@@ -117,7 +117,8 @@ def gaps_view(snapshots: Iterable[Snapshot], recorded: str) -> str:
     """Holes between whole blocks, split where `recorded` gives some of the heights a cause.
 
     The heights are cut at every edge of a hole or a recorded gap, and each missing piece takes
-    the latest cause that covers it.
+    the latest cause that covers it. Heights between a block and its parent are no hole: some
+    chains skip heights.
     """
     pruned_below: dict[int, int] = {}
     for snapshot in snapshots:
@@ -129,9 +130,11 @@ def gaps_view(snapshots: Iterable[Snapshot], recorded: str) -> str:
     return f"""WITH recorded AS ({recorded}),
 stretches AS (
     SELECT chain_id, min(block_number) AS low, max(block_number)::HUGEINT + 1 AS high
-    FROM (SELECT chain_id, block_number, block_number
-            - dense_rank() OVER (PARTITION BY chain_id ORDER BY block_number) AS stretch
-          FROM blocks)
+    FROM (SELECT chain_id, block_number,
+            sum(is_first::INT) OVER (PARTITION BY chain_id ORDER BY block_number) AS stretch
+          FROM (SELECT chain_id, block_number, (lag(block_number) OVER below >= block_number - 1
+                    OR lag(block_hash) OVER below = parent_hash) IS NOT TRUE AS is_first
+                FROM blocks WINDOW below AS (PARTITION BY chain_id ORDER BY block_number)))
     GROUP BY chain_id, stretch),
 edges AS (
     SELECT chain_id, unnest([low, high, {floor}]) AS edge FROM stretches

@@ -8,6 +8,7 @@ class RpcConfig(Section):
     """Following a node."""
 
     url: Secret | None = None
+    fallback_urls: tuple[Secret, ...] = ()  # other nodes of the same chain, the best first
     confirmations: Count = 0
     rps: PositiveFloat | None = None  # calls a second; each call of a batch counts
     concurrency: PositiveInt = 4
@@ -20,4 +21,4 @@ class RpcConfig(Section):
     patience_seconds: PositiveFloat = 600.0  # for a node that has stopped answering
     traces: bool = False
     tokens: bool = True  # ask each new token for its symbol, decimals and name
-    extras_wait_seconds: PositiveFloat = 2.0  # how long blocks wait for a trace, or for tokens
+    extras_wait_seconds: PositiveFloat = 1.0  # how long blocks wait for a trace, or for tokens

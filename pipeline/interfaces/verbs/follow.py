@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 
 import msgspec
@@ -16,7 +16,7 @@ from storage import Batch, Gap
 
 def follow(
     access: Access,
-    url: str | None = None,
+    url: str | Sequence[str] | None = None,
     *,
     from_block: int | None = None,
     to_block: int | None = None,
@@ -28,7 +28,7 @@ def follow(
     """Read a node's blocks into the store, or into Kafka, resuming where the last run stopped.
 
     It returns after `to_block`, or once `stop` is set. `url` and `traces` default to the
-    settings in `[rpc]`.
+    settings in `[rpc]`. Of several URLs, the later ones stand in for the first.
     """
     from pipeline.evm.chains import Chains
     from pipeline.runtime.notify.vigil import NodeProbe
@@ -42,6 +42,9 @@ def follow(
     config = access.config.rpc
     if traces is not None:
         config = msgspec.structs.replace(config, traces=traces)
+    if url is not None:
+        first, *others = map(Secret, [url] if isinstance(url, str) else url or [""])
+        config = msgspec.structs.replace(config, url=first, fallback_urls=tuple(others))
     probe = NodeProbe(config.confirmations, from_block or 0)
     chains = Chains(access.config.names.chains)
 
@@ -57,7 +60,7 @@ def follow(
             on_progress(done)
 
     return follow_node(
-        config if url is None else msgspec.structs.replace(config, url=Secret(url)),
+        config,
         open_sink,
         access.store.path,
         (from_block, to_block),

@@ -1,148 +1,32 @@
 """Blocks with their receipts, fetched until the two agree or the retries run out."""
 
 import asyncio
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, cast
-
-import msgspec
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.retry import RetryPolicy
-from pipeline.evm.events import topics
-from pipeline.sources.node.client import NO_SUCH_METHOD, Call, Client, Failure, Result
+from pipeline.sources.node.client import Call, Client
+from pipeline.sources.node.failures import HISTORY_PRUNED, Failure
+from pipeline.sources.node.progress import joined
+from pipeline.sources.node.receipts import Receipts
+from pipeline.sources.node.shapes import Block, BlockHeader, Draft, Fetched, parsed
 
-T = TypeVar("T")
-
-_HISTORY_PRUNED = 4444
-# Nodes spell "no such method" in many ways, so several errors in a row count as one too.
-_ERRORS_OF_A_MISSING_METHOD = 8
-_TOKEN_EVENTS = frozenset(topics("transfer", "punk"))
-_ADDRESS = re.compile(r"0x[0-9a-f]{40}")
-
-
-class _Shape(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Transaction(_Shape):
-    hash: str
-
-
-class BlockHeader(_Shape):
-    number: str
-    hash: str
-    parent_hash: str | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.height < 2**62 or len(self.hash) != 66:
-            raise ValueError("its number or hash is not valid")
-        self.hash = self.hash.lower()
-        self.parent_hash = self.parent_hash and self.parent_hash.lower()
-
-    @property
-    def height(self) -> int:
-        return int(self.number, 16)
-
-
-class _Block(BlockHeader, kw_only=True):
-    transactions: list[_Transaction]
-
-    def outline(self) -> "Fetched":
-        header = BlockHeader(self.number, self.hash, self.parent_hash)
-        return Fetched(header, [tx.hash.lower() for tx in self.transactions])
-
-
-class _Log(_Shape):
-    transaction_hash: str | None = None
-    removed: bool | None = None
-    address: str | None = None
-    topics: list[str | None] | None = None
-
-
-class _Receipt(_Shape):
-    transaction_hash: str
-    block_hash: str | None = None
-    logs: list[_Log] | None = None
-
-
-@dataclass(frozen=True)
-class Fetched:
-    header: BlockHeader
-    hashes: Sequence[str]  # of its transactions
-    record: bytes = b""  # with no chain id and no traces
-    tokens: Sequence[str] = ()  # the addresses of those that moved
-    traces: Sequence[bytes | None] = ()  # a frame for each transaction, if any are known
-
-    def traced_record(self) -> bytes:
-        if not any(self.traces):
-            return self.record
-        frames = b",".join(frame or b"null" for frame in self.traces)
-        return b'%b,"traces":[%b]}' % (self.record[:-1], frames)
-
-
-@dataclass
-class _Draft:
-    block: _Block
-    text: bytes
-    receipts: dict[str, bytes] = field(default_factory=dict)
-    tokens: set[str] = field(default_factory=set)
-    failure: Failure | None = None
-
-    def missing(self) -> list[str]:
-        return [tx.hash for tx in self.block.transactions if tx.hash.lower() not in self.receipts]
-
-    def take(self, result: Result) -> None:
-        receipt = _parsed(result, _Receipt, "a receipt")
-        if isinstance(receipt, Failure):
-            self.failure = receipt
-            return
-        own = receipt.transaction_hash.lower()
-        logs = receipt.logs or ()
-        if (receipt.block_hash or self.block.hash).lower() != self.block.hash:
-            self.failure = Failure("the node gave receipts of another block", 0)
-        elif any(log.removed or (log.transaction_hash or own).lower() != own for log in logs):
-            self.failure = Failure("the node gave a receipt with logs that are not its own", 0)
-        elif isinstance(result, bytes):
-            self.receipts[own] = result
-            self.tokens.update(
-                log.address.lower()
-                for log in logs
-                if log.address and log.topics and log.topics[0] in _TOKEN_EVENTS
-            )
-
-    def outcome(self) -> Fetched | Failure:
-        if self.missing():
-            return self.failure or Failure("the node left out some receipts", 0)
-        receipts = b",".join(self.receipts[tx.hash.lower()] for tx in self.block.transactions)
-        record = b'{"block":%b,"receipts":[%b]}' % (self.text, receipts)
-        tokens = sorted(filter(_ADDRESS.fullmatch, self.tokens))
-        return replace(self.block.outline(), record=record, tokens=tokens)
-
-
-def _parsed(result: Result, shape: type[T], what: str, height: int | None = None) -> T | Failure:
-    if isinstance(result, Failure):
-        return result
-    if result == b"null":
-        return Failure(f"the node gave null for {what}", 0)
-    try:
-        parsed = msgspec.json.decode(result, type=shape)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        return Failure(f"the node gave {what} that is malformed: {error!s:.120}", 0)
-    if isinstance(parsed, BlockHeader) and height not in (None, parsed.height):
-        return Failure(f"the node gave block {parsed.height} for block {height}", 0)
-    return parsed
+_LOOKS = (1, 4, 32)  # heights asked at a time, to find the block beyond skipped ones
+_MOST_DOUBTED = 10_000
 
 
 class Blocks:
     def __init__(self, client: Client, config: RpcConfig) -> None:
         self._client, self._retry = client, RetryPolicy(config.backoff_seconds, longest_seconds=30)
-        self._block_receipt_errors = 0
+        self._receipts = Receipts(client, config)
+        self._head_height = 0
+        self._receipted = -1  # the highest block of which the node has given a receipt
+        self._doubted: set[str] = set()  # blocks that lacked a receipt once
 
     async def chain_id(self) -> int | Failure:
         (result,) = await self._client.call([("eth_chainId", [])])
-        told: Any = _parsed(result, object, "its chain id")
+        told: Any = parsed(result, object, "its chain id")
         try:
             chain_id = told if isinstance(told, Failure) else int(str(told), 0)
         except ValueError:
@@ -152,23 +36,27 @@ class Blocks:
 
     async def head(self) -> BlockHeader | Failure:
         (result,) = await self._client.call([("eth_getBlockByNumber", ["latest", False])])
-        return _parsed(result, BlockHeader, "its latest block")
+        head = parsed(result, BlockHeader, "its latest block")
+        if isinstance(head, BlockHeader):
+            self._head_height = head.height
+        return head
 
     async def hashes(self, heights: Sequence[int]) -> dict[int, str] | Failure:
-        results = await self._client.call([_block_call(height, False) for height in heights])
-        hashes = {}
-        for height, result in zip(heights, results, strict=True):
-            header = _parsed(result, BlockHeader, f"block {height}", height)
-            if isinstance(header, Failure):
+        """A skipped height has the hash of the block below it."""
+        headers = await self._headers(heights)
+        hashes = await self._skipped(headers)
+        for height, header in headers.items():
+            if not isinstance(header, Failure):
+                hashes[height] = header.hash
+            elif height not in hashes:
                 return header
-            hashes[height] = header.hash
         return hashes
 
     async def outlines(self, heights: Sequence[int]) -> list[Fetched]:
         """Give the blocks that the node has of these, without their receipts."""
         results = await self._client.call([_block_call(height, True) for height in heights])
-        blocks = (_parsed(r, _Block, "a block", h) for h, r in zip(heights, results, strict=True))
-        return [block.outline() for block in blocks if isinstance(block, _Block)]
+        blocks = (parsed(r, Block, "a block", h) for h, r in zip(heights, results, strict=True))
+        return [block.outline() for block in blocks if isinstance(block, Block)]
 
     async def fetch(self, heights: Sequence[int], retries: int) -> dict[int, Fetched | Failure]:
         outcomes: dict[int, Fetched | Failure] = {}
@@ -176,53 +64,90 @@ class Blocks:
             if attempt:
                 await asyncio.sleep(self._retry.pause(attempt))
             # Each attempt starts from the block, which a reorg may have replaced.
-            outcomes |= await self._attempt(heights, is_last=attempt == retries)
-            failures = {h: o for h, o in outcomes.items() if isinstance(o, Failure)}
-            heights = [h for h, failure in failures.items() if failure.code != _HISTORY_PRUNED]
+            outcomes |= await self._attempt(heights, retries - attempt)
+            heights = [h for h, o in outcomes.items() if isinstance(o, Failure) and _may_pass(o)]
             if not heights:
                 break
         return outcomes
 
-    async def _attempt(
-        self, heights: Sequence[int], *, is_last: bool
-    ) -> dict[int, Fetched | Failure]:
-        results = await self._client.call([_block_call(height, True) for height in heights])
-        drafts: dict[int, _Draft | Failure] = {}
-        for height, result in zip(heights, results, strict=True):
-            block = _parsed(result, _Block, "the block", height)
-            drafts[height] = (
-                _Draft(block, cast(bytes, result)) if isinstance(block, _Block) else block
-            )
-        unfinished = [d for d in drafts.values() if isinstance(d, _Draft) and d.missing()]
-        if self._block_receipt_errors < _ERRORS_OF_A_MISSING_METHOD:
-            unfinished = await self._add_block_receipts(unfinished, is_last=is_last)
-        wanted = [(draft, tx_hash) for draft in unfinished for tx_hash in draft.missing()]
-        calls: list[Call] = [("eth_getTransactionReceipt", [tx_hash]) for _, tx_hash in wanted]
-        for (draft, _), result in zip(wanted, await self._client.call(calls), strict=True):
-            draft.take(result)
-        return {h: d.outcome() if isinstance(d, _Draft) else d for h, d in drafts.items()}
-
-    async def _add_block_receipts(self, drafts: list[_Draft], *, is_last: bool) -> list[_Draft]:
-        """Ask by hash, so that a reorg cannot mix two blocks. Give those to finish one by one."""
-        calls: list[Call] = [("eth_getBlockReceipts", [draft.block.hash]) for draft in drafts]
-        singly = []
-        for draft, result in zip(drafts, await self._client.call(calls), strict=True):
-            receipts = _parsed(result, list[msgspec.Raw], "the receipts")
-            if isinstance(receipts, Failure):
-                draft.failure = receipts
+    async def _attempt(self, heights: Sequence[int], retries: int) -> dict[int, Fetched | Failure]:
+        results = await self._client.call([_block_call(h, True) for h in heights], retries)
+        texts = dict(zip(heights, results, strict=True))
+        blocks = {h: parsed(text, Block, "the block", h) for h, text in texts.items()}
+        drafts = {
+            h: Draft(b, cast(bytes, texts[h])) for h, b in blocks.items() if isinstance(b, Block)
+        }
+        unfinished = [draft for draft in drafts.values() if draft.missing()]
+        await self._receipts.fill(unfinished, retries, is_last=not retries)
+        self._receipted = max([self._receipted, *(h for h, d in drafts.items() if d.receipts)])
+        skipped = await self._skipped(blocks)
+        outcomes: dict[int, Fetched | Failure] = {}
+        for height, block in blocks.items():
+            if isinstance(block, Block):
+                is_final = not retries and self._never_had(drafts[height])
+                outcomes[height] = drafts[height].outcome(as_it_is=is_final)
+            elif height in skipped:
+                outcomes[height] = Fetched.skipped(height, skipped[height])
             else:
-                self._block_receipt_errors = 0
-                for receipt in receipts:
-                    draft.take(bytes(receipt))
-            is_refused = isinstance(result, Failure) and result.code and not result.is_throttle
-            if isinstance(result, Failure) and is_refused and not result.is_too_much:
-                is_sure = result.code in NO_SUCH_METHOD
-                self._block_receipt_errors += _ERRORS_OF_A_MISSING_METHOD if is_sure else 1
-            # Hundreds of calls will not cure a lagging node or a reorg, but waiting may.
-            is_pruned = draft.failure and draft.failure.code == _HISTORY_PRUNED
-            if not is_pruned and (is_refused or is_last or not draft.failure):
-                singly.append(draft)
-        return singly
+                outcomes[height] = block
+        return outcomes
+
+    def _never_had(self, draft: Draft) -> bool:
+        """Tell receipts that do not exist from a node that lags, or has lost a block's receipts."""
+        if not draft.absent or set(draft.missing()) != draft.absent:
+            return False
+        if draft.block.height < self._receipted:
+            return bool(draft.receipts) or len(draft.absent) == 1
+        was_doubted = draft.block.hash in self._doubted
+        if len(self._doubted) >= _MOST_DOUBTED:
+            self._doubted.clear()
+        self._doubted.add(draft.block.hash)
+        return was_doubted and bool(draft.receipts)
+
+    async def _headers(self, heights: Sequence[int]) -> dict[int, BlockHeader | Failure]:
+        results = await self._client.call([_block_call(height, False) for height in heights])
+        pairs = zip(heights, results, strict=True)
+        return {h: parsed(result, BlockHeader, f"block {h}", h) for h, result in pairs}
+
+    async def _skipped(self, told: Mapping[int, BlockHeader | Failure]) -> dict[int, str]:
+        """Find the heights that have no block, with the hash of the block below each.
+
+        Nodes word this in many ways. The proof is that the block above is the child of that one.
+        """
+        is_well = any(isinstance(header, BlockHeader) for header in told.values())
+        lacking = [h for h, f in told.items() if isinstance(f, Failure) and _may_lack(f, is_well)]
+        skipped: dict[int, str] = {}
+        for first, last in joined((height, height) for height in lacking):
+            above = await self._nearest(range(last + 1, self._head_height + 1), told)
+            below = above and await self._nearest(range(first - 1, -1, -1), told)
+            if above and below and above.parent_hash == below.hash:
+                skipped |= dict.fromkeys(range(first, last + 1), below.hash)
+        return skipped
+
+    async def _nearest(
+        self, heights: range, told: Mapping[int, BlockHeader | Failure]
+    ) -> BlockHeader | None:
+        for count in _LOOKS:
+            asked, heights = heights[:count], heights[count:]
+            known = {**told, **await self._headers([h for h in asked if h not in told])}
+            headers: Iterable[BlockHeader | Failure] = (known[height] for height in asked)
+            for header in headers:
+                if isinstance(header, BlockHeader):
+                    return header
+                if not _may_lack(header, True):
+                    return None
+        return None
+
+
+def _may_pass(failure: Failure) -> bool:
+    return not failure.is_spent and failure.code != HISTORY_PRUNED
+
+
+def _may_lack(failure: Failure, is_well: bool) -> bool:
+    """Say whether this may be a node's way to say that a height has no block."""
+    if failure.code in (None, HISTORY_PRUNED) or failure.is_throttle:
+        return False
+    return is_well or not failure.is_trouble
 
 
 def _block_call(height: int, with_transactions: bool) -> Call:

@@ -1,41 +1,30 @@
-"""JSON-RPC calls, sent in concurrent batches that shrink when the node refuses them."""
+"""JSON-RPC calls, sent in concurrent batches, and more slowly when the node is in trouble."""
 
 import asyncio
 import itertools
+import logging
 import math
-import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError
-from pipeline.core.retry import RetryPolicy
+from pipeline.sources.node.failures import Failure, Result, classified, told
+from pipeline.sources.node.pace import Pace
 from pipeline.sources.node.transport import Reply, Transport
 
 Call = tuple[str, list[object]]
 
-NO_SUCH_METHOD = (-32601, -32004)
+_LONGEST_PAUSE = 30.0
+_ASIDE_BACKOFFS = 4  # the longest pause of calls that blocks can do without
+_FEWEST_SETBACKS = 3  # in a row, before calls that still wait are given up
 
-_GROW_AFTER = 50  # full batches answered in a row
-_THROTTLED = re.compile(r"rate.?limit|too many requests|per second|capacity|throttl|quota", re.I)
-_REVERTED = re.compile(r"revert|opcode|out ?of ?gas|invalid ?jump|stack|\bE?VM ?(ex|err)", re.I)
-_TOO_MUCH = re.compile(r"batch|too (large|big)|size|exceed|limit", re.I)
-
-
-@dataclass(frozen=True)
-class Failure:
-    cause: str
-    code: int | None = None  # of a JSON-RPC error; None if the node gave no answer at all
-    is_throttle: bool = False
-    is_too_much: bool = False  # a smaller batch may do
-    is_revert: bool = False  # the contract that was called failed
-
-
-Result = bytes | Failure
+_log = logging.getLogger(__name__)
 
 
 class _Answer(msgspec.Struct):
@@ -48,32 +37,54 @@ _decode_answers = msgspec.json.Decoder(_Answer | list[_Answer | None]).decode
 
 
 class Client:
-    def __init__(self, transport: Transport, config: RpcConfig) -> None:
-        self.transport, self._config = transport, config
-        self._retry = RetryPolicy(config.backoff_seconds)
-        self._most = min(config.batch_size, math.ceil(config.rps or config.batch_size))
-        self.batch_size = self._most
-        self._answered = 0
-        self._slots = asyncio.Semaphore(config.concurrency)
-        self._ids = itertools.count(1)
+    """With `has_spare`, another node can be asked, so this one is given up early."""
 
-    async def call(self, calls: Sequence[Call]) -> list[Result]:
+    def __init__(
+        self,
+        transport: Transport,
+        config: RpcConfig,
+        *,
+        is_aside: bool = False,
+        has_spare: bool = False,
+    ) -> None:
+        self.transport, self._config = transport, config
+        self._is_aside, self._has_spare = is_aside, has_spare
+        longest = _ASIDE_BACKOFFS * config.backoff_seconds if is_aside else _LONGEST_PAUSE
+        self._pace = Pace(config, longest)
+        self._slots, self._only_slot = asyncio.Semaphore(config.concurrency), asyncio.Lock()
+        self._ids = itertools.count(1)
+        self._trouble, self._trouble_count = Failure(""), 0  # the latest, and its request's size
+        self._has_answered = self._has_warned = False
+
+    async def call(self, calls: Sequence[Call], retries: int = 0) -> list[Result]:
         """Give each call's result as JSON, or why there is none, in the order of the calls."""
         results: dict[int, Result] = {}
         waiting = deque(range(len(calls)))
-        throttles = [0] * len(calls)
-        share = math.ceil(len(calls) / self._config.concurrency)
+        tries: Counter[int] = Counter()
+        share, began = math.ceil(len(calls) / self._config.concurrency), self._pace.setbacks
+
+        async def turn() -> None:
+            if self._is_hopeless(began, retries):
+                unasked = [place for place in waiting if place not in results]
+                results.update(dict.fromkeys(unasked, self._trouble))
+                waiting.clear()
+            most = len(calls) if self._pace.is_wary else share
+            places = [waiting.popleft() for _ in range(min(self._size, most, len(waiting)))]
+            answers = await self._exchange([calls[p] for p in places]) if places else []
+            # Those that a throttle cut off from a batch have not had their chance.
+            is_cut_off = any(isinstance(answer, bytes) for answer in answers)
+            for place, answer in zip(places, answers, strict=True):
+                results[place] = answer
+                if isinstance(answer, Failure):
+                    results[place] = replace(answer, is_spent=answer.is_trouble)
+                    tries[place] += not (is_cut_off and retries)
+                    if self._again(answer, len(places), retries - tries[place]):
+                        waiting.append(place)
 
         async def work() -> None:
             while waiting:
-                async with self._slots:
-                    count = min(self.batch_size, share, len(waiting))
-                    places = [waiting.popleft() for _ in range(count)]
-                    answers = await self._exchange([calls[p] for p in places]) if places else []
-                for place, answer in zip(places, answers, strict=True):
-                    results[place] = answer
-                    if isinstance(answer, Failure) and self._again(answer, count, throttles, place):
-                        waiting.append(place)
+                async with self._slots, self._only_slot if self._pace.is_wary else nullcontext():
+                    await turn()
 
         try:
             async with asyncio.TaskGroup() as workers:
@@ -83,14 +94,27 @@ class Client:
             raise failures.exceptions[0] from None
         return [results[place] for place in range(len(calls))]
 
-    def _again(self, failure: Failure, count: int, throttles: list[int], place: int) -> bool:
-        """Each repeat halves the batch or uses up a retry, so this ends."""
-        if failure.is_throttle:
-            throttles[place] += 1
-            if throttles[place] <= self._config.retries:
-                self.transport.pause(self._retry.pause(throttles[place]))
-                return True
-        return failure.is_too_much and count > 1
+    @property
+    def _size(self) -> int:
+        return self._pace.batch_size
+
+    def _again(self, failure: Failure, count: int, retries_left: int) -> bool:
+        """Each repeat follows an answer, uses up a retry or leads to a smaller batch."""
+        if count > 1 and (failure.is_too_much or _may_be_size(failure)):
+            return True
+        # Traces are dear and may fail for good, so only a known limit has them asked again.
+        is_passing = failure.is_throttle if self._is_aside else failure.is_trouble
+        return is_passing and retries_left >= 0
+
+    def _is_hopeless(self, began: int, retries: int) -> bool:
+        """Say whether so many requests have failed in a row that the rest need not be sent."""
+        setbacks = min(self._pace.in_a_row, self._pace.setbacks - began)
+        if self._has_spare and self.transport.paused_seconds() > _LONGEST_PAUSE:
+            return True
+        if self._has_spare and setbacks > 1 and self.transport.is_silent:
+            return True
+        is_smallest = self._trouble_count == 1 or not _may_be_size(self._trouble)
+        return is_smallest and setbacks >= max(retries + 1, _FEWEST_SETBACKS)
 
     async def _exchange(self, calls: Sequence[Call]) -> list[Result]:
         ids = [next(self._ids) for _ in calls]
@@ -100,14 +124,28 @@ class Client:
         ]
         # Some nodes take no batch at all, not even of one.
         body = msgspec.json.encode(requests if len(requests) > 1 else requests[0])
+        setbacks = self._pace.setbacks
         results = self._results(await self.transport.post(body, len(calls)), ids)
-        if any(isinstance(r, Failure) and (r.is_too_much or r.is_throttle) for r in results):
-            self.batch_size, self._answered = min(self.batch_size, max(len(calls) // 2, 1)), 0
-        elif len(calls) == self.batch_size:
-            self._answered += 1
-            if self._answered >= _GROW_AFTER:
-                self.batch_size, self._answered = min(2 * self.batch_size, self._most), 0
+        if any(isinstance(result, Failure) and result.is_too_much for result in results):
+            self._pace.shrink(len(calls) // 2)
+        elif setbacks == self._pace.setbacks:  # requests that were in flight together count once
+            self._adapt(results)
         return results
+
+    def _adapt(self, results: list[Result]) -> None:
+        troubles = [r for r in results if isinstance(r, Failure) and r.is_trouble]
+        count = len(results)
+        if not troubles:
+            self._has_answered = True
+            self.transport.pause(self._pace.answered(count))
+            return
+        self._trouble, self._trouble_count = troubles[0], count
+        may_be_size = _may_be_size(troubles[0])
+        pause = self._pace.failed(count, count - len(troubles), may_be_size=may_be_size)
+        self.transport.pause(pause)
+        if self._has_answered and not (self._has_warned or self._is_aside):
+            self._has_warned = True
+            _log.warning("slowing down: %s", troubles[0].cause)
 
     def _results(self, reply: Reply, ids: list[int]) -> list[Result]:
         try:
@@ -115,17 +153,17 @@ class Client:
         except (msgspec.DecodeError, RecursionError, UnicodeError):
             decoded = []
         answers = [a for a in (decoded if isinstance(decoded, list) else [decoded]) if a]
-        by_id = {str(answer.id): answer for answer in answers}
-        # An error that is no call's own is about the request as a whole.
-        general = next((a.error for a in answers if a.error and str(a.id) == "None"), None)
         if reply.status != 200:
             failure = self._http_failure(reply, answers[0].error if answers else None, len(ids))
             return [failure] * len(ids)
-        if general:
-            absent = self._rpc_failure(general, is_too_much=True)
+        by_id = {str(answer.id): answer for answer in answers}
+        # An error that is no call's own is about the request as a whole.
+        if general := next((a.error for a in answers if a.error and str(a.id) == "None"), None):
+            absent = _wholesale(self._rpc_failure(general), len(ids))
+        elif answers:
+            absent = Failure("the reply lacks this call", is_too_much=True)
         else:
-            cause = "the reply lacks this call" if answers else "the reply is not JSON-RPC"
-            absent = Failure(cause, is_too_much=True)
+            absent = _wholesale(Failure("the reply is not JSON-RPC", is_trouble=True), len(ids))
         return [self._result(by_id[str(n)]) if str(n) in by_id else absent for n in ids]
 
     def _result(self, answer: _Answer) -> Result:
@@ -133,37 +171,43 @@ class Client:
             return self._rpc_failure(answer.error)
         return bytes(answer.result) or b"null"
 
-    def _rpc_failure(self, error: Any, *, is_too_much: bool = False) -> Failure:
-        details = error if isinstance(error, dict) else {"message": error}
-        code = details["code"] if type(details.get("code")) is int else 0
-        message = str(details.get("message", ""))[:2000]
+    def _rpc_failure(self, error: Any) -> Failure:
+        code, message = told(error)
         cause = f"the node answered error {code}: {self.transport.scrubbed(message)}"
-        # The rest of such a message is the contract's own words, and says nothing of the node.
-        if code == 3 or _REVERTED.search(message):
-            return Failure(cause, code, is_too_much=is_too_much, is_revert=True)
-        return Failure(
-            cause,
-            code,
-            is_throttle=code == 429 or bool(_THROTTLED.search(message)),
-            is_too_much=is_too_much or code in (-32003, -32005) or bool(_TOO_MUCH.search(message)),
-        )
+        return classified(cause, code, message)
 
     def _http_failure(self, reply: Reply, error: Any, count: int) -> Failure:
         if reply.status is None:
-            return Failure(reply.problem, is_too_much=reply.problem.startswith("no reply"))
-        told = self._rpc_failure(error) if error else None
-        cause = f"HTTP {reply.status}; {told.cause}" if told else f"HTTP {reply.status}"
+            return Failure(reply.problem, is_trouble=True, is_wholesale=True)
+        said = self._rpc_failure(error) if error else None
+        cause = f"HTTP {reply.status}; {said.cause}" if said else f"HTTP {reply.status}"
         if reply.retry_after is not None:
-            if reply.retry_after > self._config.patience_seconds:
+            if reply.retry_after > self._config.patience_seconds and not self._has_spare:
                 raise UnavailableError(
                     f"the node asks to be left alone for {reply.retry_after:,.0f} s ({cause}); "
                     "run the command again then"
                 )
             self.transport.pause(reply.retry_after)
-        if reply.status == 401 or (reply.status in (402, 403) and count == 1 and not told):
-            raise UnavailableError(f"the node refused access ({cause}); check the key in its URL")
+        if reply.status == 401 or (reply.status in (402, 403) and count == 1 and not said):
+            refusal = f"the node refused access ({cause}); check the key in its URL"
+            if self._has_spare:
+                return Failure(refusal, is_trouble=True)
+            raise UnavailableError(refusal)
         if reply.status == 429 or reply.retry_after is not None:
-            return Failure(cause, is_throttle=True)
+            return Failure(cause, is_trouble=True, is_throttle=True)
+        if reply.status == 413:
+            return Failure(cause, is_too_much=True)
         if 300 <= reply.status < 400:
             cause += ", a redirect; give the final URL"
-        return Failure(cause, told.code if told else None, is_too_much=True)
+        return _wholesale(replace(said or Failure("", is_trouble=True), cause=cause), count)
+
+
+def _wholesale(failure: Failure, count: int) -> Failure:
+    """An error for a whole batch cannot be taken as the answer to each of its calls."""
+    if failure.is_too_much or (count == 1 and not failure.is_trouble):
+        return failure
+    return replace(failure, is_trouble=True, is_wholesale=True, is_revert=False)
+
+
+def _may_be_size(failure: Failure) -> bool:
+    return failure.is_throttle or failure.is_wholesale

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar
 
@@ -15,12 +15,14 @@ from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError
 from pipeline.core.retry import RetryPolicy
 from pipeline.sources.node.blocks import Blocks
-from pipeline.sources.node.client import Client, Failure
-from pipeline.sources.node.transport import Transport, checked_url
+from pipeline.sources.node.failures import Failure
+from pipeline.sources.node.nodes import Node, nodes_of
+from pipeline.sources.node.transport import Transport
 
 T = TypeVar("T")
 
 _TURN_SECONDS = 0.25
+_LAG_BLOCKS = 8  # nodes of one chain differ by a few at any moment
 
 _log = logging.getLogger(__name__)
 
@@ -31,12 +33,23 @@ class StoppedError(Exception):
 
 class Connection:
     def __init__(self, config: RpcConfig, stop: threading.Event) -> None:
-        self.transport = Transport(checked_url(config.url), config)
-        self.blocks = Blocks(Client(self.transport, config), config)
+        self.nodes = nodes_of(config)
+        self.node = self.nodes[0]
+        self.chain_id: int | None = None
+        self.top: Callable[[], Mapping[int, str]] = dict  # the highest block delivered
+        self._review: Future[dict[Node, int]] | None = None
+        self._review_due = time.monotonic() + config.gap_retry_seconds
         self.on_idle: Callable[[], None] = lambda: None
-        self.outages = 0
+        self.outages = self.switches = 0
         self._config, self._stop, self._has_answered = config, stop, False
         self._retry = RetryPolicy(config.backoff_seconds, longest_seconds=15)
+
+    @property
+    def blocks(self) -> Blocks:
+        return self.node.blocks
+
+    def transport(self) -> Transport:
+        return self.node.transport
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
@@ -69,12 +82,16 @@ class Connection:
                 raise StoppedError
             self.on_idle()
 
-    def insist(self, ask: Callable[[], Coroutine[Any, Any, T | Failure]]) -> T:
+    def insist(self, ask: Callable[[Blocks], Coroutine[Any, Any, T | Failure]]) -> T:
         """Ask until the node answers. One that never has is more likely a wrong URL than down."""
         config, started, failures = self._config, time.monotonic(), 0
-        while isinstance(answer := self.result(self.start(ask())), Failure):
+        while isinstance(answer := self.result(self.start(ask(self.blocks))), Failure):
             waited, failures = time.monotonic() - started, failures + 1
             self.outages += failures == 1
+            is_due = failures > min(config.retries, 1) and waited <= config.patience_seconds
+            is_due &= self._has_answered or failures <= config.retries + len(self.nodes)
+            if is_due and self.fail_over(answer.cause):
+                continue
             if not self._has_answered and failures > config.retries:
                 raise UnavailableError(f"cannot reach the node: {answer.cause}")
             if waited > config.patience_seconds:
@@ -88,9 +105,52 @@ class Connection:
         self._has_answered = True
         return answer
 
+    def fail_over(self, cause: str, *, height: int = 0) -> bool:
+        """Turn to the next node that agrees with the blocks delivered and has reached `height`."""
+        place = self.node.number
+        for node in (*self.nodes[place:], *self.nodes[: place - 1]):
+            reached = self.result(self.start(node.height_if_agreed(self.chain_id, self.top())))
+            if reached is not None and reached >= height:
+                self._switch(node, cause)
+                return True
+        return False
+
+    def review(self) -> bool:
+        """Now and then, turn to the first node that keeps up. It never waits for one."""
+        if self._review is None and self.nodes[1:] and time.monotonic() >= self._review_due:
+            self._review = self.start(self._heights(self.top()))
+        if self._review is None or not self._review.done():
+            return False
+        heights, self._review = self._review.result(), None
+        self._review_due = time.monotonic() + self._config.gap_retry_seconds
+        lowest = max(heights.values(), default=0) - _LAG_BLOCKS
+        best = next((node for node in heights if heights[node] >= lowest), self.node)
+        if best is self.node:
+            return False
+        self._switch(best, "it is fit again" if best.number < self.node.number else "it is ahead")
+        return True
+
+    async def _heights(self, top: Mapping[int, str]) -> dict[Node, int]:
+        async def reached(node: Node) -> int | None:
+            if node is not self.node:
+                return await node.height_if_agreed(self.chain_id, top)
+            head = await node.blocks.head()
+            return None if isinstance(head, Failure) else head.height
+
+        heights = zip(self.nodes, await asyncio.gather(*map(reached, self.nodes)), strict=True)
+        return {node: height for node, height in heights if height is not None}
+
+    def _switch(self, node: Node, cause: str) -> None:
+        _log.warning("turning from node %d to node %d: %s", self.node.number, node.number, cause)
+        self.node, self.switches = node, self.switches + 1
+        if self._review:
+            self._review.cancel()
+        self._review, self._review_due = None, time.monotonic() + self._config.gap_retry_seconds
+
     async def _close(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
-        await self.transport.close()
+        for node in self.nodes:
+            await node.transport.close()

@@ -8,9 +8,10 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from pipeline.sources.node.blocks import Fetched
+from pipeline.sources.files.lines import Problem, as_rejects
 from pipeline.sources.node.progress import ProgressFile, joined, without
 from pipeline.sources.node.results import Followed
+from pipeline.sources.node.shapes import Fetched
 from pipeline.sources.records import decode_lines, decode_objects
 from storage import Batch, Gap
 from storage.types.batch import RecordKind
@@ -18,6 +19,7 @@ from storage.types.values import Token
 
 END = 2**62
 _SOURCE = "node"  # not its URL, which may hold a key
+_MOST_NAMED = 10_000
 
 _log = logging.getLogger(__name__)
 
@@ -53,23 +55,29 @@ class Delivery:
         self._on_report, self._traces = on_report, traces
         self.progress = file.load()
         self.report = Followed(chain_id=chain_id)
+        self._named: set[tuple[int, str]] = set()  # malformed traces, which are asked for again
 
     def deliver(self, blocks: Mapping[int, Fetched]) -> dict[int, str]:
         """Make the blocks safe. Give the cause for each height that could not be taken."""
         if not blocks:
             return {}
-        refused, untraced = self._send({h: block.traced_record() for h, block in blocks.items()})
+        records = {height: b.traced_record() for height, b in blocks.items() if b.record}
+        refused, untraced = self._send(records) if records else ({}, set())
+        self._reject_traces((h, cause) for h, b in blocks.items() for cause in b.bad_traces)
         # Its traces may be what made a block too large.
         if bare := {height: blocks[height].record for height in refused if blocks[height].traces}:
             refused = {h: cause for h, cause in refused.items() if h not in bare}
             refused |= self._send(bare)[0]
         taken = {height: block for height, block in blocks.items() if height not in refused}
         self.progress.deliver({height: block.header.hash for height, block in taken.items()})
+        for height, block in taken.items():
+            for own in block.unreceipted:
+                _log.warning("block %d has no receipt for %s, so its logs are unknown", height, own)
         if self._traces:
             owed = [(height, height) for height in taken if height in untraced or height in bare]
             self.progress.untraced = joined(self.progress.untraced + owed)
         self._save(
-            blocks=self.report.blocks + len(taken),
+            blocks=self.report.blocks + len(taken.keys() & records),
             transactions=self.report.transactions + sum(len(b.hashes) for b in taken.values()),
         )
         return refused
@@ -78,23 +86,34 @@ class Delivery:
         """Give the causes of the blocks that were refused, and the heights that lack a trace."""
         batch, causes = self._decoded(list(lines.values()), list(lines))
         heights = batch.records["line"].to_numpy()
-        refused = {}
-        for height, cause in causes.items():
-            if height in heights:
-                _log.warning("block %d has a trace that is malformed: %s", height, cause)
-            else:
-                refused[height] = f"the node gave a block that is malformed: {cause}"
+        self._reject_traces((height, cause) for height, cause in causes if height in heights)
+        refused = {
+            height: f"the node gave a block that is malformed: {cause}"
+            for height, cause in causes
+            if height not in heights
+        }
         if heights.size:
             refused |= self.sink.deliver(batch)
         owners = heights.repeat(batch.records["tx_count"].to_numpy())
         lacking = batch.transactions["call_count"].is_null().to_numpy(zero_copy_only=False)
         return refused, set(owners[lacking].tolist())
 
-    def _decoded(self, lines: list[bytes], numbers: list[int]) -> tuple[Batch, dict[int, str]]:
-        """Give the sound records, and the cause of each reject by its number."""
+    def _reject_traces(self, causes: Iterable[tuple[int, str]]) -> None:
+        """They go in a batch of their own, so that none is taken for a refusal of its block."""
+        fresh = [cause for cause in causes if cause not in self._named]
+        if not fresh:
+            return
+        self._named = {*fresh, *(self._named if len(self._named) < _MOST_NAMED else ())}
+        _log.warning("block %d has a trace that is malformed: %s", *fresh[0])
+        self.sink.deliver(as_rejects(_SOURCE, [Problem(h, cause, "") for h, cause in fresh]))
+
+    def _decoded(
+        self, lines: list[bytes], numbers: list[int]
+    ) -> tuple[Batch, list[tuple[int, str]]]:
+        """Give the sound records, and the number and cause of each reject."""
         batch = decode_lines(lines, source=_SOURCE, chain_id=self.chain_id, line_numbers=numbers)
         is_reject = batch.records["kind"].to_numpy() == RecordKind.REJECT
-        causes = {r["line"]: r["cause"] for r in batch.records.filter(is_reject).to_pylist()}
+        causes = [(r["line"], r["cause"]) for r in batch.records.filter(is_reject).to_pylist()]
         return batch.take(np.flatnonzero(~is_reject)) if causes else batch, causes
 
     def deliver_traces(self, blocks: Iterable[Fetched]) -> None:
@@ -102,6 +121,7 @@ class Delivery:
         lines, heights, whole = [], [], set()
         for block in blocks:
             height, own = block.header.height, block.header.hash
+            self._reject_traces((height, cause) for cause in block.bad_traces)
             is_owed = any(first <= height <= last for first, last in self.progress.untraced)
             if is_owed and self.progress.hashes.get(height, own) == own and any(block.traces):
                 records = _trace_records(block)
@@ -109,7 +129,9 @@ class Delivery:
                 heights += [height] * len(records)
                 whole |= {height} if all(block.traces) else set()
         if lines:
-            batch, causes = self._decoded(lines, heights)
+            batch, rejects = self._decoded(lines, heights)
+            self._reject_traces(rejects)
+            causes = dict(rejects)
             causes |= self.sink.deliver(batch) if batch.records.num_rows else {}
             done = joined((height, height) for height in whole - set(causes))
             self.progress.untraced = without(self.progress.untraced, done)

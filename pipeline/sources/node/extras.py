@@ -8,13 +8,13 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from pipeline.core.config.rpc import RpcConfig
-from pipeline.sources.node.blocks import BlockHeader, Fetched
-from pipeline.sources.node.client import Failure
 from pipeline.sources.node.connection import Connection
 from pipeline.sources.node.delivery import END, Delivery
+from pipeline.sources.node.failures import Failure
 from pipeline.sources.node.lane import pause_after
 from pipeline.sources.node.progress import Spans, joined, without
 from pipeline.sources.node.results import NO_TRACER
+from pipeline.sources.node.shapes import Fetched
 from pipeline.sources.node.tokens import Tokens
 from pipeline.sources.node.tracer import Tracer, Traces
 
@@ -42,10 +42,11 @@ class Extras:
         self._tried: Spans = []  # in this round of late traces
         self._rounds, self._next_round = 0, 0.0
         self._faults: set[str] = set()
+        self._node = connection.node
 
-    def begin(self, head: BlockHeader, first: int, last: int) -> None:
+    def begin(self, first: int, last: int) -> None:
         self._outside = [(-1, first - 1), (last + 1, END)]
-        self._probe = self._connection.start(self._tracer.probe(head))
+        self._probe = self._connection.start(self._tracer.probe())
         if self._config.tokens:
             owed = self._tokens.meet(self._progress.unnamed, wait=False)
             self._connection.result(self._connection.start(owed))
@@ -65,6 +66,10 @@ class Extras:
 
     def tend(self) -> None:
         """Deliver what has come in, and ask for what is due. It never waits for the node."""
+        if self._node is not self._connection.node:
+            self._node = self._connection.node
+            self._tracer.forget_node()
+            self._tokens.forget_refusal()
         if self._tracer.method not in (None, self._delivery.report.trace_method):
             self._delivery.tell(trace_method=self._tracer.method)
         if self._config.tokens:
@@ -81,7 +86,7 @@ class Extras:
             self.tend()
             self._await_traces()
         self._connection.result(self._connection.start(self._tokens.finish()))
-        deadline = time.monotonic() + self._config.extras_wait_seconds
+        deadline = time.monotonic() + 2 * self._config.extras_wait_seconds
         while self._probe and not self._probe.done() and time.monotonic() < deadline:
             self._connection.sleep(_LOOK_SECONDS)
         self.tend()
@@ -131,6 +136,8 @@ class Extras:
     def _with(self, block: Fetched, traces: Traces) -> Fetched:
         if traces.fault and traces.fault not in self._faults and len(self._faults) < _MOST_WARNINGS:
             self._faults.add(traces.fault)
-            cause = self._connection.transport.scrubbed(traces.fault)
+            cause = self._connection.transport().scrubbed(traces.fault)
             _log.warning("block %d lacks traces, to be tried again: %s", block.header.height, cause)
-        return replace(block, traces=traces.frames)
+        scrubbed = self._connection.transport().scrubbed
+        bad = [f"the trace of {whose}: {scrubbed(fault)}" for whose, fault in traces.malformed]
+        return replace(block, traces=traces.frames, bad_traces=bad)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -11,14 +12,15 @@ from pathlib import Path
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError, UsageError
 from pipeline.sources.limits import BATCH_TRANSACTIONS
-from pipeline.sources.node.blocks import BlockHeader, Fetched
-from pipeline.sources.node.client import Failure
+from pipeline.sources.node.blocks import Blocks
 from pipeline.sources.node.connection import Connection, StoppedError
 from pipeline.sources.node.delivery import END, Delivery, Sink
 from pipeline.sources.node.extras import Extras
+from pipeline.sources.node.failures import Failure
 from pipeline.sources.node.progress import MAX_REORG_DEPTH, ProgressFile, heights_in, without
 from pipeline.sources.node.reorgs import first_orphan
 from pipeline.sources.node.results import Followed
+from pipeline.sources.node.shapes import BlockHeader, Fetched
 
 Outcomes = Mapping[int, Fetched | Failure]
 
@@ -45,7 +47,7 @@ def follow_node(
     delivery = None
     with suppress(StoppedError), Connection(config, stop) as connection, ExitStack() as opened:
         # First, so that a wrong URL leaves nothing behind.
-        chain_id = connection.insist(connection.blocks.chain_id)
+        chain_id = connection.chain_id = connection.insist(Blocks.chain_id)
         sink = open_sink(opened)
         file = ProgressFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
         with file.locked():
@@ -66,6 +68,10 @@ class Follower:
         self._gaps_from, self._gaps_tried, self._gaps_due = 0, -1, 0.0
         self._gaps_in_a_row = self._reorgs_in_a_row = 0
         self._highest, self._doubted, self._is_behind = self._progress.top, -1, False
+        self._passed_on: Counter[int] = Counter()  # to other nodes, by the height that failed
+        connection.top = self._top
+        # With nothing delivered, there is nothing that a node could differ from.
+        connection.node.is_trusted |= not self._progress.hashes
 
     def run(self, first: int | None, last: int | None) -> None:
         """Return when every block up to `last` is delivered or set aside; with None, never."""
@@ -74,13 +80,15 @@ class Follower:
         self._first = self._start() if first is None else first
         if self._first > head.height + 1:
             _log.warning("waiting for block %d; the node is at %d", self._first, head.height)
-        self._extras.begin(head, first or 0, self._last)
+        self._extras.begin(first or 0, self._last)
         self._connection.on_idle = self._idle
         while True:
             self._retry_gaps_when_due()
             if self._next_heights():
                 while (heights := self._next_heights()) and self._advance(heights):
                     self._retry_gaps_when_due()
+                    if self._connection.review():
+                        break
             elif self._check_top(head):
                 pass
             elif self._progress.undone(self._first, self._last):
@@ -89,14 +97,18 @@ class Follower:
             elif self._retry_all_gaps():
                 self._extras.finish()
                 return
+            self._connection.review()
             head = self._head()
+
+    def _top(self) -> dict[int, str]:
+        return dict(sorted(self._progress.hashes.items())[-1:])
 
     def _idle(self) -> None:
         self._delivery.sink.idle()
         self._extras.tend()
 
     def _head(self) -> BlockHeader:
-        head = self._connection.insist(self._connection.blocks.head)
+        head = self._connection.insist(Blocks.head)
         self._head_height = head.height
         self._delivery.tell(head_block=head.height)
         return head
@@ -166,7 +178,7 @@ class Follower:
         outages = self._connection.outages
         if any(isinstance(outcome, Failure) for outcome in outcomes.values()):
             self._head()
-        was_down = self._connection.outages > outages
+        was_down = self._connection.outages > outages or self._pass_on(outcomes)
         blocks: dict[int, Fetched] = {}
         causes: dict[int, str] = {}
         stranger = None
@@ -188,6 +200,16 @@ class Follower:
         if stranger is not None:
             self._settle_stranger(stranger)
         return len(blocks) + len(causes) == len(outcomes)
+
+    def _pass_on(self, outcomes: Outcomes) -> bool:
+        """Give each other node a chance at a block, before it is set aside."""
+        for height, outcome in outcomes.items():
+            if isinstance(outcome, Fetched):
+                self._passed_on.pop(height, None)
+            elif self._passed_on[height] < len(self._connection.nodes) - 1:
+                self._passed_on.update(h for h, o in outcomes.items() if isinstance(o, Failure))
+                return self._connection.fail_over(outcome.cause, height=height)
+        return False
 
     def _follows_on(self, header: BlockHeader, pending: Mapping[int, Fetched]) -> bool:
         below = header.height - 1
@@ -218,7 +240,16 @@ class Follower:
         )
 
     def _walk_back(self, start: int, last: int) -> bool:
-        first = first_orphan(self._progress, start, self._hashes_at)
+        switches = self._connection.switches
+        try:
+            first = first_orphan(self._progress, start, self._hashes_at)
+        except UnavailableError:
+            if not self._connection.fail_over("it is on another chain"):
+                raise
+            first = None
+        if self._connection.switches > switches or (first is not None and self._is_fork(first)):
+            self._drop_ahead()
+            return True
         if first is None:
             return False
         self._reorgs_in_a_row += 1
@@ -232,8 +263,20 @@ class Follower:
         self._first = min(self._first, first)
         return True
 
+    def _is_fork(self, first: int) -> bool:
+        """It is no reorg while a node that has come as far still has the blocks delivered."""
+        cause = f"its chain differs from block {first}"
+        if self._connection.fail_over(cause, height=self._head_height):
+            return True
+        if not self._connection.node.is_trusted:
+            raise UnavailableError(
+                f"the first node does not answer, and node {self._connection.node.number} differs "
+                f"from block {first}. Nothing was changed. To take its word, give it first"
+            )
+        return False
+
     def _hashes_at(self, heights: Sequence[int]) -> dict[int, str]:
-        return self._connection.insist(lambda: self._connection.blocks.hashes(heights))
+        return self._connection.insist(lambda blocks: blocks.hashes(heights))
 
     def _retry_gaps_when_due(self) -> None:
         """Try the blocks set aside, in turn, until a window of them fails."""

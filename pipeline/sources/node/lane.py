@@ -1,43 +1,61 @@
 """Calls that blocks can do without. Whatever befalls them, it neither pauses nor ends the run."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError
-from pipeline.sources.node.client import NO_SUCH_METHOD, Call, Client, Failure, Result
+from pipeline.sources.node.client import Call, Client
+from pipeline.sources.node.failures import NO_SUCH_METHOD, Failure, Result
 from pipeline.sources.node.transport import Transport
 
-_NOT_OFFERED = re.compile(
-    r"(method|debug_\w+|trace_block|eth_call)\b.{0,60}\b(not |unsupported|unavailable|disabled)"
-    r"|(unsupported|unknown) (rpc )?method|\b(tier|plan)\b|^HTTP 40[1235]",
-    re.I,
-)
 _MOST_DOUBLINGS = 7
+_MOST_RETRIES = 2
 
 
 class Lane:
-    """Shares the blocks' rate limit, and gives way to them."""
+    """Goes to the node that the blocks come from, shares their rate limit, and gives way."""
 
-    def __init__(self, transport: Transport, config: RpcConfig, batch_size: int) -> None:
-        self.transport = transport.aside()
-        own = msgspec.structs.replace(config, batch_size=batch_size)
-        self._client = Client(self.transport, own)
+    def __init__(self, main: Callable[[], Transport], config: RpcConfig, batch_size: int) -> None:
+        self._main, self._config = main, msgspec.structs.replace(config, batch_size=batch_size)
+        self._clients: dict[Transport, Client] = {}
+
+    @property
+    def transport(self) -> Transport:
+        return self._client().transport
+
+    def _client(self) -> Client:
+        if (main := self._main()) not in self._clients:
+            self._clients[main] = Client(main.aside(), self._config, is_aside=True)
+        return self._clients[main]
 
     async def call(self, calls: Sequence[Call]) -> list[Result]:
         try:
-            return await self._client.call(calls)
+            return await self._client().call(calls, min(self._config.retries, _MOST_RETRIES))
         except UnavailableError as error:
             return [Failure(str(error), NO_SUCH_METHOD[0])] * len(calls)
 
 
-def is_not_offered(failure: Failure) -> bool:
-    """Say whether the node refuses the method itself, rather than this one call."""
-    if failure.is_throttle or failure.is_revert:
-        return False
-    return failure.code in NO_SUCH_METHOD or bool(_NOT_OFFERED.search(failure.cause))
+class Trust:
+    """Whether blocks wait for a lane. One wait in vain ends it, and quick answers win it back."""
+
+    def __init__(self, config: RpcConfig) -> None:
+        self._quick_seconds = config.extras_wait_seconds / 2
+        self._price = 2  # in quick answers; it doubles, so a fitful node costs ever fewer waits
+        self._owed = 0
+
+    def __bool__(self) -> bool:
+        return not self._owed
+
+    def lose(self) -> None:
+        if self:
+            self._price = self._owed = min(2 * self._price, 1 << _MOST_DOUBLINGS)
+
+    def note(self, *, is_answer: bool, seconds: float) -> None:
+        if not self:
+            is_quick = is_answer and seconds <= self._quick_seconds
+            self._owed = self._owed - 1 if is_quick else self._price
 
 
 def pause_after(rounds: int, config: RpcConfig) -> float:

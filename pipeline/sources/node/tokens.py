@@ -12,8 +12,9 @@ import msgspec
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.evm.names.tokens import MOST_DECIMALS
-from pipeline.sources.node.client import Call, Failure, Result
-from pipeline.sources.node.lane import Lane, is_not_offered, pause_after
+from pipeline.sources.node.client import Call
+from pipeline.sources.node.failures import Failure, Result, is_not_offered
+from pipeline.sources.node.lane import Lane, Trust, pause_after
 from pipeline.sources.node.transport import Transport
 from storage.types.values import Token
 
@@ -24,6 +25,7 @@ _AT_ONCE = 24
 # A token that finds no room is asked when it next moves.
 _MOST_WAITING, _MOST_REMEMBERED = 10_000, 200_000
 _LOOK_SECONDS = 0.01
+_STUCK_WAITS = 3
 _NO_OLD_STATE = re.compile(r"trie node|state|prun|archive|histor", re.I)
 
 _log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ class Tokens:
 
     def __init__(
         self,
-        transport: Transport,
+        transport: Callable[[], Transport],
         config: RpcConfig,
         known_among: Callable[[Collection[str]], Collection[str]],
     ) -> None:
@@ -47,7 +49,11 @@ class Tokens:
         self._answers: deque[Token] = deque()
         self._rounds, self._next_round = 0, 0.0
         self._worker: asyncio.Task[None] | None = None
-        self._is_slow = self._is_refused = False
+        self._trust = Trust(config)
+        self._is_refused = False
+
+    def forget_refusal(self) -> None:
+        self._is_refused, self._next_round = False, 0.0
 
     def take(self) -> list[Token]:
         answers = [self._answers.popleft() for _ in range(len(self._answers))]
@@ -70,23 +76,24 @@ class Tokens:
         self._due.update(dict.fromkeys(new))
         self._wake()
         deadline = time.monotonic() + self._config.extras_wait_seconds
-        while wait and not (self._is_slow or self._is_refused) and self._due.keys() & heights:
+        while wait and self._trust and not self._is_refused and self._due.keys() & heights:
             await asyncio.sleep(_LOOK_SECONDS)
-            self._is_slow = time.monotonic() > deadline
+            if time.monotonic() > deadline:
+                self._trust.lose()
 
     async def finish(self) -> None:
         """Give those that failed a last try, and wait for as long as the node answers in time."""
-        self._next_round = 0.0
+        self._next_round = self._next_round if self._is_refused else 0.0
         self._wake()
         while self._worker and not self._worker.done():
-            if self._lane.transport.delay() > self._config.extras_wait_seconds:
+            if self._lane.transport.delay() > _STUCK_WAITS * self._config.extras_wait_seconds:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
 
     def _wake(self) -> None:
         if self._failed and time.monotonic() >= self._next_round:
             self._due, self._failed = dict.fromkeys(self._failed) | self._due, []
-            self._rounds += 1
+            self._rounds, self._is_refused = self._rounds + 1, False
         if self._worker and self._worker.done():
             self._worker.result()
             self._worker = None
@@ -96,6 +103,7 @@ class Tokens:
     async def _work(self) -> None:
         while self._due and not self._is_refused:
             addresses = list(islice(reversed(self._due), _AT_ONCE))  # the newest first
+            started = time.monotonic()
             outcomes = await self._ask(addresses)
             for address, outcome in outcomes.items():
                 del self._due[address]
@@ -103,10 +111,11 @@ class Tokens:
                     self._answers.append(outcome)
                 else:
                     self._fail(address, outcome)
-            if not any(isinstance(outcome, Token) for outcome in outcomes.values()):
+            is_answer = any(isinstance(outcome, Token) for outcome in outcomes.values())
+            self._trust.note(is_answer=is_answer, seconds=time.monotonic() - started)
+            if not is_answer:
                 self._failed, self._due = [*self._failed, *self._due], {}
-            elif not self._due:
-                self._is_slow = False
+                self._trust.lose()
         self._rounds = self._rounds if self._failed else 0
 
     def _fail(self, address: str, failure: Failure) -> None:
@@ -115,7 +124,8 @@ class Tokens:
         self._failed.append(address)
         if is_not_offered(failure) and not self._is_refused:
             self._is_refused = True
-            _log.warning("new tokens stay unnamed, as eth_call is refused: %s", failure.cause)
+            if not self._rounds:
+                _log.warning("new tokens stay unnamed while eth_call is refused: %s", failure.cause)
 
     async def _ask(self, addresses: list[str]) -> dict[str, Token | Failure]:
         """Ask at the latest block, since most nodes keep no old state."""

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -31,20 +32,38 @@ class Reply:
     retry_after: float | None = None
 
 
-def checked_url(secret: Secret | None) -> URL:
-    if not secret:
+def checked_urls(secrets: Sequence[Secret | None]) -> list[URL]:
+    """Each may hold several URLs, with commas or spaces between them."""
+    texts = [
+        text
+        for secret in secrets
+        if secret
+        for text in re.split(r"[,\s]+(?=\w+://)", secret.reveal().strip())
+    ]
+    if not texts:
         raise UsageError("no node is given: set GOLEM_RPC_URL, or pass --rpc")
+    names = [f"node {n}" for n in range(1, len(texts) + 1)] if texts[1:] else ["the node"]
+    return list(map(_checked_url, texts, names))
+
+
+def _checked_url(text: str, name: str) -> URL:
     try:
-        url = URL(secret.reveal().strip())
+        url = URL(text)
         if url.scheme in ("http", "https") and url.host:
             return url
     except ValueError:
         pass
-    raise UsageError("the node's URL must start with http:// or https:// and name a host")
+    raise UsageError(f"{name}'s URL must start with http:// or https:// and name a host")
 
 
 class Transport:
-    def __init__(self, url: URL, config: RpcConfig, main: "Transport | None" = None) -> None:
+    def __init__(
+        self,
+        url: URL,
+        config: RpcConfig,
+        main: "Transport | None" = None,
+        others: Sequence[URL] = (),
+    ) -> None:
         self._url, self._config, self._main = url, config, main or self
         self._asides: list[Transport] = []
         self._queued = 0  # requests that wait for their turn
@@ -52,21 +71,23 @@ class Transport:
         self.last_seconds = 0.0  # that the latest request took
         self._session: aiohttp.ClientSession | None = None
         self._next_turn = self._paused_until = 0.0
-        # Providers put the key in the path, the query, the login or the host's first label.
-        parts = re.split(r"[/?&=:@#]", f"{url.raw_path_qs}/{url.raw_user}/{url.raw_password}")
-        parts += [url.host or "", "" if _is_local(url) else (url.host or "").partition(".")[0]]
-        texts = {str(url), *parts, *map(unquote, parts)} - {"None"}
-        self._secrets = sorted((t for t in texts if len(t) >= _SHORTEST_KEY), key=len, reverse=True)
+        self.is_silent = False  # the latest request had no reply, or a gateway's error
+        self._others = others
+        texts = {text for each in (url, *others) for text in _private_parts(each)}
+        self._secrets = sorted(texts, key=len, reverse=True)
 
     def aside(self) -> "Transport":
         """Make a transport that takes the turns which this one leaves, and pauses only itself."""
-        self._asides.append(Transport(self._url, self._config, self))
+        self._asides.append(Transport(self._url, self._config, self, self._others))
         return self._asides[-1]
 
     def delay(self) -> float:
         """Give the age of the oldest request in flight, or what is left of a pause if more."""
         now = time.monotonic()
         return max(now - min(self._sent, default=now), self._paused_until - now)
+
+    def paused_seconds(self) -> float:
+        return self._paused_until - time.monotonic()
 
     def scrubbed(self, text: str) -> str:
         """Make a provider's words fit to show: some echo the key."""
@@ -82,7 +103,9 @@ class Transport:
         await self._wait_for_turn(calls)
         self._sent.append(sent := time.monotonic())
         try:
-            return await self._post(body)
+            reply = await self._post(body)
+            self.is_silent = reply.status is None or reply.status >= 502
+            return reply
         finally:
             self._sent.remove(sent)
             self.last_seconds = time.monotonic() - sent
@@ -127,6 +150,14 @@ class Transport:
             await aside.close()
         if self._session:
             await self._session.close()
+
+
+def _private_parts(url: URL) -> set[str]:
+    """Providers put the key in the path, the query, the login or the host's first label."""
+    parts = re.split(r"[/?&=:@#]", f"{url.raw_path_qs}/{url.raw_user}/{url.raw_password}")
+    parts += [url.host or "", "" if _is_local(url) else (url.host or "").partition(".")[0]]
+    texts = {str(url), *parts, *map(unquote, parts)} - {"None"}
+    return {text for text in texts if len(text) >= _SHORTEST_KEY}
 
 
 def _is_local(url: URL) -> bool:

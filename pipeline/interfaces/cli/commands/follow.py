@@ -30,7 +30,13 @@ _SHOWN_GAPS = 5
 
 
 @click.command()
-@click.option("--rpc", "url", metavar="URL", help="The node. Default: $GOLEM_RPC_URL.")
+@click.option(
+    "--rpc",
+    "url",
+    metavar="URL",
+    multiple=True,
+    help="The node; repeat it for fallbacks. Default: $GOLEM_RPC_URL.",
+)
 @click.option("--from", "first", type=_HEIGHT, metavar="N", help="The first block to fetch.")
 @click.option("--to", "last", type=_HEIGHT, metavar="N", help="Stop after this block.")
 @click.option("--confirmations", type=_HEIGHT, metavar="N", help="Stay N blocks behind the head.")
@@ -40,7 +46,7 @@ _SHOWN_GAPS = 5
 @click.option("--tokens/--no-tokens", default=None, help="Ask new tokens' symbols. Default: yes.")
 @json_option
 def follow(
-    url: str | None,
+    url: tuple[str, ...],
     first: int | None,
     last: int | None,
     confirmations: int | None,
@@ -63,7 +69,7 @@ def follow(
     grimoire = open_grimoire({**flags, "rpc.traces": traces, "rpc.tokens": tokens})
     with _stop_on_signal() as stop, _status_line() as show, prints_to_stderr():
         result = grimoire.follow(
-            url,
+            url or None,
             from_block=first,
             to_block=last,
             kafka=brokers is not None,

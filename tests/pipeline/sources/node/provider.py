@@ -80,8 +80,9 @@ class Provider(ThreadingHTTPServer):
             self.fetched[int(tag, 16)] += 1
         return block if whole or not block else block | {"transactions": []}
 
-    def eth_getBlockReceipts(self, block_hash):
-        return next((r["receipts"] for r in self.records if r["block"]["hash"] == block_hash), None)
+    def eth_getBlockReceipts(self, name):
+        named = (r for r in self.records if name in (r["block"]["hash"], r["block"]["number"]))
+        return next((record["receipts"] for record in named), None)
 
     def eth_getTransactionReceipt(self, tx_hash):
         receipts = (receipt for record in self.records for receipt in record["receipts"])

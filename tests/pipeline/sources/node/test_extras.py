@@ -1,12 +1,14 @@
 """Traces and tokens from a node that misbehaves."""
 
 import threading
+import time
 
 import eth_abi
 import pytest
 
 from pipeline.evm.events import topic
 from pipeline.interfaces.verbs.follow import StoreSink
+from pipeline.sources.node.lane import Trust
 from pipeline.sources.node.tokens import token_of
 from storage.types.batch import RecordKind
 from storage.types.values import Token
@@ -31,13 +33,21 @@ class Node(Provider):
                 log["address"] = TOKEN
             logs[0]["topics"] = [topic("Transfer(address,address,uint256)")]
         self.blocks = [record["block"] for record in self.records]
+        self.traced = []
+
+    def _block(self, key, name):
+        for block in self.blocks:
+            if block[key] == name:
+                self.traced.append(int(block["number"], 16))
+                return block
+        raise RpcError(-32000, f"block {name} not found")
 
     def debug_traceBlockByHash(self, block_hash, options):
-        (block,) = (block for block in self.blocks if block["hash"] == block_hash)
+        block = self._block("hash", block_hash)
         return [{"txHash": tx["hash"], "result": frame_of(tx)} for tx in block["transactions"]]
 
     def trace_block(self, number):
-        (block,) = (block for block in self.blocks if block["number"] == number)
+        block = self._block("number", number)
         return [
             {"type": "call", "action": frame_of(tx) | {"callType": "call"}, "traceAddress": []}
             | {"blockHash": block["hash"], "transactionHash": tx["hash"]}
@@ -91,10 +101,10 @@ def test_traces_come_with_their_blocks_and_tokens_before(
     assert batches[-1].transactions["call_count"].null_count == 0
 
 
-def test_without_the_flag_one_trace_is_asked_for(tmp_path, node):
+def test_without_the_flag_no_real_block_is_traced(tmp_path, node):
     report = follower(tmp_path, **PATIENT).follow(node.url, **ALL)
     assert (report.trace_method, report.untraced_blocks) == (DEBUG, 0)
-    assert (node.calls[DEBUG], node.calls[PARITY]) == (1, 0)
+    assert (node.calls[DEBUG], node.calls[PARITY], node.traced) == (1, 0, [])
 
 
 @pytest.mark.parametrize(
@@ -232,3 +242,46 @@ def test_a_token_with_no_code_now_is_asked_at_its_block(tmp_path, node, has_old_
 def test_odd_symbols(returned, symbol):
     results = [f'"0x{returned}"'.encode(), b"null", b"7"]
     assert token_of(TOKEN, results) == Token(TOKEN, symbol)
+
+
+@pytest.mark.parametrize("entry", [{"structLogs": []}, {"type": "CALL", "from": "nobody"}])
+def test_a_malformed_trace_is_a_reject_and_no_gap(tmp_path, node, entry):
+    victim = node.blocks[2]["transactions"][1]["hash"]
+
+    def on_call(method, params, result):
+        if method != DEBUG:
+            return result
+        return [e | {"result": entry} if e["txHash"] == victim else e for e in result]
+
+    node.on_call = on_call
+    grimoire = follower(tmp_path, traces=True, **PATIENT)
+    assert grimoire.follow(node.url, **ALL).gaps == ()
+    rejects = grimoire.store.sql("SELECT line, cause FROM rejects").rows
+    assert [(line, victim in cause) for line, cause in rejects] == [(102, True)]
+
+
+def test_slow_extras_cost_one_wait_and_not_one_a_block(tmp_path, node, monkeypatch):
+    waits, lose = [], Trust.lose
+    monkeypatch.setattr(Trust, "lose", lambda self: waits.append(bool(self)) or lose(self))
+    node.before = lambda method: method in (DEBUG, "eth_call") and time.sleep(0.25)
+    records, node.records = node.records, node.records[:1]
+    for number, record in enumerate(records):
+        for log in (log for receipt in record["receipts"] for log in receipt["logs"]):
+            log["address"] = f"0x{0xABC0 + number:040x}"
+    grimoire = follower(tmp_path, traces=True, extras_wait_seconds=0.05)
+    with running(grimoire, node.url, from_block=100) as wait:
+        for count in range(1, 5):
+            node.records = records[:count]
+            wait(lambda report, count=count: (report.blocks, report.untraced_blocks) == (count, 0))
+            wait(lambda _, count=count: len(grimoire.store.tokens(1)) == count)
+    assert waits == [True, True]  # for the first trace, and for the first token
+
+
+@pytest.mark.parametrize("error", [(-32005, "limit exceeded"), (7, "easy now")])
+def test_failing_extras_at_most_double_the_requests(tmp_path, node, error):
+    settings = {"traces": True, "gap_retry_seconds": 60, **PATIENT}
+    follower(tmp_path / "healthy", **settings).follow(node.url, **ALL)
+    healthy = len(node.requests)
+    node.fail([DEBUG, PARITY, "eth_call"], *error)
+    assert follower(tmp_path, **settings).follow(node.url, **ALL).blocks == 6
+    assert len(node.requests) - healthy <= 2 * healthy
