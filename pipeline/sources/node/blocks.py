@@ -1,7 +1,7 @@
 """Blocks with their receipts, fetched until the two agree or the retries run out."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from pipeline.core.config.rpc import RpcConfig
@@ -114,8 +114,7 @@ class Blocks:
 
         Nodes word this in many ways. The proof is that the block above is the child of that one.
         """
-        is_well = any(isinstance(header, BlockHeader) for header in told.values())
-        lacking = [h for h, f in told.items() if isinstance(f, Failure) and _may_lack(f, is_well)]
+        lacking = [h for h, f in told.items() if isinstance(f, Failure) and _may_lack(f)]
         skipped: dict[int, str] = {}
         for first, last in joined((height, height) for height in lacking):
             above = await self._nearest(range(last + 1, self._head_height + 1), told)
@@ -130,12 +129,14 @@ class Blocks:
         for count in _LOOKS:
             asked, heights = heights[:count], heights[count:]
             known = {**told, **await self._headers([h for h in asked if h not in told])}
-            headers: Iterable[BlockHeader | Failure] = (known[height] for height in asked)
+            headers = [known[height] for height in asked]
             for header in headers:
                 if isinstance(header, BlockHeader):
                     return header
-                if not _may_lack(header, True):
+                if not _may_lack(header):
                     return None
+            if count > 1 and any(isinstance(h, Failure) and h.is_trouble for h in headers):
+                return None  # it may be a throttle
         return None
 
 
@@ -143,11 +144,9 @@ def _may_pass(failure: Failure) -> bool:
     return not failure.is_spent and failure.code != HISTORY_PRUNED
 
 
-def _may_lack(failure: Failure, is_well: bool) -> bool:
+def _may_lack(failure: Failure) -> bool:
     """Say whether this may be a node's way to say that a height has no block."""
-    if failure.code in (None, HISTORY_PRUNED) or failure.is_throttle:
-        return False
-    return is_well or not failure.is_trouble
+    return failure.code not in (None, HISTORY_PRUNED) and not failure.is_throttle
 
 
 def _block_call(height: int, with_transactions: bool) -> Call:

@@ -20,8 +20,9 @@ from pipeline.sources.node.transport import Reply, Transport
 
 Call = tuple[str, list[object]]
 
-_LONGEST_PAUSE = 30.0
-_ASIDE_BACKOFFS = 4  # the longest pause of calls that blocks can do without
+# The longest pause, in backoffs: short where blocks can do without the calls or without the node.
+_MOST_BACKOFFS, _FEW_BACKOFFS = 32, 4
+_LONGEST_WAIT = 30.0  # seconds, for a node that has a spare
 _FEWEST_SETBACKS = 3  # in a row, before calls that still wait are given up
 
 _log = logging.getLogger(__name__)
@@ -49,8 +50,8 @@ class Client:
     ) -> None:
         self.transport, self._config = transport, config
         self._is_aside, self._has_spare = is_aside, has_spare
-        longest = _ASIDE_BACKOFFS * config.backoff_seconds if is_aside else _LONGEST_PAUSE
-        self._pace = Pace(config, longest)
+        backoffs = _FEW_BACKOFFS if is_aside or has_spare else _MOST_BACKOFFS
+        self._pace = Pace(config, backoffs * config.backoff_seconds)
         self._slots, self._only_slot = asyncio.Semaphore(config.concurrency), asyncio.Lock()
         self._ids = itertools.count(1)
         self._trouble, self._trouble_count = Failure(""), 0  # the latest, and its request's size
@@ -109,7 +110,7 @@ class Client:
     def _is_hopeless(self, began: int, retries: int) -> bool:
         """Say whether so many requests have failed in a row that the rest need not be sent."""
         setbacks = min(self._pace.in_a_row, self._pace.setbacks - began)
-        if self._has_spare and self.transport.paused_seconds() > _LONGEST_PAUSE:
+        if self._has_spare and self.transport.paused_seconds() > _LONGEST_WAIT:
             return True
         if self._has_spare and setbacks > 1 and self.transport.is_silent:
             return True

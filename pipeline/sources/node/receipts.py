@@ -69,7 +69,7 @@ class Receipts:
         return [draft for draft in drafts if not draft.receipts]
 
     async def _serves_singly(self, draft: Draft) -> bool:
-        (result,) = await self._client.call([(_SINGLE, draft.missing()[:1])])
+        (result,) = await self._client.call([(_SINGLE, [draft.missing()[0]])])
         return not isinstance(result, Failure)
 
     async def _takes_numbers(self, draft: Draft) -> bool:

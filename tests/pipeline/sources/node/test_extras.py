@@ -35,19 +35,20 @@ class Node(Provider):
         self.blocks = [record["block"] for record in self.records]
         self.traced = []
 
-    def _block(self, key, name):
+    def _block(self, method, key, name):
         for block in self.blocks:
             if block[key] == name:
                 self.traced.append(int(block["number"], 16))
                 return block
+        self.on_call(method, [name], [])
         raise RpcError(-32000, f"block {name} not found")
 
     def debug_traceBlockByHash(self, block_hash, options):
-        block = self._block("hash", block_hash)
+        block = self._block(DEBUG, "hash", block_hash)
         return [{"txHash": tx["hash"], "result": frame_of(tx)} for tx in block["transactions"]]
 
     def trace_block(self, number):
-        block = self._block("number", number)
+        block = self._block(PARITY, "number", number)
         return [
             {"type": "call", "action": frame_of(tx) | {"callType": "call"}, "traceAddress": []}
             | {"blockHash": block["hash"], "transactionHash": tx["hash"]}

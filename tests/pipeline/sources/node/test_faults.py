@@ -280,7 +280,7 @@ def test_the_url_is_neither_printed_nor_stored(golem, provider, tmp_path):
     assert result.exit_code == 3
     assert "Blocks set aside: 105" in result.stderr
     shown = golem("sql", "SELECT * FROM gaps").stdout + result.output
-    assert shown.count("bad request to ***") == 2
+    assert shown.count("bad request to ***") == 3
     files = [path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file()]
     assert not any(KEY.encode() in content for content in (shown.encode(), *files))
 
