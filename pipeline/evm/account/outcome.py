@@ -119,8 +119,10 @@ class Outcome:
         sold, buyers = self._sales(net)
         stakes = []
         for address, changes in net.items():
-            worth = self._worth(changes, sold)
-            if address not in buyers and (sign := self._sign(address, changes, worth)):
+            worth = self._worth(self.net[address], sold)
+            sign = 0 if address in buyers else self._sign(address, changes, worth)
+            # Shares that it issued can excuse a party's change, but make none.
+            if any(amount * sign > 0 for amount in self.net[address].values()):
                 stakes.append((sign, Stake(address, self.net[address], worth)))
         return stakes
 
@@ -162,7 +164,9 @@ class Outcome:
         for address, changes in net.items():
             if address == self.holder and self.kind == Kind.UNEXPLAINED_GAIN:
                 continue
-            lost.update({asset: -amount for asset, amount in changes.items() if amount < 0})
+            lost.update(
+                {asset: -amount for asset, amount in self.net[address].items() if amount < 0}
+            )
             taken = [a for a, n in changes.items() if n > 0 and self.prices.usd(a, n) is None]
             if len(taken) == 1 and min(changes.values()) < 0:
                 offers[taken[0]].append(address)
@@ -171,7 +175,7 @@ class Outcome:
         # Each round carries the dollars one sale further back.
         for _ in range(_MOST_SALES):
             for asset, takers in offers.items():
-                paid = {one: -(self._worth(net[one], sold).usd or 0) for one in takers}
+                paid = {one: -(self._worth(self.net[one], sold).usd or 0) for one in takers}
                 paid = {one: usd for one, usd in paid.items() if usd > 0}
                 bought = sum(net[one][asset] for one in paid)
                 if paid and lost[asset] >= bought / 2:

@@ -10,6 +10,7 @@ from pipeline.evm.transaction import Row
 from pipeline.evm.transfers import Asset
 
 _MOST_ASSETS = 4
+_DUST = 0.001  # of the whole sum
 # A party with this share of all that was lost, or gained, is named alone.
 _MOST_OF_IT = 0.9
 
@@ -52,19 +53,18 @@ class Phrases:
         """Word gains or losses, as in "$21.7M (9,500 ETH)"; with no price, the amounts alone."""
         prices, chain_id = self.outcome.prices, self._chain.id
         dollars = dollars or prices.total(changes)
-        fungible = sorted(
-            (asset for asset in changes if asset.token_id is None),
-            key=lambda asset: (
-                -abs(prices.usd(asset, changes[asset]) or 0),
-                self.names.token(chain_id, asset.token) is None,
-            ),
-        )
+        usd = {a: prices.usd(a, abs(n)) for a, n in changes.items() if a.token_id is None}
+        fungible = sorted(usd, key=lambda asset: -(usd[asset] or 0))
+        dust = _DUST * abs(dollars.usd or 0)
+        named = [a for a in fungible if self.names.token(chain_id, a.token)]
+        # Raw units of several unnamed tokens would bury the sentence.
+        shown = [a for a in named if (usd[a] or dust) >= dust][:_MOST_ASSETS] or fungible[:1]
         parts = [
             self.names.amount(chain_id, asset.token or self._coin(), abs(changes[asset]))
-            for asset in fungible[:_MOST_ASSETS]
+            for asset in shown
         ]
-        if len(fungible) > _MOST_ASSETS:
-            parts.append(counted(len(fungible) - _MOST_ASSETS, "more token"))
+        if len(fungible) > len(shown):
+            parts.append(counted(len(fungible) - len(shown), "other token"))
         if nfts := {asset: n for asset, n in changes.items() if asset.token_id is not None}:
             parts.append(self._nfts(nfts))
         return f"{dollars} ({listed(parts)})" if dollars.usd else listed(parts)
@@ -96,11 +96,12 @@ class Phrases:
         """Say who lost or who gained: the one that matters, or how many and the largest."""
         first, total = stakes[0], sum(stake.size for stake in stakes)
         who = self.party(first.address) + self._role(first.address)
-        if len(stakes) == 1 or (total and first.size >= _MOST_OF_IT * total):
+        leads = first.size >= _MOST_OF_IT * total if total else first.address == self.outcome.holder
+        if len(stakes) == 1 or leads:
             return f"{who} {verb} {self.stake(first, sign)}"
         many = f"{len(stakes):,} addresses {verb}"
         if not total:
-            return f"{many} unpriced assets, among them {who} {self.stake(first, sign)}"
+            return f"{many} unpriced assets, among them {who} with {self.stake(first, sign)}"
         gains = sum(stake.worth.unpriced_gains for stake in stakes)
         losses = sum(stake.worth.unpriced_losses for stake in stakes)
         together = Dollars(sign * total, gains, losses)

@@ -234,7 +234,8 @@ def _without_receipts(say: Phrases, changes: Changes) -> Changes:
 def _at(what: str, *roles: str) -> Callable[[Phrases], str | None]:
     def wording(say: Phrases) -> str | None:
         outcome, where = say.outcome, f"{what} at {_venue(say, *roles)}"
-        if outcome.own:
+        # Where value went one way only, the reader wants both of its ends.
+        if outcome.own and not (outcome.losers and outcome.winners):
             return f"{say.name(outcome.holder)} {say.exchange(outcome.own)}, {where}"
         moved = _moved(say)
         return f"{moved}, {where}" if moved else None
