@@ -74,7 +74,11 @@ def _failed(say: Phrases) -> str:
 def _called(say: Phrases) -> str:
     if say.row["log_count"] is None:
         return f"{_actor(say)} made a {_call(say)}, whose logs are unknown"
-    seen = "no balance changed" if say.outcome.stored.calls else "its logs show no balance change"
+    seen = (
+        "no balance changed, fees aside"
+        if say.outcome.stored.calls
+        else "its logs show no balance change"
+    )
     return f"{_actor(say)} made a {_call(say)}, and {seen}"
 
 
@@ -111,14 +115,18 @@ def _supply(say: Phrases) -> str:
 
 def _gain(say: Phrases) -> str | None:
     outcome = say.outcome
-    sides = ((outcome.losers, "lost", -1), (outcome.winners, "gained", 1))
-    told = [say.group(stakes, verb, sign) for stakes, verb, sign in sides if stakes]
-    if not outcome.winners:
+    # A pool that was traded with at a bad price gains too, but it is not the story.
+    takers = [
+        s for s in outcome.winners if s.address == outcome.holder or not signed(s.changes, -1)
+    ]
+    if not takers:
         return None
-    return ", and ".join(told) + _supply(say) + _means(say)
+    sides = ((outcome.losers, "lost", -1), (takers, "gained", 1))
+    told = [say.group(stakes, verb, sign) for stakes, verb, sign in sides if stakes]
+    return ", and ".join(told) + _supply(say) + _means(say, takers[0].address)
 
 
-def _means(say: Phrases) -> str:
+def _means(say: Phrases, winner: str) -> str:
     outcome, means = say.outcome, []
     if loans := flash_loans(outcome):
         largest = max(
@@ -139,9 +147,7 @@ def _means(say: Phrases) -> str:
         means.append(f"a change of control over {say.name(changes[0].contract)}")
     if any(actor.contracts for actor in outcome.actors):
         means.append(
-            "a contract of its own"
-            if outcome.winners[0].address == outcome.holder
-            else "the actor's own contract"
+            "a contract of its own" if winner == outcome.holder else "the actor's own contract"
         )
     return f", using {listed(means)}" if means else f", in a {_call(say)}"
 
@@ -215,7 +221,7 @@ def _bot(did: Callable[[Phrases], str]) -> Callable[[Phrases], str]:
             moved = _moved(say)
             return f"{who} {did(say)}" + (f"; {moved}" if moved else "")
         result = say.exchange(own) if signed(own, -1) else f"gained {say.worth(own)}"
-        return f"{who} {did(say)}, and {result}"
+        return f"{who} {did(say)}; it {result}"
 
     return wording
 
@@ -292,6 +298,11 @@ def _deployment(say: Phrases) -> str | None:
         did = f"deployed {say.name(row['contract_address'])}"
     elif say.logs("new_pool"):
         did = f"opened a pool at {_venue(say, 'new_pool')}"
+    elif made := [
+        c for c in say.outcome.stored.calls if c["call_type"] == "CREATE" and not c["reverted"]
+    ]:
+        what = counted(len(made), "contract") if made[1:] else say.name(made[0]["to_address"])
+        did = f"deployed {what} through {say.name(row['to_address'])}"
     else:
         return None
     return f"{_actor(say)} {did}" + (f"; {moved}" if moved else "")

@@ -4,6 +4,7 @@ import random
 import tempfile
 from pathlib import Path
 
+from pipeline.core.config import GolemConfig
 from pipeline.interfaces.verbs import ingest, labels, memories, queue
 from pipeline.interfaces.verbs.access import Access
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
@@ -52,8 +53,10 @@ def _name_periods(access: Access) -> None:
 def _inherit(access: Access) -> None:
     """Another store, on another run of the simulation, labels its own incidents."""
     chain = SimulatedChain(seed=-1, chain_id=SIMULATED_CHAIN_ID, transactions_per_block=5)
+    # Its alerts are of no real chain, and must reach none of the user's destinations.
+    quiet = GolemConfig(names=access.config.names)
     with tempfile.TemporaryDirectory() as folder:
-        ancestor = Access(access.config, access.toolbox, Path(folder) / "store")
+        ancestor = Access(quiet, access.toolbox, Path(folder) / "store")
         blocks = chain.blocks(_ANCESTOR_BLOCKS, incidents_at=range(_ANCESTOR_BLOCKS))
         ingest.ingest_records(ancestor, blocks, source="demo")
         for incident in chain.incidents:
