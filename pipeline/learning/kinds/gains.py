@@ -8,57 +8,88 @@ from pipeline.evm.events import LENDING, events
 from pipeline.evm.facts.ways import Ways
 from pipeline.learning.kinds.money import Money
 from pipeline.learning.triage.deployments import deployed_by
-from pipeline.learning.triage.ragged import Flags, Floats
+from pipeline.learning.triage.ragged import Flags, Floats, Integers
 
 # The dollars from which a gain is unexplained: when new code made it, when it is lopsided, and
 # by its size alone.
-_WITH_NEW_CODE, _LOPSIDED, _LARGE = 1_000, 10_000, 250_000
+_WITH_NEW_CODE, _LOPSIDED, _LARGE = 500, 10_000, 250_000
+_HUGE = 1_000_000  # a payout to others that counts as the actor's gain
 # Counts of earlier transactions. Exchanges' sweepers and bridges' relayers are veterans.
 _NEWCOMER, _VETERAN = 16, 500
 _MOST_OF_TURNOVER = 0.5
-_MANY_LOSERS = 5
+_MANY = 5
 _PAIR_SWAP = np.uint64(events("swap", form="uniswap_v2")[0].key)
-_MECHANISMS = (*LENDING, "lender", "remove_liquidity", "position", "stake", "claim", "bridge")
+_MECHANISMS = (*LENDING, "lender", "remove_liquidity", "position", "stake", "claim", "arrival")
 
 
 class Gains(NamedTuple):
     usd: Floats  # what the side and those it handed assets to gained, less what it paid
     arbitrage: Flags
     unexplained: Flags
-    new_code: Flags  # known only for rows in which a third party lost something
+
+
+class _Setting(NamedTuple):
+    """The circumstances in which a gain was made, for each row."""
+
+    new_code: Flags
+    ring: Flags  # several swaps, and nobody but their pools gave anything up
+    explained: Flags  # an event tells of a mechanism that pays out, and the actor is no newcomer
+    borrowed: Flags  # a flash loan, outside such a mechanism
+    routine: Flags  # others' money is moved by a sweeper, a relayer or a wallet's signer
+    losers: Integers  # one for each party and asset, where nothing came back
+    many: Flags
 
 
 def gains_of(money: Money) -> Gains:
-    facts, has, flows = money.facts, money.roles.any, money.flows
-    unpriced, by_callee = np.isnan(money.usd), flows.party == facts.callee[flows.row]
-    ring = (money.swaps >= 2) & ~money.any((money.robbed | money.traded) & ~money.pools)
-    new_code = _new_code(money, money.any(money.taken & ~by_callee))
-    explained = has(*_MECHANISMS) & ~(facts.actor_nonce < _NEWCOMER)
-    borrowed = has("flash_loan") & ~explained
-    routine = (facts.actor_nonce >= _VETERAN) & ~has("swap", "flash_loan") | has("multisig")
-    losers = np.bincount(flows.row[money.robbed], minlength=len(facts))
-    many = (losers >= _MANY_LOSERS) & ~routine & ~has("order")
-
-    # A relayer, a signer or a solver moves others' money to others, and gains nothing by it.
-    hands_on = new_code | borrowed | ring | many
+    has, flows, unpriced = money.roles.any, money.flows, np.isnan(money.usd)
+    by_callee = flows.party == money.facts.callee[flows.row]
+    setting = _setting(money, by_callee)
+    # What goes to others counts only where the actor is likely to have chosen them.
+    huge = (money.total(money.handed) >= _HUGE) & ~setting.routine & ~has("order")
+    hands_on = setting.new_code | setting.borrowed | setting.ring | setting.many | huge
     proceeds = (money.got | money.handed & hands_on[flows.row]) & flows.fungible
-    payments = money.paid | money.losses & by_callee & new_code[flows.row]
+    payments = money.paid | money.losses & by_callee & setting.new_code[flows.row]
     paid, free = money.total(payments), ~money.any(payments)
-    usd = money.total(proceeds) - paid
-    # What has no price may be worth all the proceeds, unless they came of a flash loan.
-    ahead = ~money.any(payments & unpriced) | new_code & has("flash_loan")
-    ahead &= money.any(proceeds) & (free | (usd > paid) | money.any(proceeds & unpriced))
+    usd, unknown = money.total(proceeds) - paid, money.any(proceeds & unpriced)
+    # What has no price may be worth all the proceeds, unless new code made them on a flash loan.
+    ahead = ~money.any(payments & unpriced) | setting.new_code & has("flash_loan")
+    ahead &= money.any(proceeds) & (free | (usd > paid) | unknown)
 
-    traded = (money.swaps >= 2) | has("swap", "order") & money.any(money.traded)
-    arbitrage = ahead & free & traded & ~money.any(money.robbed & ~money.pools)
-    share = money.largest(np.where(proceeds, money.share, np.nan), flows.row)
-    lopsided = ring & (share > _MOST_OF_TURNOVER) | _empties_a_pair(money) | many
-    lopsided |= (borrowed | money.through_contract & (facts.actor_nonce < _NEWCOMER)) & (losers > 0)
-    unknown = money.any(proceeds & unpriced) & (free | has("flash_loan"))
-    unexplained = new_code & ((usd >= _WITH_NEW_CODE) | unknown & (losers > 0))
-    unexplained |= lopsided & (usd >= _LOPSIDED) & ~has("liquidation")
-    unexplained |= (usd >= _LARGE) & (arbitrage & ~has("liquidation") | ~explained & ~routine)
-    return Gains(usd, arbitrage, ahead & unexplained, new_code)
+    shares = np.where(proceeds, money.share, np.nan)
+    most = money.largest(shares, flows.row) > _MOST_OF_TURNOVER
+    arbitrage = (money.swaps >= 2) | has("swap", "order") & money.any(money.traded)
+    arbitrage &= ahead & free & ~money.any(money.robbed & ~money.pools)
+    arbitrage &= ~(setting.explained & most)  # a withdrawal, with a trade on the side
+
+    lopsided = _lopsided(money, setting, most)
+    unknown &= (paid < _WITH_NEW_CODE) & ((setting.losers > 0) | lopsided | setting.borrowed)
+    unknown &= money.any(money.got) | (money.count(money.handed) < _MANY)  # forgeries go to crowds
+    unexplained = setting.new_code & ((usd >= _WITH_NEW_CODE) | unknown)
+    unexplained |= (usd >= _LARGE) & ~setting.explained & ~setting.routine
+    too_good = (usd >= _LARGE) & arbitrage | (usd >= _LOPSIDED) & lopsided
+    unexplained |= too_good & ~has("liquidation")
+    return Gains(usd, arbitrage, ahead & unexplained)
+
+
+def _setting(money: Money, by_callee: Flags) -> _Setting:
+    has, nonce, losers = money.roles.any, money.facts.actor_nonce, money.count(money.robbed)
+    explained = has(*_MECHANISMS) & ~(nonce < _NEWCOMER)
+    routine = (nonce >= _VETERAN) & ~has("swap", "flash_loan") | has("multisig")
+    return _Setting(
+        new_code=_new_code(money, money.any(money.taken & ~by_callee)),
+        ring=(money.swaps >= 2) & ~money.any((money.robbed | money.traded) & ~money.pools),
+        explained=explained,
+        borrowed=has("flash_loan") & ~explained,
+        routine=routine,
+        losers=losers,
+        many=(losers >= _MANY) & ~routine & ~has("order"),
+    )
+
+
+def _lopsided(money: Money, setting: _Setting, most_of_turnover: Flags) -> Flags:
+    newcomer = money.through_contract & (money.facts.actor_nonce < _NEWCOMER)
+    forced = (setting.borrowed | newcomer) & (setting.losers > 0)
+    return forced | setting.many | setting.ring & most_of_turnover | _empties_a_pair(money)
 
 
 def _new_code(money: Money, wanted: Flags) -> Flags:

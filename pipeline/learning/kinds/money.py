@@ -25,7 +25,7 @@ _DUST_WEI = 1e12
 
 
 class Money:
-    """Arrays named for a row's sums have one entry a row; the masks have one for each flow."""
+    """Masks such as `paid` have an entry for each net flow; methods sum them up by row."""
 
     def __init__(self, facts: Facts) -> None:
         self.facts, self.roles, self.move_row = facts, Roles(facts), owners(facts.move_offsets)
@@ -59,6 +59,9 @@ class Money:
     def any(self, mask: Flags, row: Integers | None = None) -> Flags:
         """Whether each row has a marked flow; or, given their rows, a marked item."""
         return marked((self.flows.row if row is None else row)[mask], len(self.facts))
+
+    def count(self, mask: Flags) -> Integers:
+        return np.bincount(self.flows.row[mask], minlength=len(self.facts))
 
     def of_holders(self, mask: Flags) -> Flags:
         """Whether each flow's party has a marked flow in that row."""

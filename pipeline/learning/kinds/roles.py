@@ -22,6 +22,8 @@ class Roles:
         masks[first] = _BITS["first_owner"]
         # A pool indexes who minted; a lender or a token that shares the signature does not.
         masks[(masks == _BITS["shared_mint"]) & (facts.log_topic_count != 2)] = 0
+        # An exchange that shares the signature of a vault's deposit indexes nothing.
+        masks[(masks == _BITS["position"]) & (facts.log_topic_count == 1)] = 0
         self.log_row = owners(facts.log_offsets)
         self._logs, self._rows = masks, np.zeros(len(facts), np.int64)
         filled = np.flatnonzero(np.diff(facts.log_offsets))

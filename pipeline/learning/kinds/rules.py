@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.evm.events import CONTROL
-from pipeline.evm.facts.keys import MINT_PLACE, ZERO_ADDRESS, MoveKind
+from pipeline.evm.facts.keys import MINT_PLACE, NO_ADDRESS, ZERO_ADDRESS, MoveKind
 from pipeline.evm.kinds import CODES, Kind
 from pipeline.learning.kinds.gains import Gains, gains_of
 from pipeline.learning.kinds.money import Money
-from pipeline.learning.triage.ragged import Flags, Floats
+from pipeline.learning.triage.ragged import Flags, Floats, owners, paired
+
+Rules = list[tuple[Kind, Flags]]
 
 
 def kinds_of(money: Money, sandwich: Flags, poisoning: Flags) -> tuple[NDArray[np.int8], Floats]:
@@ -24,56 +26,68 @@ def kinds_of(money: Money, sandwich: Flags, poisoning: Flags) -> tuple[NDArray[n
     return kind, np.where(profits, profit, usd)
 
 
-def _rules(
-    money: Money, gains: Gains, sandwich: Flags, poisoning: Flags
-) -> list[tuple[Kind, Flags]]:
-    facts, has, row = money.facts, money.roles.any, money.move_row
-    moved = money.any(facts.move_amount > 0, row)
-    paid, got = money.any(money.paid), money.any(money.got)
-    token = facts.move_kind == MoveKind.TOKEN
+def _rules(money: Money, gains: Gains, sandwich: Flags, poisoning: Flags) -> Rules:
+    facts, has = money.facts, money.roles.any
     set_up = facts.created | has("set_up", "first_owner")
-    makes = set_up | (np.diff(facts.made_offsets) > 0)
-    trades, tokens = has("swap", "order"), money.any(token, row)
-    nfts = money.any(facts.move_kind == MoveKind.NFT, row)
-    wraps = money.any(np.isin(facts.move_kind, [MoveKind.WRAP, MoveKind.UNWRAP]), row)
-    burned = money.any(token & (facts.move_to == ZERO_ADDRESS), row)
+    paid, trades = money.any(money.paid), has("swap", "order")
     pooled = has("add_liquidity", "shared_mint", "remove_liquidity", "position")
     # A token that taxes a trade may add the tax to its own pool on the way.
     pooled &= ~has("swap") | money.any(money.got | money.paid) & ~(paid & money.any(money.robbed))
-    others = money.any(money.handed | money.taken)
-    paying = money.taken & (money.flows.party == facts.callee[money.flows.row])
-    delegates = facts.transactions["authorizations"].is_valid().to_numpy()
+    deposit = money.any(facts.move_log == MINT_PLACE, money.move_row)
+    nfts = money.any(facts.move_kind == MoveKind.NFT, money.move_row)
     return [
         (Kind.FAILED, facts.status == 0),
         (Kind.POISONING, poisoning),
         (Kind.UNEXPLAINED_GAIN, gains.unexplained),
         (Kind.LAUNCH, has("new_pool") | set_up & money.minted & ~paid & ~trades),
+        (Kind.CONTROL, _changes_control(money, set_up)),
         (Kind.DEPLOYMENT, facts.created),
-        (Kind.CONTROL, has(*CONTROL) & ~set_up | _logged_by_callee(money, *CONTROL)),
         (Kind.LIQUIDATION, has("liquidation")),
         (Kind.SANDWICH, sandwich),
         (Kind.ARBITRAGE, gains.arbitrage),
-        (Kind.BRIDGE, has("bridge") | money.any(facts.move_log == MINT_PLACE, row)),
+        (Kind.BRIDGE, has("departure", "arrival") | deposit),
         (Kind.LENDING, has("lend", "borrow", "repay") | has("lender") & ~trades),
         (Kind.LIQUIDITY, pooled),
         (Kind.NFT, nfts & ~has("stake")),
         (Kind.SWAP, trades),
         (Kind.STAKING, has("stake")),
         (Kind.CLAIM, has("claim")),
-        (Kind.WRAP, wraps & ~tokens & ~others),
-        (Kind.LIQUIDITY, paid & got & (money.minted | burned) & others),
-        (Kind.SWAP, paid & got & money.any(money.traded)),
-        (Kind.CLAIM, got & ~paid & (money.minted | money.any(paying))),
-        (Kind.DEPLOYMENT, makes & ~moved),
-        (Kind.TRANSFER, moved & ~(paid & got)),
-        (Kind.CONTROL, delegates & ~moved),
-        (Kind.APPROVAL, has("approval") & ~moved),
-        (Kind.TRANSFER, ~moved & (tokens | (facts.input_size == 0))),
+        *_by_transfers_alone(money, set_up),
     ]
 
 
-def _logged_by_callee(money: Money, *roles: str) -> Flags:
-    """A contract that is called was there before, so this is no part of its setting up."""
-    logs = money.roles.logs(*roles)
-    row = money.roles.log_row[logs]
-    return money.any(money.facts.log_address[logs] == money.facts.callee[row], row)
+def _by_transfers_alone(money: Money, set_up: Flags) -> Rules:
+    """The rules for rows with no event that says what they are."""
+    facts, has, row = money.facts, money.roles.any, money.move_row
+    paid, got = money.any(money.paid), money.any(money.got)
+    moved, others = money.any(facts.move_amount > 0, row), money.any(money.handed | money.taken)
+    token = facts.move_kind == MoveKind.TOKEN
+    shares = money.minted | money.any(token & (facts.move_to == ZERO_ADDRESS), row)
+    wraps = money.any(np.isin(facts.move_kind, [MoveKind.WRAP, MoveKind.UNWRAP]), row)
+    paid_out = money.any(money.taken & (money.flows.party == facts.callee[money.flows.row]))
+    return [
+        (Kind.WRAP, wraps & ~others & (facts.log_count == 1)),
+        (Kind.LIQUIDITY, paid & got & shares & others),
+        (Kind.SWAP, paid & got & money.any(money.traded)),
+        (Kind.CLAIM, got & ~paid & (money.minted | paid_out)),
+        (Kind.DEPLOYMENT, ~moved & (set_up & ~facts.traced | (np.diff(facts.made_offsets) > 0))),
+        (Kind.TRANSFER, moved & ~(paid & got)),
+        (Kind.CONTROL, ~moved & facts.transactions["authorizations"].is_valid().to_numpy()),
+        (Kind.APPROVAL, ~moved & has("approval")),
+        (Kind.TRANSFER, ~moved & (money.any(token, row) | (facts.input_size == 0))),
+    ]
+
+
+def _changes_control(money: Money, set_up: Flags) -> Flags:
+    """Whether a contract that was there before logs a change of control.
+
+    A trace shows which are new. Without one, only the callee is sure to be old in a set-up.
+    """
+    facts, logs = money.facts, money.roles.logs(*CONTROL)
+    row, emitter = money.roles.log_row[logs], facts.log_address[logs]
+    made = paired(facts.made, owners(facts.made_offsets).view(np.uint64))
+    unmade = facts.traced[row] & ~np.isin(paired(emitter, row.view(np.uint64)), made)
+    # A creation whose source does not name the new contract leaves any emitter in doubt.
+    unmade &= facts.callee[row] != NO_ADDRESS
+    others = np.where(facts.traced[row], unmade, ~set_up[row])
+    return money.any(np.where(emitter == facts.callee[row], ~facts.created[row], others), row)
