@@ -88,7 +88,7 @@ def _setting(money: Money, by_callee: Flags) -> _Setting:
 
 def _lopsided(money: Money, setting: _Setting, most_of_turnover: Flags) -> Flags:
     newcomer = money.through_contract & (money.facts.actor_nonce < _NEWCOMER)
-    forced = (setting.borrowed | newcomer) & (setting.losers > 0)
+    forced: Flags = (setting.borrowed | newcomer) & (setting.losers > 0)
     return forced | setting.many | setting.ring & most_of_turnover | _empties_a_pair(money)
 
 
