@@ -13,7 +13,7 @@ from pathlib import Path
 from pipeline.core.errors import InputError
 from pipeline.core.text import decode
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 20
 
 
@@ -36,7 +36,7 @@ def splits_of(line: str) -> Iterator[tuple[str, list[str]]]:
     The column names decide. A sniffer counts marks instead, and so takes the comma in
     `hash;label;Value (USD, approx)`, or the rows above a ragged one for a title.
     """
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         yield delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 

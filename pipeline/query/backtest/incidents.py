@@ -1,5 +1,7 @@
 """The user's list of known incidents."""
 
+import csv
+import io
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -8,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from pipeline.core.errors import InputError, UsageError
-from pipeline.core.sheets import Row, read_text, splits_of, table_in
+from pipeline.core.sheets import DELIMITERS, Row, read_text, table_in
 
 Incidents = dict[str, list[str]]
 
@@ -18,7 +20,7 @@ _COLUMNS = {
 }
 _HASH = r"0[xX][0-9a-fA-F]{64}"
 _LINK = re.compile(rf"https?://\S+/({_HASH})([/?#]\S*)?")
-_HEADER_LINES = 20
+_HASH_CELL = re.compile(rf"{_HASH}|https?://[^\s,;|]+/{_HASH}([/?#][^\s,;|]*)?")
 
 _log = logging.getLogger(__name__)
 
@@ -57,24 +59,23 @@ def read_incidents(path: Path) -> Incidents:
 
 def _only_column_of_hashes(text: str) -> list[str]:
     """Give the heading above the hashes, if they are all in one column."""
-    lines = [line[:10_000] for line in text.split("\n")]
-    first = next((n for n, line in enumerate(lines) if re.search(_HASH, line)), 0)
-    for splits in zip(*map(splits_of, lines), strict=True):
-        rows = [cells for _, cells in splits]
-        places = {
-            place
-            for cells in rows
+    for delimiter in DELIMITERS:
+        try:
+            rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            continue
+        found = [
+            (number, place)
+            for number, cells in enumerate(rows)
             for place, cell in enumerate(cells)
-            if re.fullmatch(rf"{_HASH}|{_LINK.pattern}", cell.strip(" \t'=\""))
-            and not re.search(r"[,;|]", cell)
-        }
-        if len(places) == 1:
-            place, width = places.pop(), len(rows[first])
-            above = (cells for cells in rows[: min(first, _HEADER_LINES)] if len(cells) >= width)
-            headers = [cells for cells in above if place < len(cells) and cells[place].strip()]
+            if _HASH_CELL.fullmatch(cell.strip(" \t'=\""))
+        ]
+        if len({place for _, place in found}) == 1:
+            first, place = found[0]
+            above = [cells for cells in rows[:first] if "".join(cells[place : place + 1]).strip()]
             # A title has fewer cells filled than the header.
-            headers.sort(key=lambda cells: cells.count(""))
-            return [cells[place] for cells in headers[:1]]
+            above.sort(key=lambda cells: -sum(map(bool, cells)))
+            return [cells[place] for cells in above[:1]]
     return []
 
 

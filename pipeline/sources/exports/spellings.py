@@ -85,9 +85,10 @@ def whole_number(text: str, hints: LocaleHints) -> int:
 def in_wei(text: str, decimals: int) -> int:
     """Read an amount of gwei or ether.
 
-    >>> in_wei("1.000000000000000001", 18), in_wei("1e-09", 9)
+    >>> in_wei("1,000000000000000001", 18), in_wei("1e-09", 9)
     (1000000000000000001, 1)
     """
+    text = text if _GROUPED.fullmatch(text) else text.replace(",", ".")
     if not re.fullmatch(r"[0-9]{1,80}(\.[0-9]{0,80})?([eE]-[0-9]{1,2})?", text):
         raise ValueError("is not a plain decimal number")
     numerator, denominator = Decimal(text).as_integer_ratio()

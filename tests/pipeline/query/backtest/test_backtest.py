@@ -107,6 +107,7 @@ def test_without_scikit_learn_the_other_ranks_remain(golem, stored, history, tmp
         (f"hash,incident\n{A},x\n{B},x\n{A},x\n{C},\n", {"x": [A, B], C: [C]}),
         (f"\ufeffName;Tx Hash;Loss\r\nx;{A.upper()};1,5\r\n", {"x": [A]}),
         (f"Hacks;;\nDay;Project;Exploit\n1 May;x;https://scan.example/tx/{A}\n", {"x": [A]}),
+        (f'Project,Exploit\n"x\ny",{A}\nz,{B}\n', {"x y": [A], "z": [B]}),
         (f"{A}\n\n{B}\n", {A: [A], B: [B]}),
         (f"{A},x\n{B},x\n", {"x": [A, B]}),
         (f"tx\tname\nhttps://explorer.example/tx/{A}#logs\tx\n", {"x": [A]}),
