@@ -15,7 +15,16 @@ from pipeline.sources.limits import TOO_DEEP
 from pipeline.sources.records.decode import cause_of, decode_lines, is_blank
 from storage.types.batch import Batch
 
-_RECORD_KEYS = {"block", "receipts", "transaction", "retract_above", "signals", "trace", "token"}
+_RECORD_KEYS = {
+    "block",
+    "receipts",
+    "transaction",
+    "retract_above",
+    "signals",
+    "trace",
+    "token",
+    "price",
+}
 _PROBES = 100
 
 _decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[dict[str, msgspec.Raw]]).decode

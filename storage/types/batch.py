@@ -21,11 +21,14 @@ class RecordKind(IntEnum):
     BLOCK = 0  # a whole block
     LOOSE = 1  # transactions of one height, without the rest of their block
     RETRACT = 2  # drop every block above `block_number`
-    SIGNALS = 3  # regime signals from a producer
+    SIGNALS = 3  # from a producer: regime signals, or a price
     REJECT = 4  # input that could not be read
     TOKEN = 5  # what is known of a token
     TRACE = 6  # a trace without its transaction: one row, with what the root call tells
 
+
+# How the `signals` of a price begin. A regime's signals hold no object, so theirs never do.
+PRICE_SIGNAL = '{"price":{'
 
 RECORD_SCHEMA = pa.schema(
     [

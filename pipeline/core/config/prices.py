@@ -16,4 +16,4 @@ class PricesConfig(Section):
     dollar_tokens: dict[ChainAddress, Annotated[int, msgspec.Meta(ge=0, le=77)]] = msgspec.field(
         default_factory=dict
     )
-    max_age_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] = 30.0
+    max_age_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] = 12.0

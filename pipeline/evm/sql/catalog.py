@@ -5,13 +5,14 @@ from functools import cached_property, partial
 
 from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
-from pipeline.evm.sql import dex, events, macros, tokens
+from pipeline.evm.sql import dex, events, macros, prices, tokens
 from storage.read.reader import StoreReader
 from storage.sql.definitions import Definition, Makers
 
 _VIEWS: dict[str, Callable[[Names, StoreReader], str]] = {
     "tokens": tokens.tokens,
     "transfers": lambda names, _: tokens.transfers(names.chains),
+    "prices": lambda names, _: prices.prices(names.chains),
     "dex_trades": lambda names, _: dex.dex_trades(names.chains),
     "event_signatures": lambda names, _: events.event_signatures(names.signatures()),
 }

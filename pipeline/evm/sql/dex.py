@@ -6,6 +6,7 @@ from pipeline.evm.chains import ZERO_ADDRESS, Chains
 from pipeline.evm.events import PAYING_CALLS
 from pipeline.evm.names.signatures import Signature, parse_declaration
 from pipeline.evm.sql.events import has_layout
+from pipeline.evm.sql.prices import STORED_PRICES
 from pipeline.evm.sql.text import case
 from pipeline.evm.sql.tokens import native_decimals, native_symbol
 from storage.sql.views import quote
@@ -168,7 +169,13 @@ def dex_trades(chains: Chains) -> str:
 
     def named(side: str) -> str:
         return f"""LEFT JOIN (SELECT chain_id, address AS token_{side}, decimals, symbol
-    FROM tokens) {side}_token USING (chain_id, token_{side})"""
+    FROM tokens) {side}_token USING (chain_id, token_{side})
+LEFT JOIN (SELECT chain_id, block_number, tx_hash, address AS token_{side},
+        min(price) AS {side}_price, min(price_limit) AS {side}_limit
+    FROM ({STORED_PRICES}) GROUP BY ALL) USING (chain_id, block_number, tx_hash, token_{side})"""
+
+    def usd(side: str) -> str:
+        return f"CASE WHEN {side}::DOUBLE <= {side}_limit THEN {side}::DOUBLE * {side}_price END"
 
     # Logs with no index can be alike in every column, and `copies` keeps them apart.
     # DuckDB 1.4 wrongly compares a BIGNUM that is or was negative, hence the floats and the text.
@@ -204,6 +211,7 @@ SELECT chain_id, block_number, block_time, tx_index, tx_hash, log_index, project
     address AS project_contract_address, coalesce(taker, tx_from) AS taker, tx_from, tx_to,
     {described("bought")},
     {described("sold")},
-    NULL::DOUBLE AS amount_usd
+    coalesce(CASE WHEN bought_limit * bought_price > sold_limit * sold_price
+        THEN {usd("bought")} END, {usd("sold")}, {usd("bought")}) AS amount_usd
 FROM (SELECT *, unnest(range(copies)) FROM resolved) {named("bought")}
 {named("sold")}"""

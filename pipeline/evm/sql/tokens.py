@@ -42,11 +42,11 @@ def native_decimals(chains: Chains) -> str:
 
 
 def transfers(chains: Chains) -> str:
-    return f"""SELECT moved.*,
+    return f"""SELECT moved.* EXCLUDE (value_usd),
     CASE WHEN standard = 'native' THEN {native_symbol(chains)} ELSE symbol END AS symbol,
     value::DOUBLE / pow(10, CASE standard WHEN 'native' THEN {native_decimals(chains)}
         WHEN 'erc20' THEN decimals ELSE 0 END) AS amount,
-    NULL::DOUBLE AS value_usd
+    value_usd
 FROM ({transfers_select(chains)}) moved
 LEFT JOIN (SELECT chain_id, address AS token_address, symbol, decimals FROM tokens) known
     USING (chain_id, token_address)"""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from pipeline.evm.chains import SYSTEM_LOGGER, ZERO_ADDRESS, Chain
 from pipeline.evm.events import PAYING_CALLS, Event, events
+from pipeline.evm.facts.keys import MOST_USD
 from storage.sql.views import quote, uint256
 
 _KEY = "chain_id, block_number, tx_hash"
@@ -51,10 +52,15 @@ def transfers_select(chains: Iterable[Chain]) -> str:
     """One row a transfer, read from `transactions`, `logs` and `calls`.
 
     The columns are chain_id, block_number, block_time, tx_index, tx_hash, log_index, standard,
-    token_address, token_id, from_address, to_address, value, call_index and inferred.
+    token_address, token_id, from_address, to_address, value, call_index, inferred and value_usd.
     """
     ways = _Ways(chains)
     return "\nUNION ALL\n".join(part(ways) for part in (_logged, _minted, _sent, _called))
+
+
+def _coin_usd(amount: str) -> str:
+    usd = f"{amount}::DOUBLE * coin_price"
+    return f"CASE WHEN {usd} <= {MOST_USD} THEN {usd} END"
 
 
 def _fits(event: Event) -> str:
@@ -87,7 +93,7 @@ def _told(layouts: list[Event], ways: _Ways, condition: str) -> str:
 
         return by_layout(word)
 
-    return f"""(SELECT {_KEY}, log_index, address, data,
+    return f"""(SELECT {_KEY}, log_index, address, data, price, price_limit,
         {by_layout(lambda event: quote(event.role))} AS role,
         {by_layout(lambda event: quote(event.form))} AS standard,
         '0x' || substr({argument("from", _ZERO)}, 25) AS payer,
@@ -103,7 +109,8 @@ def _plain(ways: _Ways) -> str:
     return f"""SELECT {_KEY}, log_index, CASE WHEN NOT coin THEN address END AS address,
         CASE WHEN coin THEN 'native' WHEN early THEN 'erc721' ELSE standard END AS standard,
         payer, receiver, CASE WHEN early THEN amount ELSE id END AS id,
-        CASE WHEN early THEN {_ONE} ELSE amount END AS amount, NULL::VARCHAR AS wrapping
+        CASE WHEN early THEN {_ONE} ELSE amount END AS amount, NULL::VARCHAR AS wrapping,
+        price, price_limit
     FROM (SELECT *, standard = 'erc20' AND {coin} AS coin,
             standard = 'erc20' AND NOT {coin} AND {ways.emitter("early_nfts")} AS early
         FROM {_told(layouts, ways, f"NOT {ways.emitter('punks')}")})
@@ -120,7 +127,8 @@ def _batches(ways: _Ways) -> str:
     layouts = [event for event in events("transfer") if "ids" in event.places]
     return f"""SELECT {_KEY}, log_index, address, standard, payer, receiver,
         unnest(list_transform(range(size), lambda i: {_word("ids // 32 + 1 + i")})),
-        unnest(list_transform(range(size), lambda i: {_word("amounts // 32 + 1 + i")})), NULL
+        unnest(list_transform(range(size), lambda i: {_word("amounts // 32 + 1 + i")})), NULL,
+        NULL, NULL
     FROM (SELECT *, {small(_word("ids // 32"))} AS size
         FROM (SELECT *, {small("id")} AS ids, {small("amount")} AS amounts
             FROM {_told(layouts, ways, f"NOT {ways.emitter('punks')}")}))
@@ -132,7 +140,7 @@ def _wraps(ways: _Ways) -> str:
     burns = ways.among("address", lambda chain: [chain.wrapped] * chain.unwraps_as_burns)
     return f"""SELECT {_KEY}, log_index, address, standard, payer, receiver, id, amount,
         CASE WHEN role <> 'transfer' THEN role WHEN payer = {_NOBODY} THEN 'wrap'
-            WHEN {burns} THEN 'unwrap' END
+            WHEN {burns} THEN 'unwrap' END, price, price_limit
     FROM {_told([*_ERC20, *events("wrap", "unwrap")], ways, ways.wrapped("address"))}
     WHERE {_NOBODY} IN (payer, receiver)
         AND NOT (role = 'transfer' AND {ways.collector("receiver")})
@@ -146,7 +154,7 @@ def _punks(ways: _Ways) -> str:
     return f"""SELECT {_KEY}, log_index, address, standard, payer,
         CASE WHEN receiver <> {_NOBODY} THEN receiver
             WHEN min({buyer}) OVER sales = max({buyer}) OVER sales THEN min({buyer}) OVER sales END,
-        id, amount, NULL
+        id, amount, NULL, NULL, NULL
     FROM {_told(layouts, ways, ways.emitter("punks"))}
     WINDOW sales AS (PARTITION BY {_KEY}, address, payer) QUALIFY standard <> 'erc20'"""
 
@@ -154,7 +162,7 @@ def _punks(ways: _Ways) -> str:
 def _succeeded(ways: _Ways) -> str:
     """The transactions that did not fail, each with those whom its coin logs show paying."""
     return f"""(SELECT {_WHERE}, from_address AS sender, to_address AS callee, contract_address,
-        value AS sent, traced, coin_payers
+        value AS sent, coin_price, traced, coin_payers
     FROM (SELECT *, hash AS tx_hash FROM transactions WHERE status IS DISTINCT FROM 0)
     LEFT JOIN (SELECT {_KEY}, list(payer) AS coin_payers
         FROM {_told(_ERC20, ways, ways.coin_logger())}
@@ -175,21 +183,25 @@ def _logged(ways: _Ways) -> str:
         AS from_address,
     CASE WHEN NOT inferred THEN receiver WHEN wrapping = 'wrap' THEN address ELSE payer END
         AS to_address,
-    {uint256("amount", "")} AS value, NULL::INTEGER AS call_index, inferred
-FROM (SELECT *, unnest(CASE WHEN {unseen} THEN [false, true] ELSE [false] END) AS inferred
+    units AS value, NULL::INTEGER AS call_index, inferred,
+    CASE WHEN standard = 'native' THEN {_coin_usd("units")}
+        WHEN units::DOUBLE <= price_limit THEN units::DOUBLE * price END AS value_usd
+FROM (SELECT *, unnest(CASE WHEN {unseen} THEN [false, true] ELSE [false] END) AS inferred,
+        {uint256("amount", "")} AS units
     FROM ({told}) JOIN {_succeeded(ways)} USING ({_KEY}))"""
 
 
 def _minted(ways: _Ways) -> str:
     minting = ways.among("tx_type", lambda chain: chain.minting_types)
-    return f"""SELECT {_WHERE}, {_NATIVE}, {_NOBODY}, from_address, minted, NULL, false
+    return f"""SELECT {_WHERE}, {_NATIVE}, {_NOBODY}, from_address, minted, NULL, false,
+    {_coin_usd("minted")}
 FROM (SELECT *, hash AS tx_hash, CASE WHEN {minting} THEN value ELSE mint END AS minted
     FROM transactions) WHERE minted > 0::BIGNUM"""
 
 
 def _sent(ways: _Ways) -> str:
     return f"""SELECT {_WHERE}, {_NATIVE}, sender, coalesce(callee, contract_address, called), sent,
-    NULL, false
+    NULL, false, {_coin_usd("sent")}
 FROM {_succeeded(ways)} LEFT JOIN
     (SELECT {_KEY}, to_address AS called, reverted FROM calls WHERE call_index = 0) USING ({_KEY})
 WHERE sent > 0::BIGNUM AND reverted IS NOT true
@@ -197,7 +209,8 @@ WHERE sent > 0::BIGNUM AND reverted IS NOT true
 
 
 def _called(ways: _Ways) -> str:
-    return f"""SELECT {_WHERE}, {_NATIVE}, from_address, to_address, value, call_index, false
+    return f"""SELECT {_WHERE}, {_NATIVE}, from_address, to_address, value, call_index, false,
+    {_coin_usd("value")}
 FROM (SELECT {_KEY}, call_index, from_address, to_address, value FROM calls
     WHERE call_index > 0 AND call_type IN {PAYING_CALLS} AND NOT reverted AND value > 0::BIGNUM)
 JOIN {_succeeded(ways)} USING ({_KEY}) WHERE coin_payers IS NULL"""

@@ -49,6 +49,7 @@ class Items(NamedTuple):
     amount: Floats
     price: Floats  # NaN where the book is to fill it in
     limit: Floats  # in dollars; the book may raise it
+    floor: Floats  # its price if the book has none; -1 stands for the coin's
 
 
 class Book(NamedTuple):
@@ -149,7 +150,7 @@ def _quote(
         for newer in range(first, at):
             if votes == 1 and weights[newer] and marks[newer, _TRADER] == marks[at, _TRADER]:
                 votes = 0.0
-        weights[at] = votes / (_RECENT_SECONDS + age)
+        weights[at] = votes / (_RECENT_SECONDS + age) ** 2
 
     # The price that most votes agree with, and of equals the older, rules out the rest.
     centre, most = np.nan, 0.0

@@ -12,8 +12,8 @@ from pipeline.evm.facts.keys import COIN, MOST_USD, address_key
 from pipeline.evm.names.lists import shipped_pegs
 from pipeline.learning.prices.book import Items
 
-# What has a given price, or is a dollar, prices the coin; both price the shipped tokens; and so on.
-GIVEN, _COIN, _SHIPPED, _OTHER = range(4)
+# Dollars price the coin, both price the trusted tokens, and all three price the rest.
+_DOLLAR, _COIN, TRUSTED, _OTHER = range(4)
 # A shipped token is known to be no scam, so it needs no volume to be valued.
 _SHIPPED_LIMIT_USD = 2e9
 
@@ -24,6 +24,7 @@ class _Peg(NamedTuple):
     rank: int = _OTHER
     price: float = np.nan
     limit: float = 0.0
+    floor: float = np.nan
 
 
 class Pegs:
@@ -36,9 +37,12 @@ class Pegs:
             leader, digits = leaders.setdefault(peg or address, (key, decimals))
             if peg == "USD":
                 pegs[key] = _dollar(key, decimals)
+            elif peg.endswith("+"):
+                floor = 10.0**-decimals if peg == "USD+" else -1.0
+                pegs[key] = _Peg(key, rank=TRUSTED, limit=_SHIPPED_LIMIT_USD, floor=floor)
             elif key != self.coin:
                 # The coin's rank keeps a trade between the two from pricing the coin by itself.
-                rank = _COIN if leader == self.coin else _SHIPPED
+                rank = _COIN if leader == self.coin else TRUSTED
                 pegs[key] = _Peg(
                     leader, 10.0 ** (digits - decimals), rank, limit=_SHIPPED_LIMIT_USD
                 )
@@ -48,16 +52,16 @@ class Pegs:
                 pegs[address_key(address)] = _dollar(address_key(address), decimals)
         self._keys = np.array(sorted(pegs), np.uint64)
         rows = [*(pegs[key] for key in sorted(pegs)), _Peg(0)]
-        types = (np.uint64, np.float64, np.int64, np.float64, np.float64)
+        types = (np.uint64, np.float64, np.int64, np.float64, np.float64, np.float64)
         self._columns: list[NDArray[Any]] = list(map(np.array, zip(*rows, strict=True), types))
 
     def items(self, tokens: Keys, amounts: Floats) -> Items:
         at = np.searchsorted(self._keys[:-1], tokens)
         listed = self._keys[at] == tokens
         at[~listed] = len(self._keys)
-        asset, scale, rank, price, limit = (column[at] for column in self._columns)
-        return Items(np.where(listed, asset, tokens), scale, rank, amounts, price, limit)
+        asset, scale, rank, *rest = (column[at] for column in self._columns)
+        return Items(np.where(listed, asset, tokens), scale, rank, amounts, *rest)
 
 
 def _dollar(key: int, decimals: int) -> _Peg:
-    return _Peg(key, rank=GIVEN, price=10.0**-decimals, limit=MOST_USD)
+    return _Peg(key, rank=_DOLLAR, price=10.0**-decimals, limit=MOST_USD)

@@ -1,6 +1,7 @@
 """One shard's learned state: a model for each chain, and its place in the journal."""
 
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 
 import msgspec
 import numpy as np
@@ -14,10 +15,11 @@ from pipeline.learning.chain_model import ChainModel, Extra, ScoredSpan, score_t
 from pipeline.learning.journal_progress import JournalProgress, by_chain
 from pipeline.learning.kinds.kinds import with_kinds
 from pipeline.learning.learner import Notice
+from pipeline.learning.prices.price_file import read_prices
 from pipeline.learning.prices.prices import Quotes
 from pipeline.runtime.engine.report import ChainNotice
 from storage import Batch, ShardWriter, Store
-from storage.types.batch import RecordKind
+from storage.types.batch import PRICE_SIGNAL, RecordKind
 from storage.types.entries import Journalled
 
 _EXTENSION_PREFIX = "signal_ext_"
@@ -25,6 +27,7 @@ _EXTENSION_PREFIX = "signal_ext_"
 
 class ShardModel:
     def __init__(self, store: Store, config: GolemConfig, checkpoint: Mapping[str, bytes]) -> None:
+        read_prices(config)  # a bad file should stop the writer before its first row
         self._store = store
         self._config = config
         self._notices: list[ChainNotice] = []
@@ -48,12 +51,26 @@ class ShardModel:
 
     def price(self, facts: Facts, fresh: NDArray[np.bool_]) -> Facts:
         """Give every row its prices and its kind, and learn from the fresh ones."""
-        quotes = Quotes.of(facts)
-        for chain_id in np.unique(facts.chain_id).tolist():
-            rows = np.flatnonzero(facts.chain_id == chain_id)
-            self._chain(chain_id).prices.fill(quotes, rows, fresh)
+        quotes, told = Quotes.of(facts), _signal_records(facts.batch, prices=True)
+        for chain_id in sorted({*np.unique(facts.chain_id).tolist(), *told}):
+            self._price_chain(chain_id, quotes, fresh, told.get(chain_id, []))
         own = ((c.kinds, fresh & (facts.chain_id == i)) for i, c in self._chains.items())
         return with_kinds(quotes.priced(), (each for each in own if each[1].any()))
+
+    def _price_chain(
+        self, chain_id: int, quotes: Quotes, fresh: NDArray[np.bool_], told: list[int]
+    ) -> None:
+        """Hear the price records at the positions `told` in their places among the rows."""
+        prices, batch = self._chain(chain_id).prices, quotes.facts.batch
+        rows = np.flatnonzero(quotes.facts.chain_id == chain_id)
+        parts = np.split(rows, np.searchsorted(rows, batch.tx_offsets[told]))
+        for part, position in zip_longest(parts, told):
+            if len(part):
+                prices.fill(quotes, part, fresh)
+            if position is not None:
+                (record,) = batch.records.slice(position, 1).to_pylist()
+                prices.hear(msgspec.json.decode(record["signals"])["price"], record["timestamp"])
+                self.unsaved = True
 
     def score(
         self, facts: Facts, fresh: NDArray[np.bool_], extra_signals: Callable[[Facts], Extra]
@@ -128,11 +145,12 @@ def holds_signals(batch: Batch) -> bool:
     return bool(_signal_records(batch))
 
 
-def _signal_records(batch: Batch) -> dict[int, list[int]]:
-    """Give the positions of each chain's signal records."""
+def _signal_records(batch: Batch, *, prices: bool = False) -> dict[int, list[int]]:
+    """Give the positions of each chain's regime signals, or else of its prices."""
     positions: dict[int, list[int]] = {}
     for position in np.flatnonzero(batch.records["kind"].to_numpy() == RecordKind.SIGNALS).tolist():
-        positions.setdefault(batch.records["chain_id"][position].as_py(), []).append(position)
+        if batch.records["signals"][position].as_py().startswith(PRICE_SIGNAL) == prices:
+            positions.setdefault(batch.records["chain_id"][position].as_py(), []).append(position)
     return positions
 
 

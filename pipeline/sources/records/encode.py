@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from pipeline.sources.records.frames import nest
-from storage.types.batch import Batch, RecordKind
+from storage.types.batch import PRICE_SIGNAL, Batch, RecordKind
 
 Row = Mapping[str, Any]
 
@@ -23,6 +23,8 @@ def _spell(record: Row, part: Batch) -> Iterator[Row]:
     kind, time = record["kind"], _known(timestamp=record["timestamp"])
     if kind == RecordKind.RETRACT:
         yield {"retract_above": record["block_number"]}
+    elif kind == RecordKind.SIGNALS and record["signals"].startswith(PRICE_SIGNAL):
+        yield time | msgspec.json.decode(record["signals"])
     elif kind == RecordKind.SIGNALS:
         yield {**time, "signals": msgspec.Raw(record["signals"])}
     elif kind == RecordKind.TOKEN:

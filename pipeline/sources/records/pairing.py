@@ -8,6 +8,7 @@ from pipeline.sources.records.frames import Flat, flatten
 from pipeline.sources.records.shapes import (
     Block,
     MalformedError,
+    Price,
     Quantity,
     Receipt,
     Record,
@@ -39,12 +40,14 @@ def paired(record: Record) -> Paired:
     parts: tuple[object, ...]
     parts = (record.block, record.transaction, record.retract_above, record.signals)
     if stands_alone := parts.count(None) == len(parts):
-        parts = (record.trace, record.token)
+        parts = (record.trace, record.token, record.price)
     if parts.count(None) != len(parts) - 1:
         raise MalformedError(
             "a record needs exactly one of the keys block, transaction, retract_above and signals, "
-            "or else one of trace and token"
+            "or else one of trace, token and price"
         )
+    if stands_alone and record.price is not None:
+        return _paired_price(record)
     if stands_alone:
         return _paired_trace(record) if record.token is None else _paired_token(record)
     if record.block is not None:
@@ -113,6 +116,18 @@ def _paired_token(record: Record) -> Paired:
         raise MalformedError(f"the token is malformed: {error}") from None
     token.address = token.address.lower()
     return Paired(RecordKind.TOKEN, record, token=token)
+
+
+def _paired_price(record: Record) -> Paired:
+    """A price travels as a producer's signals do: to every shard, in order, and once."""
+    try:
+        price = msgspec.convert(record.price, Price, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise MalformedError(f"the price is malformed: {error}") from None
+    if price.address and price.decimals is None:
+        raise MalformedError("the price is malformed: a token's price needs its decimals")
+    price.address = price.address and price.address.lower()
+    return Paired(RecordKind.SIGNALS, msgspec.structs.replace(record, signals={"price": price}))
 
 
 def _paired_loose(transaction: Transaction, record: Record) -> Paired:

@@ -73,6 +73,12 @@ class Token(Shape, gc=False):
     name: Annotated[str, msgspec.Meta(max_length=256)] | None = None
 
 
+class Price(Shape, gc=False, omit_defaults=True):
+    usd: Annotated[float, msgspec.Meta(gt=0, lt=1e15)]  # for a whole unit
+    address: Annotated[str, msgspec.Meta(pattern=r"\A0[xX][0-9a-fA-F]{40}\Z")] | None = None
+    decimals: Annotated[int, msgspec.Meta(ge=0, le=77)] | None = None
+
+
 class Transaction(Shape, gc=False):
     hash: str | None = None
     sender: str | None = msgspec.field(name="from", default=None)
@@ -118,6 +124,7 @@ class Record(msgspec.Struct, gc=False):
     traces: Any = None
     trace: Any = None
     token: Any = None
+    price: Any = None
     transaction_hash: Any = msgspec.field(name="transactionHash", default=None)
     transaction_index: Any = msgspec.field(name="transactionIndex", default=None)
     block_hash: Any = msgspec.field(name="blockHash", default=None)

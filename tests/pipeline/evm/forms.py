@@ -37,7 +37,8 @@ def database(batch, chains):
             )
     exact = {
         "transactions": "REPLACE (value::BIGNUM AS value, mint::BIGNUM AS mint), "
-        "call_count IS NOT NULL AS traced",
+        "call_count IS NOT NULL AS traced, NULL::DOUBLE AS coin_price",
+        "logs": ", NULL::DOUBLE AS price, NULL::DOUBLE AS price_limit",
         "calls": "REPLACE (value::BIGNUM AS value)",
     }
     connection = duckdb.connect(config={"threads": 1})
