@@ -148,6 +148,7 @@ class Store(StoreReader):
 
         with self._defining(query) as added, Session(self, private=True) as session:
             session.prepare(query, added)
+            session.narrow(query, params)
             return session.connection.sql(query, params=params or None).to_arrow_table()
 
     def connect(self) -> "duckdb.DuckDBPyConnection":

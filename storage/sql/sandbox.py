@@ -48,6 +48,7 @@ def pages(
         if on_start:
             on_start()
         _require_one_query(connection, query)
+        session.narrow(query, params)
         connection.execute(query, params)
         columns = distinct_names([column[0] for column in connection.description])
         types = tuple(str(column[1]) for column in connection.description)

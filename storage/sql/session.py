@@ -3,23 +3,26 @@
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
 import msgspec
+import numpy as np
 import pyarrow as pa
 
-from storage.files.manifest import Part
-from storage.read.duplicates import hide_duplicates
+from storage.files.manifest import Page, Part
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.sql import views
 from storage.sql.definitions import Definition, Definitions, words
-from storage.sql.sources import ColdFiles, Failures, WarmTable
+from storage.sql.pruning import Scan, scans_in, stand_in
+from storage.sql.sources import ColdFiles, DirectTable, Failures
 from storage.types.errors import QueryError, UnknownViewError
 from storage.types.schema import TABLES, schema_of, signal_columns
+from storage.types.selection import EVERYTHING, Selection
+from storage.types.values import Parameters
 
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -28,6 +31,8 @@ _SETTINGS = {
     # The files are mapped already; a second copy would count against the memory limit.
     "enable_external_file_cache": False,
 }
+FEW_FILES, _FEW_ROWS = 16, 250_000
+_EXPLAIN = "EXPLAIN (FORMAT JSON) "
 _READS_THE_CATALOG = re.compile(r"\bshow\b|information_schema|duckdb_|pg_|sqlite_|pragma|query")
 
 _ALERTS = pa.schema(
@@ -74,9 +79,8 @@ class Session:
     def __init__(self, store: StoreReader | None, *, private: bool, **settings: Any) -> None:
         self._store = store
         self._private = private
-        self._snapshots = hide_duplicates(
-            [s.held_snapshot() for s in store.open_shards()] if store else []
-        )
+        self._snapshots = store.snapshots() if store else []
+        self._planned: list[str] = []  # tables that have stand-ins until `narrow`
         self._failures: Failures = []
         self._files = ColdFiles(self._failures)
         spill = Path(tempfile.gettempdir(), f"golem-{uuid.uuid4()}")  # made only when needed
@@ -101,15 +105,64 @@ class Session:
         if query is None or _READS_THE_CATALOG.search(text):
             named = set(views.NEEDS)
         wanted = named.union(*(views.NEEDS[name] for name in named))
+        tables = [name for name in views.PUBLIC_COLUMNS if name in wanted]
+        if query is not None and self._is_large(tables):
+            self._planned = tables
+        else:
+            self._hold(dict.fromkeys(tables, (Scan(),)))
         for name in views.NEEDS:
             if name in wanted:
                 self.connection.execute(Definition(name, self._body(name)).statement())
         if added:
             self.connection.execute("".join(each.statement() for each in added))
 
+    def _is_large(self, tables: Sequence[str]) -> bool:
+        """Whether pruning can save more than planning the query a second time costs."""
+        files = rows = 0
+        for snapshot in self._snapshots:
+            listed = [e for e in snapshot.listed(None, EVERYTHING) if e.table in tables]
+            files += sum(each.files if isinstance(each, Page) else 1 for each in listed)
+            files += sum(segment.frames for segment in snapshot.head.segments)
+            rows += sum(each.rows for each in listed)
+        return bool(tables) and (files > FEW_FILES or rows > _FEW_ROWS)
+
+    def narrow(self, query: str, params: Parameters) -> None:
+        """After `prepare`, give the views only those files that this query can touch."""
+        if not self._planned:
+            return
+        connection, scans = self.connection, None
+        connection.begin()  # so that now() is the same in the plan and in the query
+        try:
+            if [each.type.name for each in connection.extract_statements(query)] == ["SELECT"]:
+                [(_, plan)] = connection.execute(_EXPLAIN + query, params).fetchall()
+                scans = scans_in(plan)
+        except duckdb.Error:  # the query itself will say what is wrong with it
+            connection.rollback()
+        wanted = {t: [Scan()] if scans is None else scans.get(t, []) for t in self._planned}
+        self._hold(wanted)
+        for table, own in wanted.items():
+            connection.execute(Definition(table, self._table(table, own)).statement())
+
+    def _hold(self, wanted: Mapping[str, Sequence[Scan]]) -> None:
+        """Hold the files to be read, starting again if a merge has just taken one."""
+        while self._store:
+            for snapshot in self._snapshots:
+                for table, scans in wanted.items():
+                    for part in _parts(snapshot, table, scans):
+                        snapshot.file(part).hold()
+            if not any(snapshot.shard.overtaken(snapshot) for snapshot in self._snapshots):
+                return
+            self._snapshots = self._store.snapshots()
+
     def _body(self, name: str) -> str:
+        if name in self._planned:
+            schema, extra = self._columns(name)
+            marked, columns = stand_in(name, schema)
+            empty = DirectTable(name, marked, [], self._failures)
+            select = f"SELECT {columns} FROM {self._register(f'planned_{name}', empty)}"
+            return views.table_view(name, [select], extra)
         if name in views.PUBLIC_COLUMNS:
-            return self._table(name)
+            return self._table(name, [Scan()])
         if name == "gaps":
             source = self._listed(name, _GAPS, _gap_rows)
             return views.gaps_view(self._snapshots, f"FROM {source}")
@@ -134,22 +187,42 @@ class Session:
         self.connection.execute("USE main")
         return f"tiers.{name}"
 
-    def _table(self, table: str) -> str:
+    def _columns(self, table: str) -> tuple[pa.Schema, list[str]]:
+        """Give a table's stored columns, and those that its view shows beyond the public ones."""
         snapshots = self._snapshots
         extra: list[str] = []
         if self._private:
             extra += views.PRIVATE_COLUMNS.get(table, ())
             if table == "transactions":
                 extra += signal_columns(name for each in snapshots for name in each.signals)
-        selects = views.cold_selects(table, snapshots, self._locate)
-        if any(snapshot.warm for snapshot in snapshots):
-            schema = schema_of(table, [*TABLES[table].names, *extra])
-            warm = WarmTable(table, schema, snapshots, self._failures)
-            selects.append("FROM " + self._register(f"warm_{table}", warm))
+        return schema_of(table, [*TABLES[table].names, *extra]), extra
+
+    def _table(self, table: str, scans: Sequence[Scan]) -> str:
+        schema, extra = self._columns(table)
+        selects, direct = [], []
+        if scans and all(scan.hashes is not None for scan in scans):
+            # The keys name the very rows, so not even a bloom filter need be read.
+            for each in self._snapshots:
+                seqs = np.unique(np.concatenate([scan.within(each).seqs for scan in scans]))
+                direct.append((each, Selection(seqs=seqs)))
+        else:
+            cold = [each.only(parts=_parts(each, table, scans)) for each in self._snapshots]
+            selects = views.cold_selects(table, cold, self._locate)
+            for each in self._snapshots:
+                selection = scans[0].within(each) if len(set(scans)) == 1 else EVERYTHING
+                direct += [(each.only(segments=each.head.segments), selection)] * bool(each.warm)
+        if direct:
+            source = DirectTable(table, schema, direct, self._failures)
+            selects.append("FROM " + self._register(f"direct_{table}", source))
         return views.table_view(table, selects, extra)
 
     def _locate(self, snapshot: Snapshot, part: Part) -> str:
         return views.quote(self._files.add(snapshot.file(part)))
+
+
+def _parts(snapshot: Snapshot, table: str, scans: Sequence[Scan]) -> list[Part]:
+    found = (snapshot.parts(table, scan.within(snapshot)) for scan in set(scans))
+    return list({part.number: part for parts in found for part in parts}.values())
 
 
 def _query_error(error: Exception) -> QueryError:

@@ -16,7 +16,7 @@ from storage.files.checked import CheckedFile, CheckedReader
 from storage.read.shard import Snapshot
 from storage.types.errors import StorageError
 from storage.types.schema import numbers, schema_of
-from storage.types.selection import EVERYTHING, Selection
+from storage.types.selection import Selection
 
 PROTOCOL = "golem"
 
@@ -69,15 +69,19 @@ class ColdFiles(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return datetime.fromtimestamp(0, UTC)
 
 
-class WarmTable(ds.InMemoryDataset):  # type: ignore[misc]
-    """A table's warm rows, decompressed only as far as DuckDB's scan of them needs."""
+class DirectTable(ds.InMemoryDataset):  # type: ignore[misc]
+    """Warm rows, or a few of any tier, decompressed only as far as DuckDB's scan of them needs."""
 
     def __init__(
-        self, table: str, schema: pa.Schema, snapshots: Sequence[Snapshot], failures: Failures
+        self,
+        table: str,
+        schema: pa.Schema,
+        sources: Sequence[tuple[Snapshot, Selection]],
+        failures: Failures,
     ) -> None:
         super().__init__(schema.empty_table())
         self._table = table
-        self._snapshots = [each.only(segments=each.head.segments) for each in snapshots]
+        self._sources = sources
         self._failures = failures
 
     def scanner(self, columns: list[str] | None = None, filter: Any = None) -> SimpleNamespace:
@@ -88,23 +92,26 @@ class WarmTable(ds.InMemoryDataset):  # type: ignore[misc]
 
     def _batches(self, schema: pa.Schema, condition: Any) -> Iterator[pa.RecordBatch]:
         try:
-            for snapshot in self._snapshots:
-                for rows in self._read(snapshot, schema.names, condition):
+            for snapshot, selection in self._sources:
+                for rows in self._read(snapshot, selection, schema.names, condition):
                     yield from rows.to_batches()
         except StorageError as error:
             self._failures.append(error)
             raise
 
-    def _read(self, snapshot: Snapshot, columns: list[str], condition: Any) -> Iterator[pa.Table]:
-        table, selection = self._table, EVERYTHING
+    def _read(
+        self, snapshot: Snapshot, selection: Selection, columns: list[str], condition: Any
+    ) -> Iterator[pa.Table]:
+        table = self._table
         if condition is None:
-            yield from snapshot.read(table, columns)
+            yield from snapshot.read(table, columns, selection)
             return
         # An expression does not list its columns, but it prints them.
         words = set(re.findall(r"\w+", str(condition)))
         tested = [name for name in self.schema.names if name in words or not name.isidentifier()]
-        if not set(columns) <= {*tested, "seq"}:
-            passing = (rows.filter(condition) for rows in snapshot.read(table, [*tested, "seq"]))
+        if selection.seqs is None and not set(columns) <= {*tested, "seq"}:
+            tables = snapshot.read(table, [*tested, "seq"], selection)
+            passing = (rows.filter(condition) for rows in tables)
             seqs = np.concatenate([np.empty(0, np.int64), *(numbers(t["seq"]) for t in passing)])
             selection = Selection(seqs=seqs)
         for rows in snapshot.read(table, [*columns, *tested], selection):
