@@ -102,6 +102,8 @@ class Head(msgspec.Struct, kw_only=True):
     chains: dict[int, ChainTotals] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
     checkpoint: Blob | None = None
+    beneath: list[Blob] = field(default_factory=list)  # its earlier layers, oldest first
+    preview: Blob | None = None  # newer values than the checkpoint's, for readers only
     checkpoint_frame: int = 0  # the checkpoint has learned every earlier frame
     orphans: Blob | None = None
     rejects: int = 0
@@ -112,9 +114,13 @@ class Head(msgspec.Struct, kw_only=True):
     destinations: dict[str, Destination] | None = None  # None until a writer has named them
 
     @property
+    def layers(self) -> list[Blob]:
+        return [*self.beneath, self.checkpoint] if self.checkpoint else []
+
+    @property
     def blobs(self) -> list[Blob]:
         """List the files of the folder `state`."""
-        return [blob for blob in (self.checkpoint, self.orphans) if blob]
+        return [blob for blob in (*self.layers, self.preview, self.orphans) if blob]
 
 
 class Catalog(msgspec.Struct, kw_only=True):

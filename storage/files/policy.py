@@ -15,6 +15,8 @@ SPARSE_WINDOWS, SPARSE_ROWS = 1000, 25_000
 
 LARGE_ROWS = 64_000
 MERGE_WIDTH = 8
+# Settled files are so many times larger. More would slow every look-up, which reads the footer.
+_SETTLED_TIMES = {"transactions": 4, "logs": 16, "calls": 16}
 
 LOOSE_PARTS = 8  # of a table and chain stay off the pages, and up to twice as many
 PAGE_PARTS = 128
@@ -85,19 +87,23 @@ def parts_to_fold(catalog: Catalog) -> tuple[list[Part], list[Page]]:
     return [], []
 
 
-def parts_to_merge(parts: Sequence[Part], *, thorough: bool) -> list[list[Part]]:
+def parts_to_merge(
+    parts: Sequence[Part], *, thorough: bool, settle: bool = False
+) -> list[list[Part]]:
     """Group neighbouring small files; a group of one is a file to be rid of its dead rows.
 
     Large files are left alone, so that a row is rewritten only a few times however long the
-    history grows. Unless `thorough`, files wait for others of about their size.
+    history grows. Unless `thorough`, files wait for others of about their size. To `settle` is to
+    count only much larger files as large.
     """
     groups: list[list[Part]] = []
-    for _, same in groupby(parts, lambda part: (part.table, part.chain_id)):
+    for (table, _), same in groupby(parts, lambda part: (part.table, part.chain_id)):
+        large = LARGE_ROWS * (_SETTLED_TIMES.get(table, 1) if settle else 1)
         stretches: list[list[Part]] = [[]]
         for part in same:
-            if part.rows - len(part.dead) >= LARGE_ROWS:
+            if part.rows - len(part.dead) >= large:
                 stretches += [[part], []]
-            elif sum(each.rows - len(each.dead) for each in stretches[-1]) >= 2 * LARGE_ROWS:
+            elif sum(each.rows - len(each.dead) for each in stretches[-1]) >= 2 * large:
                 stretches.append([part])
             else:
                 stretches[-1].append(part)
@@ -105,12 +111,12 @@ def parts_to_merge(parts: Sequence[Part], *, thorough: bool) -> list[list[Part]]
             if thorough:
                 groups += [stretch] if len(stretch) > 1 or stretch[0].dead else []
             else:
-                groups += _worth_merging(stretch)
+                groups += _worth_merging(stretch, large)
     return groups
 
 
-def _worth_merging(stretch: list[Part]) -> list[list[Part]]:
-    if len(stretch) > 1 and sum(part.rows for part in stretch) >= 2 * LARGE_ROWS:
+def _worth_merging(stretch: list[Part], large: int) -> list[list[Part]]:
+    if len(stretch) > 1 and sum(part.rows for part in stretch) >= 2 * large:
         return [stretch]
     for start in range(len(stretch) - MERGE_WIDTH + 1):
         if 3 * stretch[start].rows <= sum(part.rows for part in stretch[start:]):

@@ -237,9 +237,9 @@ class Snapshot:
     def blob(self, blob: Blob) -> memoryview:
         return self.blobs[blob.number].read()
 
-    def checkpoint(self, prefix: str = "") -> dict[str, bytes]:
-        saved = self.head.checkpoint
-        return decode_checkpoint(self.blob(saved), prefix) if saved else {}
+    def checkpoint(self, prefix: str = "", *, preview: bool = True) -> dict[str, bytes]:
+        newer = [self.head.preview] if preview and self.head.preview else []
+        return decode_checkpoint([self.blob(blob) for blob in (*self.head.layers, *newer)], prefix)
 
     def read(
         self, table: str, columns: Sequence[str], selection: Selection = EVERYTHING

@@ -199,10 +199,11 @@ def apply_state(
     alerting: AlertChanges,
     alerts: Iterable[Alert],
     offsets: Mapping[str, int] | None,
-    checkpoint: Blob | None,
+    checkpoint: list[Blob] | None,
 ) -> None:
     for alert in alerts:
         alerting.raise_alert(alert)
     edit.head.offsets.update({name: int(offset) for name, offset in (offsets or {}).items()})
     if checkpoint:
-        edit.head.checkpoint, edit.head.checkpoint_frame = checkpoint, edit.head.next_frame
+        *edit.head.beneath, edit.head.checkpoint = checkpoint
+        edit.head.checkpoint_frame, edit.head.preview = edit.head.next_frame, None

@@ -49,7 +49,7 @@ class Compactor:
         self._working = threading.RLock()
         self._written: list[Path] = []
         self._retired: list[tuple[float, Path]] = []
-        self._settled = -1  # the catalog's version when it last had nothing to merge
+        self._tidy_at = -1, False  # the catalog's version when it last had nothing to merge
 
     def close(self) -> None:
         """Wait for the step in progress, then release the shard."""
@@ -62,12 +62,12 @@ class Compactor:
     def maintain(self) -> bool:
         """Move aged rows to the cold tier and merge small files. True if anything was due."""
         worked = False
-        while self._step():
+        while self.step():
             worked = True
         return worked
 
-    def _step(self) -> bool:
-        """Do one thing that is due, if there is any."""
+    def step(self, *, settle: bool = False) -> bool:
+        """Do one thing that is due, if there is any. `settle` also merges large files."""
         with self._working:
             if self._manifest.closed:
                 return False
@@ -79,12 +79,12 @@ class Compactor:
                 self._merge_keys(snapshot, runs, Ranges())
             elif segment := policy.next_to_archive(snapshot.head, self._warm_seconds, time.time()):
                 self._archive(snapshot, segment)
-            elif self._settled == snapshot.head.catalog_version:
+            elif self._tidy_at == (snapshot.head.catalog_version, settle):
                 return False
-            elif groups := policy.parts_to_merge(snapshot.parts(), thorough=False):
+            elif groups := policy.parts_to_merge(snapshot.parts(), thorough=False, settle=settle):
                 self._merge(snapshot, groups[0])
             elif not self._fold():
-                self._settled = snapshot.head.catalog_version
+                self._tidy_at = snapshot.head.catalog_version, settle
                 return False
             return True
 
@@ -136,7 +136,7 @@ class Compactor:
         if head.checkpoint_frame < head.next_frame:
             raise StorageError("Commit a checkpoint first: the model still needs the warm log.")
 
-    def compact(self) -> None:
+    def compact(self, *, settle: bool = False) -> None:
         """Move all warm rows to the cold tier, merge small files and drop dead rows.
 
         Like `prune` and `rewrite`, it needs a checkpoint that covers every commit.
@@ -147,7 +147,7 @@ class Compactor:
             for _ in self._shard.head().segments:
                 snapshot = self._shard.snapshot()
                 self._archive(snapshot, snapshot.head.segments[0])
-            self._merge_all()
+            self._merge_all(settle=settle)
             snapshot = self._shard.snapshot()
             if runs := policy.runs_to_merge(snapshot.catalog.runs):
                 self._merge_keys(snapshot, runs, Ranges())
@@ -156,8 +156,8 @@ class Compactor:
             self._manifest.publish()
             self._shard.release()
 
-    def _merge_all(self) -> None:
-        groups = policy.parts_to_merge(self._shard.snapshot().parts(), thorough=True)
+    def _merge_all(self, *, settle: bool = False) -> None:
+        groups = policy.parts_to_merge(self._shard.snapshot().parts(), thorough=True, settle=settle)
         # Files that are wholly dead go first, which makes room on a full disk.
         for group in sorted(groups, key=lambda parts: sum(len(p.span - p.dead) for p in parts)):
             self._merge(self._shard.snapshot(), group)

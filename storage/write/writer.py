@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ from storage.files.warm import Sections, encode_attached, encode_bulk, encode_fr
 from storage.read.reader import StoreReader
 from storage.sql.definitions import Definitions
 from storage.types.batch import RECORD_SCHEMA, Batch
+from storage.types.errors import DamageError
 from storage.types.schema import numbers
 from storage.types.values import Alert, Committed
 from storage.write import commit, waiting_traces
@@ -89,7 +91,7 @@ class ShardWriter:
         return self._files.head().offsets
 
     def checkpoint(self) -> dict[str, bytes]:
-        return self._files.snapshot().checkpoint()
+        return self._files.snapshot().checkpoint(preview=False)
 
     @property
     def wants_checkpoint(self) -> bool:
@@ -200,6 +202,15 @@ class ShardWriter:
             self._after_commit(before, edit)
             return Committed(before.next_seq, tuple(alerting.queued))
 
+    def commit_preview(self, state: Mapping[str, bytes]) -> None:
+        """Show readers these values in place of the checkpoint's. Recovery never uses them."""
+        with self._manifest.mutex:
+            self._manifest.require_open()
+            before, saved = self._files.head(), self._save(encode_checkpoint(state)[0])
+            with self._manifest.edit() as edit:
+                edit.head.preview = saved
+            self._after_commit(before, edit)
+
     def _bulk(self, rows: Batch) -> Sections:
         packing, self._packing = self._packing, None
         return packing[1].result() if packing and packing[0] is rows else encode_bulk(rows)
@@ -224,12 +235,17 @@ class ShardWriter:
         number = self._manifest.new_number()
         return Blob(number, write_checked(self._store.disk, self._files.blob_path(number), [data]))
 
-    def _save_checkpoint(self, checkpoint: Mapping[str, bytes] | None) -> Blob | None:
+    def _save_checkpoint(self, checkpoint: Mapping[str, bytes] | None) -> list[Blob] | None:
+        """Write what has changed; give all the layers."""
         if checkpoint is None:
             return None
-        saved = self._save(encode_checkpoint(checkpoint))
+        snapshot, sound = self._files.snapshot(), {}
+        with suppress(DamageError):  # then it is written whole, which mends it
+            sound = {blob: snapshot.blob(blob) for blob in snapshot.head.layers}
+        data, kept = encode_checkpoint(checkpoint, list(sound.values()))
+        saved = self._save(data)
         crash_point("commit.checkpoint_written")
-        return saved
+        return [*(list(sound)[place] for place in kept), saved]
 
     def _after_commit(self, before: Head, edit: Edit) -> None:
         crash_point("commit.committed")
@@ -254,7 +270,7 @@ class ShardWriter:
         return self.compactor.maintain()
 
     def compact(self) -> None:
-        self.compactor.compact()
+        self.compactor.compact(settle=True)
 
     def prune(self, keep_seconds: float) -> int:
         return self.compactor.prune(keep_seconds)

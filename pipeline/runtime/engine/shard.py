@@ -24,8 +24,11 @@ from storage.index import ShardIndex
 from storage.types.entries import CompactEntry, PruneEntry
 from storage.types.schema import attached_columns
 
-# Checkpoints change no result, so the wall clock may time them. Readers see the last one.
-_CHECKPOINT_SECONDS = 30
+# A checkpoint is due when a segment closes, which bounds the work of a recovery. Between them,
+# readers get previews: soon after news or many rows, and otherwise seldom. Neither changes a
+# result, so the wall clock may time them.
+_PREVIEW_SECONDS, _QUIET_PREVIEW_SECONDS = 30, 300
+_PREVIEW_ROWS = 5000
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +61,7 @@ class ShardEngine:
         self._store = store
         self._runtime = runtime
         self._names = Names(config, store)
-        self._checkpointed_at = time.monotonic()
+        self._shown_at, self._unshown_rows = time.monotonic(), 0
         self._ahead_of_store = False
         migrate_shard(store, shard, config, wait=wait, on_wait=on_wait)
         with ExitStack() as opened:
@@ -104,8 +107,11 @@ class ShardEngine:
                     self._tidy(each.entry, each.number)
                 self._model.apply(each, self.writer.next_seq)
             # Only rows are rolled forward after a crash, so an entry needs a checkpoint.
-            if news or self._checkpoint_is_due():
+            if news or self.writer.wants_checkpoint:
                 self._save()
+            elif self._preview_is_due():
+                self._shown_at, self._unshown_rows = time.monotonic(), 0
+                self.writer.commit_preview(self._model.preview())
         for _ in range(self._upkeep.merges()):
             self._publish_merge()
 
@@ -136,7 +142,9 @@ class ShardEngine:
         rows = alerted_rows(facts.batch, fresh, fingerprints, scores, self._names) if scores else []
         notices = self._model.take_notices()
         scored = time.perf_counter()
-        saving = holds_signals(batch) or self._checkpoint_is_due()
+        news = any(each.notice.kind != "tick" for each in notices)
+        self._unshown_rows += _PREVIEW_ROWS if news else len(fresh)
+        saving = holds_signals(batch) or self.writer.wants_checkpoint
         committed = self.writer.commit(
             admission,
             fingerprints,
@@ -184,14 +192,13 @@ class ShardEngine:
         notice = ChainNotice(0, Notice("merge", {"shard": self.shard}))
         self._publish(Report(self.shard, notices=(notice,)))
 
-    def _checkpoint_is_due(self) -> bool:
-        waited = time.monotonic() - self._checkpointed_at
-        return self.writer.wants_checkpoint or (
-            self._model.unsaved and waited > _CHECKPOINT_SECONDS
-        )
+    def _preview_is_due(self) -> bool:
+        busy = self._unshown_rows >= _PREVIEW_ROWS
+        wait = _PREVIEW_SECONDS if busy else _QUIET_PREVIEW_SECONDS
+        return self._unshown_rows > 0 and time.monotonic() - self._shown_at > wait
 
     def _checkpoint(self) -> dict[str, bytes]:
-        self._checkpointed_at = time.monotonic()
+        self._shown_at, self._unshown_rows = time.monotonic(), 0
         return self._model.snapshot()
 
     def _save(self) -> None:

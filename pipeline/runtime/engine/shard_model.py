@@ -22,6 +22,7 @@ from storage import Batch, ShardWriter, Store
 from storage.types.batch import PRICE_SIGNAL, RecordKind
 from storage.types.entries import Journalled
 
+_SHOWN = ("memories/", "protocols/summary")
 _EXTENSION_PREFIX = "signal_ext_"
 
 
@@ -125,6 +126,15 @@ class ShardModel:
         for chain_id, chain in self._chains.items():
             state |= {f"{chain_id}/{key}": value for key, value in chain.snapshot().items()}
         return state
+
+    def preview(self) -> dict[str, bytes]:
+        """Give the small part of a snapshot that commands show."""
+        return {
+            f"{chain_id}/{key}": value
+            for chain_id, chain in self._chains.items()
+            for key, value in chain.snapshot().items()
+            if key.startswith(_SHOWN)
+        }
 
     def _chain(self, chain_id: int) -> ChainModel:
         if chain_id not in self._chains:

@@ -1,11 +1,15 @@
 """Ageing and indexing, on a thread beside the writer's."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from storage import ShardWriter
 from storage.index import ShardIndex
+
+# Only a writer that stays merges large files, so that no short command waits for that.
+_SETTLE_AFTER_SECONDS = 600
 
 
 class Upkeep:
@@ -17,6 +21,7 @@ class Upkeep:
         self._working = threading.Lock()
         self._wanted = threading.Event()
         self._stopping = False
+        self._started = time.monotonic()
         self._failure: Exception | None = None
         self._merged = self._told = 0
         self._thread = threading.Thread(target=self._run, name="golem-upkeep", daemon=True)
@@ -48,7 +53,9 @@ class Upkeep:
             self._wanted.clear()
             try:
                 with self._working:
-                    self._compactor.maintain()
+                    settle = time.monotonic() - self._started > _SETTLE_AFTER_SECONDS
+                    while not self._stopping and self._compactor.step(settle=settle):
+                        pass
                     self._merged += self._index.maintain()
             except Exception as error:
                 self._failure = error

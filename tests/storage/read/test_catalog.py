@@ -18,7 +18,7 @@ BLOCKS = 30
 @pytest.fixture
 def paged(store, monkeypatch):
     """A driver of a store with one file of each table for each block, most of them on pages."""
-    for name, value in {"LARGE_ROWS": 1, "LOOSE_PARTS": 1, "PAGE_PARTS": 4}.items():
+    for name, value in {"LARGE_ROWS": 0, "LOOSE_PARTS": 1, "PAGE_PARTS": 4}.items():
         monkeypatch.setattr(policy, name, value)
     with rig.Driver(store, warm_seconds=0) as driver:
         for height in range(BLOCKS):

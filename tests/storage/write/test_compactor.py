@@ -128,3 +128,17 @@ def test_an_older_encoder_is_readable_and_rewritten_from_its_rows(store, driver)
     assert rig.scanned(newer, *kept) == before
     assert set(rig.scanned(newer, "log_count", "behaviour_id")) == {(0, 100), (1, 101), (2, 102)}
     assert newer.verify() == []
+
+
+def test_large_files_merge_once_when_they_settle(store, monkeypatch):
+    monkeypatch.setattr(policy, "LARGE_ROWS", 2)
+    with Driver(store, warm_seconds=0) as driver:
+        for height in range(17):
+            driver.feed(block(height))
+            driver.maintain()
+        assert len(store.snapshots()[0].parts("transactions")) == 17
+        before = rig.contents(store)
+        while driver.writer.compactor.step(settle=True):
+            assert rig.scanned(store, "seq") == [(seq,) for seq in range(34)]
+        assert [part.rows for part in store.snapshots()[0].parts("transactions")] == [16, 16, 2]
+    assert (rig.contents(store), store.verify()) == (before, [])
