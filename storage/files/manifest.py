@@ -23,6 +23,21 @@ HEAD, CATALOG = b"head", b"files"
 _Value = TypeVar("_Value")
 
 
+class Blob(msgspec.Struct, frozen=True):
+    """A key run, a layer of a checkpoint, the orphans' scores, or joined frames."""
+
+    number: int
+    checksum: Checksum = field(name="seal")
+
+
+class Joined(msgspec.Struct, frozen=True, array_like=True):
+    """A copy of neighbouring frames as one."""
+
+    blob: Blob
+    frames: int
+    bulk: bool  # whether it has their calldata, logs and calls
+
+
 class Segment(msgspec.Struct, kw_only=True):
     """A file of the warm log."""
 
@@ -37,6 +52,7 @@ class Segment(msgspec.Struct, kw_only=True):
     times: dict[int, tuple[int, int]] = field(default_factory=dict)  # oldest and newest, by chain
     dead: Ranges = field(default_factory=Ranges)
     dead_records: Ranges = field(default_factory=Ranges)
+    joined: list[Joined] = field(default_factory=list)  # of its first frames, in order
 
 
 class Bounded(msgspec.Struct, kw_only=True):
@@ -76,13 +92,6 @@ class Page(Bounded, kw_only=True):
     file_bytes: int
 
 
-class Blob(msgspec.Struct, frozen=True):
-    """A key run, a checkpoint, or the orphans' scores."""
-
-    number: int
-    checksum: Checksum = field(name="seal")
-
-
 class ChainTotals(msgspec.Struct, kw_only=True):
     transactions: int = 0
     blocks: int = 0
@@ -120,7 +129,8 @@ class Head(msgspec.Struct, kw_only=True):
     @property
     def blobs(self) -> list[Blob]:
         """List the files of the folder `state`."""
-        return [blob for blob in (*self.layers, self.preview, self.orphans) if blob]
+        joined = (each.blob for segment in self.segments for each in segment.joined)
+        return [blob for blob in (*self.layers, self.preview, self.orphans, *joined) if blob]
 
 
 class Catalog(msgspec.Struct, kw_only=True):

@@ -18,6 +18,9 @@ MERGE_WIDTH = 8
 # Settled files are so many times larger. More would slow every look-up, which reads the footer.
 _SETTLED_TIMES = {"transactions": 4, "logs": 16, "calls": 16}
 
+JOIN_FRAMES = 16
+_SMALL_FRAME_ROWS, _JOINED_ROWS = 32, 2048
+
 LOOSE_PARTS = 8  # of a table and chain stay off the pages, and up to twice as many
 PAGE_PARTS = 128
 
@@ -71,6 +74,23 @@ def next_to_archive(head: Head, warm_seconds: float, now: float) -> Segment | No
     )
     due = past or len(sealed) > 1 or now - (oldest.sealed_at or 0) >= warm_seconds
     return oldest if due else None
+
+
+def frames_to_join(segment: Segment) -> tuple[int, int, bool] | None:
+    """Give how many copies stay, where the next one stops, and whether it takes the bulk.
+
+    A copy of small frames takes in earlier copies that are no larger, up to a bound.
+    """
+    copies = [each.frames for each in segment.joined]
+    waiting, rows = segment.frames - sum(copies), segment.rows / max(segment.frames, 1)
+    if waiting < JOIN_FRAMES or rows > _JOINED_ROWS / 2:
+        return None
+    small = rows < _SMALL_FRAME_ROWS
+    taken = min(waiting, max(JOIN_FRAMES, int(4 * _JOINED_ROWS / max(rows, 1))))
+    stop = sum(copies) + taken
+    while small and copies and copies[-1] <= taken and taken * rows < _JOINED_ROWS:
+        taken += copies.pop()
+    return len(copies), stop, small
 
 
 def part_order(part: Part) -> tuple[str, int, int]:

@@ -120,6 +120,10 @@ def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sectio
         signals=signal_columns(rows.transactions.schema.names),
         sections={name: (len(data), crc32(data)) for name, data in sections.items()},
     )
+    return pack_frame(header, sections)
+
+
+def pack_frame(header: FrameHeader, sections: Sections) -> list[Chunk]:
     packed = msgspec.msgpack.encode(header)
     checksum = crc32(packed, crc32(len(packed).to_bytes(4, "little")))
     chunks: list[Chunk] = [_PREFIX.pack(checksum, len(packed))]
@@ -150,7 +154,7 @@ class Frame:
 
     def batch(self) -> Batch:
         children = (
-            self._child(name, None) if name in self.header.tables else own.empty_table()
+            self.child(name, None) if name in self.header.tables else own.empty_table()
             for name, (_, own) in CHILDREN.items()
         )
         records = from_ipc(self.section("records"))
@@ -176,7 +180,7 @@ class Frame:
             return rows.append_column("input", from_ipc(self.section("inputs"))["input"])
         return rows
 
-    def _child(self, table: str, columns: Sequence[str] | None) -> pa.Table:
+    def child(self, table: str, columns: Sequence[str] | None) -> pa.Table:
         rows = from_ipc(self.section(table), columns)
         if table + _ATTACHED in self.header.sections:
             return overlaid(rows, from_ipc(self.section(table + _ATTACHED), columns))
@@ -187,10 +191,19 @@ class Frame:
         inherited = {name: INHERITED[name] for name in columns if name in INHERITED}
         parents = self._transactions([*inherited.values(), "seq", count])
         owners = np.repeat(np.arange(parents.num_rows), numbers(parents[count], 0))
-        rows = self._child(table, columns)
+        rows = self.child(table, columns)
         for name, source in (inherited | {"seq": "seq"}).items():
             rows = rows.append_column(name, parents[source].take(owners))
         return rows
+
+
+def frame_at(path: Path, source: Source, at: int, end: int) -> tuple[FrameHeader, int]:
+    """Read a frame's header, and tell where its sections start."""
+    checksum, length = _PREFIX.unpack(source.read(at, at + 8).tobytes().ljust(8, b"\xff"))
+    packed = source.read(at + 4, min(at + 8 + length, end))
+    if not length or crc32(packed) != checksum:
+        raise DamageError(path, f"the frame at byte {at:,} fails its checksum")
+    return msgspec.msgpack.decode(packed[4:], type=FrameHeader), at + 8 + length + -length % 8
 
 
 class WarmFile:
@@ -228,15 +241,9 @@ class WarmFile:
             return [Frame(self.path, header, start, self.source) for header, start in headers]
 
     def _parse_next(self, number: int) -> None:
-        at, read = self._parsed, self.source.read
-        checksum, length = _PREFIX.unpack(read(at, at + 8).tobytes().ljust(8, b"\xff"))
-        packed = read(at + 4, min(at + 8 + length, self._end))
-        if not length or crc32(packed) != checksum:
-            raise DamageError(self.path, f"the frame at byte {at:,} fails its checksum")
-        header = msgspec.msgpack.decode(packed[4:], type=FrameHeader)
+        header, start = frame_at(self.path, self.source, self._parsed, self._end)
         if header.number != number:
             raise DamageError(self.path, f"frame {header.number} stands where {number} should")
-        start = at + 8 + length + -length % 8
         self._headers.append((header, start))
         self._parsed = start + sum(size + -size % 8 for size, _ in header.sections.values())
 

@@ -100,7 +100,7 @@ class _Ranking:
 
     def add_shard(self, snapshot: Snapshot, selection: Selection) -> None:
         self._add_listed(snapshot, selection, None)
-        for frames, dead in snapshot.warm_frames("transactions", selection):
+        for frames, dead in snapshot.warm_frames("transactions", self._COLUMNS, selection):
             for frame in frames:
                 if self._is_recent(frame.header, frame.header.chains):
                     work = partial(self._read_frame, snapshot, selection, frame, dead)

@@ -26,7 +26,7 @@ from storage.files.manifest import Blob, Catalog, Head, Page, Part, Segment, loa
 from storage.files.pages import PageFile
 from storage.files.policy import part_order
 from storage.files.source import MappedFile, Opener
-from storage.files.warm import Frame, WarmFile
+from storage.files.warm import Frame, WarmFile, frame_at
 from storage.types.batch import CHILDREN, RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import DamageError, MissingFileError
 from storage.types.ranges import Ranges
@@ -200,6 +200,19 @@ class Snapshot:
     def frames(self, segment: Segment) -> list[Frame]:
         return self.warm[segment.number].frames(segment)
 
+    def _fewest_frames(self, segment: Segment, bulk: bool) -> list[Frame]:
+        """Give the segment's rows once, from joined frames where they have what is needed."""
+        frames, chosen, done = self.frames(segment), [], 0
+        for joined in segment.joined:
+            if joined.bulk or not bulk:
+                file = self.blobs[joined.blob.number]
+                header, start = frame_at(file.path, file, 0, file.checksum.body_bytes)
+                chosen.append(Frame(file.path, header, start, file))
+            else:
+                chosen += frames[done : done + joined.frames]
+            done += joined.frames
+        return chosen + frames[done:]
+
     def check_frames(self, segment: Segment) -> None:
         for frame in self.frames(segment):
             for name in frame.header.sections:
@@ -289,13 +302,15 @@ class Snapshot:
                 stand_in = msgspec.structs.replace(each, dead=unwanted)
                 yield from latest._read_part(stand_in, columns, selection)
 
-    def warm_frames(self, table: str, selection: Selection) -> Iterator[tuple[list[Frame], Ranges]]:
+    def warm_frames(
+        self, table: str, columns: Sequence[str], selection: Selection
+    ) -> Iterator[tuple[list[Frame], Ranges]]:
         """Yield each segment's frames that may hold selected rows, and its dead rows."""
-        by_row = table in ROW_TABLES
+        by_row, bulk = table in ROW_TABLES, table in CHILDREN or "input" in columns
         for segment in self.head.segments:
             frames = {
                 frame.header.number: frame
-                for frame in self.frames(segment)
+                for frame in self._fewest_frames(segment, bulk)
                 if table in frame.header.tables
                 and selection.chain_id in (None, *frame.header.chains)
             }
@@ -309,7 +324,7 @@ class Snapshot:
         self, table: str, columns: Sequence[str], selection: Selection
     ) -> Iterator[tuple[pa.Table, Ranges]]:
         """Join small frames, since each table costs its reader about the same whatever its size."""
-        for frames, dead in self.warm_frames(table, selection):
+        for frames, dead in self.warm_frames(table, columns, selection):
             waiting, count = [], 0
             for frame in frames:
                 waiting.append(frame.read(table, columns))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,8 +19,9 @@ from storage.files import policy
 from storage.files.checked import write_checked
 from storage.files.cold import part_name, write_part
 from storage.files.faults import crash_point
+from storage.files.joined import join_frames
 from storage.files.keys import NO_ROW, KeyRun, Pairs, hash_keys, merge_runs, pairs_of, sort_pairs
-from storage.files.manifest import Blob, Part, Segment
+from storage.files.manifest import Blob, Joined, Part, Segment
 from storage.files.pages import write_page
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
@@ -79,6 +81,8 @@ class Compactor:
                 self._merge_keys(snapshot, runs, Ranges())
             elif segment := policy.next_to_archive(snapshot.head, self._warm_seconds, time.time()):
                 self._archive(snapshot, segment)
+            elif self._join(snapshot):
+                pass
             elif self._tidy_at == (snapshot.head.catalog_version, settle):
                 return False
             elif groups := policy.parts_to_merge(snapshot.parts(), thorough=False, settle=settle):
@@ -87,6 +91,28 @@ class Compactor:
                 self._tidy_at = snapshot.head.catalog_version, settle
                 return False
             return True
+
+    def _join(self, snapshot: Snapshot) -> bool:
+        """Copy the newest segment's latest frames as one, if that is due."""
+        segment = snapshot.head.segments[-1] if snapshot.head.segments else None
+        if not segment or not (due := policy.frames_to_join(segment)):
+            return False
+        staying, stop, bulk = due
+        kept, number = segment.joined[:staying], self._manifest.new_number()
+        frames = snapshot.frames(segment)[sum(each.frames for each in kept) : stop]
+        path, disk = self._shard.blob_path(number), self._manifest.disk
+        copy = Blob(number, write_checked(disk, path, join_frames(frames, bulk=bulk)))
+        crash_point("join.files_written")
+        with self._manifest.edit() as edit:
+            [now] = (each for each in edit.head.segments if each.number == segment.number)
+            now.joined = [*kept, Joined(copy, len(frames), bulk)]
+        crash_point("join.committed")
+        self._remove_copies(segment.joined[staying:])
+        return True
+
+    def _remove_copies(self, copies: Iterable[Joined]) -> None:
+        for each in copies:
+            self._manifest.disk.remove(self._shard.blob_path(each.blob.number))
 
     def _fold(self) -> bool:
         """Move older parts of one table and chain to pages, if that is due."""
@@ -223,7 +249,8 @@ class Compactor:
             self._merge_keys(snapshot, snapshot.catalog.runs, without)
 
     def _archive(self, snapshot: Snapshot, segment: Segment) -> None:
-        source, frames = snapshot.only(segments=[segment]), snapshot.frames(segment)
+        logged = msgspec.structs.replace(segment, joined=[])
+        source, frames = snapshot.only(segments=[logged]), snapshot.frames(segment)
         wanted = {
             (table, chain_id)
             for frame in frames
@@ -244,6 +271,7 @@ class Compactor:
                 edit.catalog.loose.append(part)
             edit.catalog.runs += runs
         self._manifest.disk.remove(self._shard.segment_path(segment.number))
+        self._remove_copies(segment.joined)
 
     def _merge(
         self, snapshot: Snapshot, parts: Sequence[Part], fingerprint: Fingerprinter | None = None

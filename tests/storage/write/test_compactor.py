@@ -5,6 +5,7 @@ import pytest
 from storage import Counts, IncompatibleStoreError, StorageError
 from storage.files import policy
 from storage.types.entries import LabelEntry, UnlabelEntry
+from storage.types.selection import EVERYTHING
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, loose, names, rows
 
@@ -142,3 +143,30 @@ def test_large_files_merge_once_when_they_settle(store, monkeypatch):
             assert rig.scanned(store, "seq") == [(seq,) for seq in range(34)]
         assert [part.rows for part in store.snapshots()[0].parts("transactions")] == [16, 16, 2]
     assert (rig.contents(store), store.verify()) == (before, [])
+
+
+@pytest.mark.parametrize("small_rows", [0, 32])
+def test_joined_frames_read_like_the_log(store, driver, monkeypatch, small_rows):
+    monkeypatch.setattr(policy, "JOIN_FRAMES", 4)
+    monkeypatch.setattr(policy, "_SMALL_FRAME_ROWS", small_rows)
+
+    def everything():
+        tables = ("transactions", "logs", "calls", "blocks", "tokens", "rejects", "signals")
+        [snapshot] = store.snapshots()
+        whole = [snapshot.collect(t, snapshot.columns(t), EVERYTHING).to_pylist() for t in tables]
+        return whole, rig.scanned(store, "hash", "score"), store.best(3).to_pylist()
+
+    records = rig.history()
+    for start in range(0, len(records), 7):
+        driver.feed(*records[start : start + 3])
+        for record in records[start + 3 : start + 7]:
+            driver.feed(record)
+        before = everything()
+        driver.writer.maintain()
+        assert everything() == before
+    [segment] = store.snapshots()[0].head.segments
+    assert 0 < len(segment.joined) <= segment.frames // 4
+    assert store.verify() == []
+    driver.compact()
+    assert everything() == before
+    assert len(list(store.path.glob("shards/000/state/*"))) == 2  # the checkpoint and the orphans
