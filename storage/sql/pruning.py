@@ -6,7 +6,7 @@ A filter that is not understood selects everything, so it costs time but never a
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ import pyarrow as pa
 from storage.files.keys import hash_keys
 from storage.read.shard import Snapshot
 from storage.sql.views import identifier
+from storage.types.schema import ROW_TABLES
 from storage.types.selection import EVERYTHING, LARGEST, Selection
 
 _MARK = "__of_"
@@ -26,6 +27,9 @@ _TEST = re.compile(
     rf"\"?(\w+){_MARK}\w+\"? (?:(=|[<>]=?) ({_LITERAL})(?=\)|$| AND | OR )"
     rf"|IN \(((?:(?:{_LITERAL})(?:, )?)+)\))"
 )
+# A plan names a join's columns by their aliases. A query of this shape cannot have changed those.
+_PLAIN_FROM = re.compile(r"\bfrom\s(?:using\s*\([\w\s,]*\)|[\w\s.,=])*?(?:\swhere\s|;?\s*$)")
+_FEW_HASHES = 5000
 _JOINTS = re.compile(r"(?:[() ]|AND|OR|optional:)*")
 
 
@@ -54,18 +58,67 @@ def stand_in(table: str, schema: pa.Schema) -> tuple[pa.Schema, str]:
     return pa.schema(fields), ", ".join(renamed)
 
 
-def scans_in(plan: str) -> dict[str, list[Scan]] | None:
+def scans_in(query: str, plan: str, snapshots: Sequence[Snapshot]) -> dict[str, list[Scan]] | None:
     """List each table's scans in a plan given as JSON; None if one cannot be placed."""
-    scans: dict[str, list[Scan]] = {}
-    for node in _nodes(msgspec.json.decode(plan)):
+    nodes = list(_nodes(msgspec.json.decode(plan)))
+    found: dict[int, tuple[str, Scan]] = {}
+    for node in nodes:
         if "ARROW_SCAN" in node["name"]:
             columns, filters = (_texts(node["extra_info"], k) for k in ("Projections", "Filters"))
             if not columns:
                 return None
             if _MARK in columns[0]:
-                table = columns[0].rpartition(_MARK)[2].strip('"')
-                scans.setdefault(table, []).append(_scan(filters))
+                found[id(node)] = columns[0].rpartition(_MARK)[2].strip('"'), _scan(filters)
+    for kind, conditions, left, right in _joins(nodes) if _is_plain(query) else ():
+        if all(side in found and found[side][0] in ROW_TABLES for side in (left, right)):
+            by_hash = " = ".join(_hash_column(found[side][0]) for side in (left, right))
+            # A side whose unmatched rows are dropped needs only the other side's hashes.
+            for own, other, keeps_all in ((left, right, "LEFT"), (right, left, "RIGHT")):
+                table, scan = found[own]
+                if by_hash in conditions and kind != keeps_all and scan == Scan():
+                    found[own] = table, Scan(hashes=_few_hashes(*found[other], snapshots))
+    scans: dict[str, list[Scan]] = {}
+    for table, scan in found.values():
+        scans.setdefault(table, []).append(scan)
     return scans
+
+
+def _is_plain(query: str) -> bool:
+    """Whether a query has one FROM, of views that are only named."""
+    said = re.findall(r"\w+", query.lower())
+    single = said.count("from") == 1 and "with" not in said
+    return single and bool(_PLAIN_FROM.search(query.lower()))
+
+
+def _hash_column(table: str) -> str:
+    return "hash" if table == "transactions" else "tx_hash"
+
+
+def _joins(nodes: list[dict[str, Any]]) -> Iterator[tuple[str, list[str], int, int]]:
+    """Yield each join's type and conditions, and the nodes from which its sides take their rows."""
+
+    def origin(node: dict[str, Any]) -> int:
+        passes = node["name"] in ("PROJECTION", "FILTER", "UNION") and len(node["children"]) == 1
+        return origin(node["children"][0]) if passes else id(node)
+
+    for node in nodes:
+        kind = node["extra_info"].get("Join Type")
+        if node["name"] == "HASH_JOIN" and kind in ("INNER", "LEFT", "RIGHT"):
+            left, right = map(origin, node["children"])
+            yield kind, _texts(node["extra_info"], "Conditions"), left, right
+
+
+def _few_hashes(table: str, scan: Scan, snapshots: Sequence[Snapshot]) -> frozenset[str] | None:
+    """Give the hashes that a scan can return, if they are few and quickly known."""
+    if scan.hashes is not None or not (scan.selection.blocks or scan.selection.times):
+        return scan.hashes
+    column, hashes = _hash_column(table), set[str]()
+    for snapshot in snapshots:
+        for rows in snapshot.read(table, [column], scan.selection):
+            hashes.update(rows[column].unique().to_pylist())
+            if len(hashes) > _FEW_HASHES:
+                return None
+    return frozenset(hashes)
 
 
 def _nodes(plan: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:

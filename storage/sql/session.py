@@ -130,16 +130,19 @@ class Session:
         """After `prepare`, give the views only those files that this query can touch."""
         if not self._planned:
             return
-        connection, scans = self.connection, None
+        connection, plan = self.connection, None
         connection.begin()  # so that now() is the same in the plan and in the query
         try:
             if [each.type.name for each in connection.extract_statements(query)] == ["SELECT"]:
                 [(_, plan)] = connection.execute(_EXPLAIN + query, params).fetchall()
-                scans = scans_in(plan)
         except duckdb.Error:  # the query itself will say what is wrong with it
             connection.rollback()
-        wanted = {t: [Scan()] if scans is None else scans.get(t, []) for t in self._planned}
-        self._hold(wanted)
+        held_for = None
+        while held_for is not self._snapshots:  # a join's hashes are those of these snapshots
+            held_for = self._snapshots
+            scans = scans_in(query, plan, held_for) if plan else None
+            wanted = {t: [Scan()] if scans is None else scans.get(t, []) for t in self._planned}
+            self._hold(wanted)
         for table, own in wanted.items():
             connection.execute(Definition(table, self._table(table, own)).statement())
 
