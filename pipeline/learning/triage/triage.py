@@ -10,12 +10,12 @@ import zstandard
 from numpy.typing import NDArray
 
 from hdc import Vector
-from hdc.memory.hedge import Hedge
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import ConfigError, StoreError
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.triage.budget import Budget
 from pipeline.learning.triage.context import Arrays, History
+from pipeline.learning.triage.feedback import Feedback, FeedbackState
 from pipeline.learning.triage.ragged import Flags, Floats, Keys, ramp
 from pipeline.learning.triage.rarity import Rarity
 from pipeline.learning.triage.signals import SIGNALS
@@ -66,6 +66,7 @@ class _Settings(msgspec.Struct):
     version: int
     multipliers: dict[str, float]
     exploration: float
+    feedback: FeedbackState = msgspec.field(default_factory=FeedbackState)
 
 
 class Triage:
@@ -82,16 +83,17 @@ class Triage:
             warm_up_rows=self._config.warm_up_rows,
             repeat_seconds=self._config.repeat_seconds,
         )
-        self._hedge = Hedge(name for name in WEIGHTS if name != "watch")
+        self._feedback = Feedback(FeedbackState())
         self._exploration = 1.0
 
     @property
     def weights(self) -> dict[str, float]:
         """What feedback has made of each signal's weight, as a multiplier with a mean of 1."""
-        return self._hedge.weights
+        return dict(self._feedback.weights)
 
     def adjust(self, adjustments: Adjustments) -> None:
-        self._hedge.weights, self._exploration = adjustments.weights, adjustments.exploration
+        self._feedback.adopt(adjustments.weights)
+        self._exploration = adjustments.exploration
         if len(adjustments.remembered):
             self._episode.remember(adjustments.remembered)
 
@@ -140,14 +142,16 @@ class Triage:
         if getattr(entry, "chain_id", None) not in (None, self._chain_id):
             return
         if isinstance(entry, FeedbackEntry):
-            self._take_feedback(entry)
+            self._feedback.take(entry)
         for signal in self._signals:
             signal.apply(entry)
 
     def snapshot(self) -> dict[str, bytes]:
         compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         state = {key: compressor.compress(array.data) for key, array in self._arrays().items()}
-        settings = _Settings(_STATE_VERSION, self._hedge.weights, float(self._exploration))
+        settings = _Settings(
+            _STATE_VERSION, self.weights, float(self._exploration), self._feedback.state()
+        )
         return {**state, "settings": msgspec.json.encode(settings)}
 
     def restore(self, state: Mapping[str, bytes]) -> None:
@@ -164,28 +168,19 @@ class Triage:
             raise StoreError(
                 f"cannot read the triage checkpoint of chain {self._chain_id}: {error}"
             ) from error
-        self._hedge.weights, self._exploration = settings.multipliers, settings.exploration
+        self._feedback, self._exploration = Feedback(settings.feedback), settings.exploration
+        self._feedback.weights |= settings.multipliers
         for signal in self._signals:
             signal.restored()
 
     def _weights(self, names: Iterable[str]) -> dict[str, float]:
         weights = {name: self._config.weights.get(name, shipped_weight(name)) for name in names}
-        for name, multiplier in self._hedge.weights.items():
+        for name, multiplier in self._feedback.weights.items():
             if multiplier != 1 and name in weights:
                 weights[name] *= min(max(multiplier, _LEAST_MULTIPLIER), _MOST_MULTIPLIER)
         for name in _EXPLORING:
             weights[name] *= self._exploration
         return weights
-
-    def _take_feedback(self, feedback: FeedbackEntry) -> None:
-        truth = float(feedback.important)
-        self._hedge.update(
-            {
-                column.removeprefix(SIGNAL_PREFIX): min(1.0, abs(strength - truth))
-                for column, strength in sorted(feedback.signals.items())
-                if column != SIGNAL_PREFIX + "watch"
-            }
-        )
 
     def _arrays(self) -> Arrays:
         owned = {signal.name: signal.arrays() for signal in self._signals}

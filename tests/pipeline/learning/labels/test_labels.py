@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from pipeline import Grimoire
 from pipeline.core.errors import InputError, NotFoundError, UsageError
 from pipeline.evm.transaction import sample
 from pipeline.learning.labels.teacher import Request, read_requests
@@ -58,6 +61,23 @@ def test_a_verdict_is_fed_back_once_and_replaces_its_opposite(stocked, story):
     feedback = stocked.store.journal.every(FeedbackEntry)
     assert [entry.important for entry in feedback] == [True, False]
     assert [label.label for label in stocked.labels()] == ["boring"]
+
+
+def test_undone_verdicts_leave_later_scores_as_they_would_have_been(stocked, story, tmp_path):
+    shutil.copytree(stocked.store.path, tmp_path / "untaught")
+    untaught = Grimoire(tmp_path / "untaught", config=stocked.config)
+    for name in ("important", "boring"):
+        stocked.label(hash_of(story.bots[0]), name)
+    stocked.unlabel(hash_of(story.bots[0]))
+    later = at(9000, bot_run(9))
+    for grimoire in (stocked, untaught):
+        grimoire.ingest_records([later])
+    assert stocked.explain(hash_of(later)).score == untaught.explain(hash_of(later)).score
+
+
+def test_an_empty_note_clears_it_and_none_keeps_it(stocked, story):
+    notes = [stocked.label(hash_of(story.theft), "x", note=note).note for note in ("a", None, "")]
+    assert notes == ["a", "a", None]
 
 
 def test_boring_lowers_the_weights_of_the_signals_that_fired(stocked, story):
