@@ -29,7 +29,7 @@ MAX_EXAMPLES = 1000
 _PAIRS_AT_ONCE = 200_000
 
 STAKE_COLUMNS = (
-    *("score", "value", _SIZE_COLUMN, _ADMIN_COLUMN, WATCH_COLUMN),
+    *("score", "value", "usd", _SIZE_COLUMN, _ADMIN_COLUMN, WATCH_COLUMN),
     *(SIGNAL_PREFIX + name for name in CONSEQUENCE),
 )
 

@@ -27,6 +27,7 @@ from storage import Store
 _FIRST_DEPTH = 1000
 _LAST_DEPTH = 64_000
 _FOLDED_SHOWN = 5
+_PETTY_DOLLARS = 10_000  # below this, and unpriced, a row is no worse than another
 _DEFAULTS = asdict(Filters())
 
 
@@ -137,6 +138,7 @@ def _groups(store: Store, rows: pa.Table, reader: Reader, filters: Filters) -> I
     left = np.array([_is_shown(label, filters) for label in muted_by])
     behaviours, circles = Behaviours.from_table(rows), _circles(store, rows, reader)
     stakes, rank = stakes_in(rows, reader.watch_points), 0
+    dollars = np.fmax(rows["usd"].to_numpy(), _PETTY_DOLLARS)
     for leader in np.flatnonzero(left).tolist():
         if not left[leader]:
             continue
@@ -144,6 +146,7 @@ def _groups(store: Store, rows: pa.Table, reader: Reader, filters: Filters) -> I
         if filters.fold:
             alike = behaviours.alike(behaviours.take(np.array([leader])))[0]
             folded = np.flatnonzero(alike & left & (circles == circles[leader]))
+            folded = folded[dollars[folded] <= dollars[leader]]
             folded = folded[covered_by(stakes[leader], stakes[folded])]
             left[folded] = False
         yield _Group(rank, *_key(rows, leader), folded, muted_by[leader])

@@ -81,6 +81,14 @@ def test_ronins_larger_theft_is_not_folded_behind_the_smaller(real_grimoire):
     assert larger in hashes(real_grimoire.top(1000))
 
 
+def test_no_group_hides_more_dollars_than_its_leader_has(real_grimoire):
+    groups = [row for row in real_grimoire.top(100) if row.count > 1]
+    assert groups
+    for group in groups:
+        most = max(member.usd or 0 for member in real_grimoire.folded(group.cursor))
+        assert most <= max(group.usd or 0, 10_000)
+
+
 def test_a_flood_of_look_alikes_does_not_shorten_the_page(stocked, monkeypatch):
     whole = hashes(stocked.top(3))
     monkeypatch.setattr(ranking, "_FIRST_DEPTH", 4)
