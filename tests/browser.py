@@ -7,10 +7,11 @@ import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from pipeline.interfaces.web.server import listening
 
+PATIENCE_MS = int(os.environ.get("PATIENCE_MS", "120000"))  # lower it to see a failure sooner
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
@@ -25,6 +26,30 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=chromium_path(), args=_OFFLINE)
         yield browser
         browser.close()
+
+
+@contextmanager
+def watched_page(browser):
+    """Open a page. An error in its console fails the test, unless it is a request in `refused`."""
+    expect.set_options(timeout=PATIENCE_MS)
+    page, errors = browser.new_page(viewport={"width": 1280, "height": 800}), []
+    page.set_default_timeout(PATIENCE_MS)
+    page.refused = []
+    page.on("console", lambda said: said.type == "error" and errors.append(said.text))
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    try:
+        yield page
+        assert [text for text in errors if not any(part in text for part in page.refused)] == []
+    finally:
+        page.close()
+
+
+def row_of(page, tx_hash):
+    return page.locator(f"li.row[data-hash='{tx_hash}']")
+
+
+def fits_the_window(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 @contextmanager

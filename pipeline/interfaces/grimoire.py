@@ -19,6 +19,7 @@ from pipeline.interfaces.verbs.agent import (
 from pipeline.interfaces.verbs.backtest import backtest
 from pipeline.interfaces.verbs.demo import demo
 from pipeline.interfaces.verbs.follow import follow
+from pipeline.interfaces.verbs.health import faults, revision
 from pipeline.interfaces.verbs.inbox import folded
 from pipeline.interfaces.verbs.ingest import ingest, ingest_records
 from pipeline.interfaces.verbs.labels import (
@@ -63,7 +64,7 @@ from pipeline.interfaces.verbs.store import (
     status,
     verify,
 )
-from pipeline.interfaces.verbs.traffic import traffic
+from pipeline.interfaces.verbs.traffic import traffic, traffic_notes
 from pipeline.runtime.engine.stores import golem_errors
 from storage import Store
 
@@ -170,11 +171,14 @@ class Grimoire:
     field_import = _method(field_import)
 
     traffic = _method(traffic)
+    traffic_notes = _method(traffic_notes)
 
     sql = _method(sql)
     sql_pages = _method(sql_pages)
     connect = _method(connect)
     status = _method(status)
+    faults = _method(faults)
+    revision = _method(revision)
     verify = _method(verify)
     compact = _method(compact)
     prune = _method(prune)

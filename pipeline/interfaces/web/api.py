@@ -1,6 +1,7 @@
 """The JSON routes. Each is one call on `Grimoire`, made on a thread."""
 
 import asyncio
+import inspect
 import logging
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -11,15 +12,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pipeline.core.errors import GolemError, NotFoundError, UnavailableError, UsageError
+from pipeline.evm.kinds import DEFINITIONS
 from pipeline.evm.names import Names
 from pipeline.interfaces.grimoire import Grimoire
-from pipeline.interfaces.sql_text import csv_text
-from pipeline.interfaces.web import requests
-from storage import Limits
+from pipeline.interfaces.web import console, requests
 
-Answer = Callable[[Grimoire, Any], object]
+# A function of the Grimoire and the parameters; a coroutine is also given the threads between them.
+Answer = Callable[..., Any]
 
-_RESULT_BYTES = 64 << 20
 _STATUS_OF = {UsageError: 400, NotFoundError: 404, UnavailableError: 503}
 
 _log = logging.getLogger(__name__)
@@ -32,31 +32,18 @@ def _options(given: msgspec.Struct, *without: str) -> dict[str, Any]:
 def _chains(grimoire: Grimoire, _: requests.Nothing) -> object:
     names = Names(grimoire.config)
     return [
-        {**_options(names.chain(chain_id)), "transactions": head.transactions}
+        {
+            **_options(names.chain(chain_id)),
+            "transactions": head.transactions,
+            "timestamp": head.timestamp,
+        }
         for chain_id, head in sorted(grimoire.store.heads().items())
     ]
 
 
-def _sql(grimoire: Grimoire, asked: requests.Sql) -> object:
-    config = grimoire.config.web
-    limits = Limits(
-        seconds=config.sql_seconds,
-        memory_bytes=config.sql_memory_mb << 20,
-        rows=config.csv_rows if asked.format == "csv" else config.sql_rows,
-        result_bytes=_RESULT_BYTES,
-    )
-    (result,) = grimoire.sql_pages(asked.query, limits=limits)
-    if asked.format == "json":
-        return result
-    headers = {
-        "Content-Disposition": 'attachment; filename="golem.csv"',
-        "Golem-Truncated": str(result.truncated).lower(),
-    }
-    return web.Response(text=csv_text(result), content_type="text/csv", headers=headers)
-
-
 ROUTES: dict[tuple[str, str], tuple[type[msgspec.Struct], Answer]] = {
     ("GET", "/api/queue"): (requests.Queue, lambda g, p: g.top(**_options(p))),
+    ("GET", "/api/queue/folded"): (requests.Folded, lambda g, p: g.folded(p.cursor, p.n)),
     ("GET", "/api/transactions/{hash}"): (
         requests.Transaction,
         lambda g, p: g.explain(p.hash, **_options(p, "hash")),
@@ -64,6 +51,10 @@ ROUTES: dict[tuple[str, str], tuple[type[msgspec.Struct], Answer]] = {
     ("GET", "/api/transactions/{hash}/similar"): (
         requests.Similar,
         lambda g, p: g.similar(p.hash, **_options(p, "hash")),
+    ),
+    ("GET", "/api/transactions/{hash}/mutes"): (
+        requests.OfHash,
+        lambda g, p: g.mutes_of(p.hash, chain_id=p.chain_id),
     ),
     ("GET", "/api/labels"): (requests.OfChain, lambda g, p: g.labels(**_options(p))),
     ("POST", "/api/labels"): (
@@ -75,21 +66,39 @@ ROUTES: dict[tuple[str, str], tuple[type[msgspec.Struct], Answer]] = {
         lambda g, p: g.unlabel(p.hash, p.label, chain_id=p.chain_id),
     ),
     ("GET", "/api/traffic"): (requests.Recent, lambda g, p: g.traffic(**_options(p))),
+    ("GET", "/api/traffic/notes"): (requests.OneChain, lambda g, p: g.traffic_notes(p.chain_id)),
     ("GET", "/api/drift"): (requests.OfChain, lambda g, p: g.drift(history=True, **_options(p))),
     ("GET", "/api/regimes"): (requests.OfChain, lambda g, p: g.regime(history=True, **_options(p))),
     ("GET", "/api/chains"): (requests.Nothing, _chains),
+    ("GET", "/api/kinds"): (requests.Nothing, lambda *_: DEFINITIONS),
     ("GET", "/api/status"): (requests.Nothing, lambda g, _: g.status()),
+    ("GET", "/api/faults"): (requests.Nothing, lambda g, _: g.faults()),
+    ("GET", "/api/problems"): (requests.Nothing, lambda g, _: g.verify()),
+    ("GET", "/api/revision"): (requests.Nothing, lambda g, _: g.revision()),
     ("GET", "/api/schema"): (requests.Nothing, lambda g, _: g.store.schema()),
-    ("POST", "/api/sql"): (requests.Sql, _sql),
+    ("POST", "/api/sql"): (requests.Sql, console.run),
 }
 
 
 def handler(
     grimoire: Grimoire, threads: Executor, shape: type[msgspec.Struct], answer: Answer
 ) -> Handler:
+    def call(given: msgspec.Struct) -> object:
+        try:
+            return answer(grimoire, given)
+        except NotFoundError as error:
+            # The server's folders mean nothing to a visitor.
+            text = str(error).replace(f"{grimoire.store.path} holds", "the store holds")
+            raise NotFoundError(text) from error
+
     async def handle(request: web.Request) -> web.StreamResponse:
         given = await requests.parameters(request, shape)
-        result = await asyncio.get_running_loop().run_in_executor(threads, answer, grimoire, given)
+        if inspect.iscoroutinefunction(answer):
+            result = await answer(grimoire, threads, given)
+        else:
+            work = asyncio.get_running_loop().run_in_executor(threads, call, given)
+            # A reader that has left needs no answer, but a label once sent is given.
+            result = await (work if request.method == "GET" else asyncio.shield(work))
         return result if isinstance(result, web.Response) else _json(result)
 
     return handle

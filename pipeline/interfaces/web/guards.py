@@ -11,9 +11,11 @@ from pipeline.core.config.web import WebConfig
 from pipeline.core.errors import ConfigError
 
 _SHORTEST_TOKEN = 16
+# The hash of the import map in index.html, which a browser takes only inline.
+_IMPORT_MAP = "'sha256-wcIT7BAqA6kHU6Vpbor7Vn6A1D51Mi695cCmBnqg6D4='"
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        f"default-src 'none'; script-src 'self' {_IMPORT_MAP}; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
         "require-trusted-types-for 'script'"
     ),
@@ -38,7 +40,7 @@ def is_loopback(host: str) -> bool:
 
 def require_token_if_exposed(config: WebConfig) -> None:
     # An allowed host means a proxy in front, which exposes a loopback port just the same.
-    exposed = [host for host in (config.host, *config.allowed_hosts) if not is_loopback(host)]
+    exposed = config.allowed_hosts if is_loopback(config.host) else [config.host]
     if exposed and not config.token:
         raise ConfigError(
             f"{exposed[0] or 'every address'} can be reached from other machines, so it needs a "
@@ -49,7 +51,7 @@ def require_token_if_exposed(config: WebConfig) -> None:
 
 
 def guard(config: WebConfig) -> Middleware:
-    names = {host.lower() for host in (config.host, *config.allowed_hosts)}
+    names = {_allowed_name(host) for host in config.allowed_hosts} | {config.host.lower()}
     expected = f"Bearer {config.token.reveal()}".encode() if config.token else None
 
     def is_ours(host: str) -> bool:
@@ -75,6 +77,14 @@ def guard(config: WebConfig) -> Middleware:
         return await handler(request)
 
     return check
+
+
+def _allowed_name(entry: str) -> str:
+    """Only the name counts: a proxy may be reached on any port."""
+    name = entry.lower() if _address(entry) else _hostname(entry.rpartition("://")[2])
+    if not name:
+        raise ConfigError(f"web.allowed_hosts has {entry!r}, which names no host")
+    return name
 
 
 def _hostname(host: str) -> str:

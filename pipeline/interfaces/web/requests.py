@@ -46,8 +46,20 @@ class Queue(Recent, kw_only=True):
     after: str | None = None
 
 
-class Transaction(OfChain, kw_only=True):
+class Folded(Nothing, kw_only=True):
+    cursor: Name
+    n: Annotated[int, Meta(ge=1, le=500)] = 100
+
+
+class OneChain(Nothing, kw_only=True):
+    chain_id: ChainId
+
+
+class OfHash(OfChain, kw_only=True):
     hash: Hash
+
+
+class Transaction(OfHash, kw_only=True):
     recall: bool = True
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import re
 import signal
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from pipeline.core.errors import UnavailableError
 from pipeline.interfaces.grimoire import Grimoire
@@ -21,12 +23,13 @@ _BODY_BYTES = 256 << 10
 
 def create_app(grimoire: Grimoire) -> web.Application:
     guards.require_token_if_exposed(grimoire.config.web)
-    middlewares = [api.errors_as_json, guards.guard(grimoire.config.web)]
+    middlewares = [api.errors_as_json, guards.guard(grimoire.config.web), _any_page]
     app = web.Application(middlewares=middlewares, client_max_size=_BODY_BYTES)
-    # Slow SQL must not hold up the queue, and labels are applied in the order given.
-    readers, queries, writer = (ThreadPoolExecutor(count) for count in (4, 2, 1))
+    # Slow work must not hold up the views, and labels are applied in the order given.
+    pools = readers, queries, writer, checker = [ThreadPoolExecutor(n) for n in (4, 4, 1, 1)]
+    slow = {"/api/sql": queries, "/api/problems": checker}
     for (method, path), (shape, answer) in api.ROUTES.items():
-        threads = queries if path == "/api/sql" else readers if method == "GET" else writer
+        threads = slow.get(path, readers if method == "GET" else writer)
         app.router.add_route(method, path, api.handler(grimoire, threads, shape, answer))
     for path in PAGES:
         app.router.add_get(path, _page)
@@ -35,7 +38,7 @@ def create_app(grimoire: Grimoire) -> web.Application:
     async def run_threads(_: web.Application) -> AsyncIterator[None]:
         readers.submit(_load_kernels, grimoire)
         yield
-        for threads in (readers, queries, writer):
+        for threads in pools:
             threads.shutdown(wait=False, cancel_futures=True)
 
     app.cleanup_ctx.append(run_threads)
@@ -45,6 +48,19 @@ def create_app(grimoire: Grimoire) -> web.Application:
 
 async def _page(_: web.Request) -> web.FileResponse:
     return web.FileResponse(STATIC / "index.html")
+
+
+@web.middleware
+async def _any_page(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Answer a mistyped address with the page, which drops a last slash or says what is wrong."""
+    try:
+        return await handler(request)
+    except web.HTTPNotFound:
+        if request.method != "GET" or request.path.startswith(("/api/", "/static/")):
+            raise
+        pages = (re.sub("{.*?}", "[^/]+", page) + "/*" for page in PAGES)
+        known = re.fullmatch("|".join(pages), request.path)
+        return web.FileResponse(STATIC / "index.html", status=200 if known else 404)
 
 
 async def _add_security_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -61,7 +77,9 @@ def _load_kernels(grimoire: Grimoire) -> None:
 async def listening(grimoire: Grimoire) -> AsyncIterator[str]:
     """Serve for as long as the block runs; it is given the page's URL."""
     config = grimoire.config.web
-    runner = web.AppRunner(create_app(grimoire), access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(
+        create_app(grimoire), access_log=None, shutdown_timeout=2, handler_cancellation=True
+    )
     await runner.setup()
     try:
         try:

@@ -1,69 +1,43 @@
-// Every text reaches the page through `h`, as a text node, and never as markup.
+// The parts that views are made of, on Preact. Every text reaches the page through `h`, never as markup.
+import { Fragment, h as element } from "preact";
+import { useLayoutEffect, useRef, useState } from "./vendor/preact-hooks.mjs";
+
+export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "./vendor/preact-hooks.mjs";
 
 // Controls, bidirectional overrides and invisible characters, which could disguise a name.
 const HIDDEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff]/g;
 
-function visible(text) {
-  return String(text).replace(HIDDEN, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+function visible(child) {
+  if (Array.isArray(child)) return child.map(visible);
+  return typeof child === "string" ? child.replace(HIDDEN, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`) : child;
 }
 
-function nodes(children) {
-  return children
-    .flat(Infinity)
-    .filter((child) => child !== null && child !== undefined && child !== false)
-    .map((child) => (child instanceof Node ? child : visible(child)));
-}
-
-/** h("a.name.other", {href}, ...children); the properties may be left out. */
-export function h(selector, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes);
+/** h("a.name.other", {href}, ...children), or a component in place of the selector. The properties may be left out. */
+export function h(type, ...children) {
   const properties = children[0]?.constructor === Object ? children.shift() : {};
-  for (const [name, value] of Object.entries(properties)) {
-    if (name === "style") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
-    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value === true) element.setAttribute(name, "");
-    else if (value !== false && value !== null && value !== undefined) element.setAttribute(name, value);
-  }
-  element.append(...nodes(children));
-  return element;
+  if (typeof type !== "string") return element(type, properties, ...visible(children));
+  const [tag, ...classes] = type.split(".");
+  const names = [...classes, properties.class].filter(Boolean).join(" ");
+  return element(tag, { ...properties, class: names || undefined }, ...visible(children));
 }
 
-export function fill(element, ...children) {
-  element.replaceChildren(...nodes(children));
-}
+export const keyed = (key, ...children) => h(Fragment, { key }, ...children);
+export const button = (text, onclick, selector = "button") => h(selector, { type: "button", onclick }, text);
+export const section = (title, ...children) => h("section.card", h("h2", title), ...children);
+export const empty = (title, ...hint) => h("div.state", h("strong", title), h("p", hint));
+export const loading = () => h("div.state.loading", { "aria-busy": "true" }, "Loading…");
+export const meter = (share) => h("span.meter", h("span", { style: { width: `${Math.round(share * 100)}%` } }));
 
-export function section(title, ...children) {
-  return h("section.card", h("h2", title), children);
-}
-
-export function empty(title, ...hint) {
-  return h("div.state", h("strong", title), h("p", hint));
-}
+export const nothingStored = () => empty("Nothing is stored yet",
+  "Run ", h("code", "golem ingest FILE"), " or ", h("code", "golem follow"), ". This page fills as transactions arrive.");
 
 export function failure(error, retry) {
-  return h("div.state.error", { role: "alert" }, h("strong", "That did not work"), h("pre", error.message),
-    retry && h("button", { type: "button", onclick: retry }, "Try again"));
+  return h("div.state.error", { role: "alert" }, h("strong", "That did not work"), h("pre", error.message), retry && button("Try again", retry));
 }
 
-export function loading() {
-  return h("div.state.loading", { "aria-busy": "true" }, "Loading…");
-}
-
-/** Show `loading`, then what `make` resolves to, or its error. */
-export function later(make) {
-  const box = h("div");
-  const load = async () => {
-    fill(box, loading());
-    try {
-      fill(box, await make());
-    } catch (error) {
-      fill(box, failure(error, load));
-    }
-  };
-  load();
-  return box;
+/** Draw the result of `useLoad`. A value that could not be refreshed stays, under the error. */
+export function loaded({ value, error, retry }, draw) {
+  return [error && failure(error, retry), value === undefined ? !error && loading() : draw(value)];
 }
 
 /** A header that starts with ">" is a column of numbers. */
@@ -79,28 +53,24 @@ export function facts(pairs) {
   return h("dl", known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 }
 
-export function select(label, name, options, chosen) {
-  return h("label", label, h("select", { name },
-    options.map(([value, text]) => h("option", { value, selected: String(value) === (chosen ?? "") }, text))));
+/** Show the first `limit` items through `draw`, and a button for the rest. */
+export const firstOf = (items, limit, noun, draw) => h(FirstOf, { items, limit, noun, draw });
+
+function FirstOf({ items, limit, noun, draw }) {
+  const [all, setAll] = useState(false);
+  return h("div", draw(all ? items : items.slice(0, limit)),
+    !all && limit < items.length && button(`Show all ${items.length.toLocaleString("en")} ${noun}`, () => setAll(true), "button.more"));
 }
 
-/** Show the first `limit` items through `render`, and a button for the rest. */
-export function firstOf(items, limit, noun, render) {
-  const box = h("div");
-  const show = (count) => fill(box, render(items.slice(0, count)), count < items.length &&
-    h("button.more", { type: "button", onclick: () => show(items.length) }, `Show all ${items.length.toLocaleString("en")} ${noun}`));
-  show(limit);
-  return box;
-}
-
-export function meter(share) {
-  return h("span.meter", h("span", { style: { width: `${Math.round(share * 100)}%` } }));
-}
-
-let toastTimer;
-export function toast(...content) {
-  const box = document.getElementById("toast");
-  fill(box, content);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(box), 10_000);
+/** A form in a modal dialog, which is open for as long as it is drawn. */
+export function Dialog({ title, onsubmit, onclose, children }) {
+  const dialog = useRef();
+  useLayoutEffect(() => {
+    const [opened, before] = [dialog.current, document.activeElement];
+    opened.showModal();
+    opened.querySelector("input").select();
+    return () => (opened.close(), before.focus({ preventScroll: true }));
+  }, []);
+  return h("dialog", { ref: dialog, "aria-label": title, oncancel: onclose },
+    h("form", { onsubmit: (event) => (event.preventDefault(), onsubmit(event.target.elements)) }, h("h2", title), children));
 }

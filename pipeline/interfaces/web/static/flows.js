@@ -51,15 +51,15 @@ function arrow(route, colour) {
   const direction = route.from === route.to ? "loop" : route.from < route.to ? "right" : "left";
   // Each party has two grid columns, so that an arrow can start and end under its middle.
   const span = left === right ? `${2 * left + 1} / span 2` : `${2 * left + 2} / ${2 * right + 2}`;
-  return h("div.route", h(`div.arrow.${direction}`, { style: { "grid-column": span, "--ink": `var(--series-${colour % COLOURS})` } },
-    h("span", `${quantity(route.total)} ${asset(route.amount)}`, route.moves > 1 && h("small", ` in ${route.moves} moves`))));
+  return h("div.route", h(`div.arrow.${direction}`, { style: { gridColumn: span, "--ink": `var(--series-${colour % COLOURS})` } },
+    h("span", `${quantity(route.total)} ${asset(route.amount)}`, route.moves > 1 && h("small", ` in ${route.moves} transfers`))));
 }
 
 export function flowDiagram(tx) {
   const { columns, hidden } = chooseParties(tx);
   const routes = routesOf(tx.flows, columns);
   const tokens = [...new Set(routes.map((route) => route.amount.token))];
-  return h("div.flows", { style: { "--parties": columns.length } },
+  return h("div.sideways", h("div.flows", { style: { "--parties": columns.length } },
     h("div.parties", columns.map((address) => partyHead(address, tx, hidden))),
-    firstOf(routes, FIRST_ROUTES, "routes", (some) => h("div.routes", some.map((route) => arrow(route, tokens.indexOf(route.amount.token))))));
+    firstOf(routes, FIRST_ROUTES, "routes", (some) => h("div.routes", some.map((route) => arrow(route, tokens.indexOf(route.amount.token)))))));
 }

@@ -16,6 +16,8 @@ export const percent = (share) => `${Math.round(share * 100)}%`;
 export const short = (hex) => spellings[hex] ?? `${hex.slice(0, 6)}…${hex.slice(-4)}`;
 export const rarity = (oneIn) => (oneIn > 1 ? `1 in ${count(oneIn)}` : null);
 
+export const chainName = (chains, id) => chains.find((chain) => chain.id === id)?.name ?? `chain ${id}`;
+
 export function time(seconds) {
   return seconds === null ? "time unknown" : `${new Date(seconds * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 }
@@ -37,6 +39,20 @@ export function quantity(number) {
   if (size >= 1e15) return size.toExponential(2).replace("e+", "e");
   return (size >= 1e5 ? compact : precise).format(size);
 }
+
+export const kindName = (kind) => kind.replaceAll("_", " ");
+
+/** As `usd_text` words them, so that a figure and its summary agree. */
+export function dollars(usd) {
+  const size = Math.abs(usd);
+  if (size > 0 && size < 0.01) return "under $0.01";
+  return `$${size >= 999_500 ? compact.format(size) : size > 0 && size < 9.995 ? size.toFixed(2) : count(size < 100 ? Math.round(size) : Number(size.toPrecision(3)))}`;
+}
+
+/** A party's {usd, partial}. What has no price may be worth anything, of either sign. */
+export const worth = ({ usd, partial }) => (usd === null ? h("small", "unpriced") : [dollars(usd), partial && h("small", " and unpriced assets")]);
+
+export const kindChip = (kind) => kind && h("a.chip.kind", { href: `/?kind=${kind}` }, kindName(kind));
 
 export function asset(amount) {
   if (amount.nft) return `× NFT ${amount.symbol ?? short(amount.token)}`;

@@ -1,105 +1,83 @@
-// Routing and keys. A view is an async function of {query, chains, signal, keys, go} that gives nodes.
-import { get, Unauthorized } from "./api.js";
-import { failure, fill, h, loading, toast } from "./dom.js";
-import { healthView } from "./health.js";
-import { queueView } from "./queue.js";
-import { sqlView } from "./sql.js";
-import { trafficView } from "./traffic.js";
-import { transactionView } from "./transaction.js";
+// The frame around the views. A view is a component of {query, subject, visit, chains}, in a file of its own.
+import { render } from "preact";
+import { get, keepPolling, locked, poll, token, useLoad } from "./api.js";
+import { button, Dialog, empty, h, loaded, useLayoutEffect, useRef } from "./dom.js";
+import { HealthView } from "./health.js";
+import { lastQueue } from "./inbox.js";
+import { QueueView } from "./queue.js";
+import { go, hexIn, route, useKeys } from "./route.js";
+import { SqlView } from "./sql.js";
+import { theme, toast, toasted } from "./state.js";
+import { Teaching } from "./teach.js";
+import { TrafficView } from "./traffic.js";
+import { TransactionView } from "./transaction.js";
 
-const VIEWS = {
-  "": ["Queue", queueView],
-  traffic: ["Traffic", trafficView],
-  sql: ["SQL", sqlView],
-  health: ["Health", healthView],
-  tx: ["Transaction", transactionView],
-};
-const MOVING_KEYS = ["j", "k", "ArrowDown", "ArrowUp"];
-const main = document.querySelector("main");
-const tabs = [...document.querySelectorAll("nav a")];
-let open = new AbortController();
-let keys = {};
+// By the first part of the path, which `PAGES` in server.py lists too. A view has either a tab or a subject.
+const VIEWS = new Map(Object.entries({
+  "": { title: "Queue", View: QueueView, tab: true },
+  traffic: { title: "Traffic", View: TrafficView, tab: true },
+  sql: { title: "SQL", View: SqlView, tab: true },
+  health: { title: "Health", View: HealthView, tab: true, withoutChains: true },
+  tx: { title: "Transaction", View: TransactionView },
+}));
+const UNKNOWN = { title: "No such page", View: () => empty("There is no such page", h("a", { href: "/" }, "Go to the queue")) };
 
-function go(url) {
-  history.pushState(null, "", url);
-  scrollTo(0, 0);
-  show();
-}
-
-async function show() {
-  open.abort();
-  const { signal } = (open = new AbortController());
-  const [, name, hash] = location.pathname.split("/");
-  const [title, view] = VIEWS[name];
-  const query = Object.fromEntries(new URLSearchParams(location.search));
-  const own = (keys = {});
+function Page() {
+  const here = route.use();
+  const found = VIEWS.get(here.name);
+  const { title, View, withoutChains } = found && !found.tab === Boolean(here.subject) ? found : UNKNOWN;
+  const chains = useLoad(() => get("chains"), [], "store");
+  const main = useRef();
   document.title = `${title} · Golem`;
-  for (const tab of tabs) tab.setAttribute("aria-current", tab.pathname === location.pathname ? "page" : "false");
-  fill(main, loading());
-  let content;
-  try {
-    content = await view({ query, hash, chains: await get("chains"), signal, keys: own, go });
-  } catch (error) {
-    content = error instanceof Unauthorized ? tokenForm() : failure(error, show);
-  }
-  if (signal.aborted) return;
-  fill(main, content);
-  (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
+  document.documentElement.dataset.theme = theme.use();
+  useLayoutEffect(() => {
+    if (View !== QueueView) scrollTo(0, 0); // the queue keeps its own place
+    // Not when the focus is nowhere: it is so between two filters, just as the first changes the URL.
+    if (document.activeElement.closest("header")) main.current.focus({ preventScroll: true });
+  }, [here]);
+  const view = (known) => h(View, { ...here, key: here.subject, chains: known });
+  return [
+    h(Header, { here }),
+    // Health must open when the store is too damaged to list its chains.
+    h("main", { tabindex: -1, ref: main }, withoutChains ? view(chains.value ?? []) : loaded(chains, view)),
+    h(Teaching),
+    locked.use() && h(TokenForm),
+    h("div", { id: "toast", role: "status" }, toasted.use()),
+  ];
 }
 
-function tokenForm() {
-  const input = h("input", { type: "password", "data-focus": true, required: true, pattern: "[ -~]+", "aria-label": "Token" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    sessionStorage.setItem("token", input.value.trim());
-    show();
-  };
-  const told = sessionStorage.getItem("token") ? "That token was refused" : "This server needs its token";
-  return h("form.state", { onsubmit }, h("strong", told), h("p", input, " ", h("button.primary", "Open")));
+function Header({ here }) {
+  const [queue, search] = [lastQueue.use(), useRef()];
+  const tabs = [...VIEWS].filter(([, view]) => view.tab).map(([name, { title }]) => ({ name, title, url: `/${name}`, ...(!name && queue) }));
+  useKeys({
+    ...Object.fromEntries(tabs.map((tab, at) => [at + 1, () => go(tab.url, tab.visit)])),
+    "/": () => search.current.focus(),
+    Escape: here.name !== "" && (() => go(queue.url, queue.visit)),
+  });
+  const other = theme.value === "dark" ? "Light" : "Dark";
+  return h("header",
+    h("a.brand", { href: "/" }, h("img", { src: "/static/icon.svg", alt: "", width: 20, height: 20 }), "Golem"),
+    h("nav", { "aria-label": "Views" }, tabs.map((tab, at) =>
+      h("a", { href: tab.url, "data-visit": tab.visit, title: `Key: ${at + 1}`, "aria-current": tab.name === here.name && "page" }, tab.title))),
+    h("form", { id: "go", role: "search", onsubmit: (event) => (event.preventDefault(), open(search.current)) },
+      h("input", { ref: search, "aria-label": "Open a transaction hash or an address", placeholder: "Hash, address or explorer link", spellcheck: false, autocomplete: "off" })),
+    button(other, () => theme.set(other.toLowerCase())));
 }
 
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='/']");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  go(link.href);
-});
-
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-  if (event.target.matches("input, textarea, select")) {
-    if (event.key === "Escape") main.focus({ preventScroll: true });
-    return;
-  }
-  const tab = tabs[Number(event.key) - 1];
-  const action = keys[event.key] ?? (tab && (() => go(tab.href))) ?? (event.key === "/" && (() => search.focus()));
-  if (!action || (event.key === "Enter" && event.target.matches("a, button, summary"))) return;
-  event.preventDefault();
-  // A held key may move, but must not mute row after row.
-  if (!event.repeat || MOVING_KEYS.includes(event.key)) action();
-});
-
-const search = document.querySelector("#go input");
-search.form.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const text = search.value.trim().toLowerCase();
-  if (/^0x[0-9a-f]{64}$/.test(text)) go(`/tx/${text}`);
-  else if (/^0x[0-9a-f]{40}$/.test(text)) go(`/?touching=${text}`);
-  else return toast("Paste a transaction hash (0x and 64 digits) or an address (0x and 40).");
+function open(search) {
+  const [hash, address] = [hexIn(search.value, 64), hexIn(search.value, 40)];
+  if (!hash && !address) return toast("Paste a transaction hash (64 hex digits), an address (40), or an explorer's link to one.");
   search.value = "";
-});
-
-const themeButton = document.getElementById("theme");
-function setTheme(theme) {
-  document.documentElement.dataset.theme = theme;
-  themeButton.textContent = theme === "dark" ? "Light" : "Dark";
+  go(hash ? `/tx/${hash}` : `/?touching=${address}`);
 }
-setTheme(localStorage.getItem("theme") ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light"));
-themeButton.addEventListener("click", () => {
-  localStorage.setItem("theme", themeButton.textContent.toLowerCase());
-  setTheme(localStorage.getItem("theme"));
-  if (location.pathname === "/traffic") show(); // a canvas does not follow the style sheet
-});
 
-addEventListener("popstate", show);
-show();
+function TokenForm() {
+  const onclose = () => locked.set(false);
+  const onsubmit = ({ secret }) => (token.set(secret.value.trim()), onclose(), poll());
+  return h(Dialog, { title: token.value ? "The token was refused" : "This server needs its token", onsubmit, onclose },
+    h("label", "Token", h("input", { name: "secret", type: "password", required: true })),
+    h("div.actions", h("button.primary", "Open")));
+}
+
+await keepPolling(); // first, so that no view loads once before the revision is known and once after
+render(h(Page), document.getElementById("page"));

@@ -1,107 +1,97 @@
-import { get, keepFresh } from "./api.js";
-import { empty, failure, fill, h, meter, select } from "./dom.js";
-import { filterForm, SPANS, withChosen } from "./filters.js";
-import { addressLink, count, nameOrShort, plural, rarity, short, spellAs, time, transactionUrl } from "./format.js";
-import { teaching } from "./teach.js";
+import { get, revision, useFresh, useLoad } from "./api.js";
+import { button, empty, failure, h, loading, nothingStored, useLayoutEffect, useMemo } from "./dom.js";
+import { fieldsOf, spanNote } from "./filters.js";
+import { count, kindName, spellAs, transactionUrl } from "./format.js";
+import { Inbox, keyOf, lastQueue, read, taught } from "./inbox.js";
+import { queueRow } from "./queue_row.js";
+import { go, hexIn, only, useKeys } from "./route.js";
+import { labels, teachingKeys, undone } from "./teach.js";
 
-const PAGE = 25;
-const MOST = 500;
-const SHOWN_REASONS = 3;
-const KEYS = [["j k", "move"], ["↵", "open"], ["l", "label"], ["i", "important"], ["b", "boring"], ["m", "mute"], ["u", "undo"]];
+const FILTERS = ["chain_id", "since", "touching", "label", "kind", "min_usd", "muted", "fold"];
+const LEAST_DOLLARS = [1e3, 1e4, 1e5, 1e6, 1e7];
+const KEYS = [["j k", "move"], ["↵", "open"], ["e", "look-alikes"], ["l", "label"], ["i", "important"], ["b", "boring"], ["m", "mute"], ["u", "undo"], ["n", "new rows"]];
 
-// Kept across views, so that coming back from a transaction finds the same row.
-let selectedHash = null;
+export function QueueView({ query, url, visit, chains }) {
+  const filters = only(query, FILTERS);
+  const inbox = useMemo(() => new Inbox(visit, filters), [visit]);
+  const { rows, more, waiting, error, groups } = inbox.held.use();
+  const [now, seen, changes] = [revision.use(), new Set(read.use()), taught.use()];
+  const { lines, current } = inbox;
+  const kinds = Object.keys(useLoad(() => get("kinds")).value ?? {});
+  labels.use();
+  useFresh(inbox.check, [inbox, changes], now.store);
+  usePlace(inbox, url);
 
-export async function queueView({ query, chains, signal, keys, go }) {
-  const list = h("div");
-  const live = h("span.live");
-  let rows = [];
-  let wanted = PAGE;
-  let selected = 0;
-  let asked = 0;
-  const teach = teaching(() => rows[selected], refresh);
+  const renew = () => inbox.renew().then(() => scrollTo(0, 0));
+  const step = (by) => () => inbox.step(by).then(() => showSelected(true));
+  const open = () => current && go(transactionUrl(current.row));
+  useKeys({
+    ...teachingKeys(current?.row), j: step(1), k: step(-1), ArrowDown: step(1), ArrowUp: step(-1), Enter: open, o: open, n: renew,
+    e: () => current && inbox.toggle(current.leader ?? current.row),
+  });
+  spellAs(lines.map((line) => line.row));
+  const trouble = now.error ?? error;
+  let place = 0;
+  return [
+    h("h1.unseen", "Queue"),
+    filterBar(filters, chains, kinds, h("span.live", { class: trouble && "off", title: trouble }, trouble ? "Not updating" : "Live")),
+    h("div.fresh", waiting > 0 && button([`${count(waiting)} new `, h("kbd", "n")], renew, "button.primary")),
+    lines.length > 0 && h("ol.queue", lines.map((line) => queueRow(line, {
+      inbox, chains, place: line.leader ? null : ++place, selected: line.key === current.key, read: seen.has(keyOf(line.row)), members: groups[line.key],
+    }))),
+    error ? [failure({ message: error }, inbox.check), !rows && clearFilters(filters)] : !rows ? loading() : !lines.length && !waiting && nothing(filters, chains),
+    more && button("Show more", inbox.loadOn, "button.more"),
+    h("footer.keys", KEYS.map(([key, does]) => h("span", key.split(" ").map((one) => h("kbd", one)), does))),
+  ];
+}
 
-  function choose(position, scroll = false) {
-    selected = Math.max(0, Math.min(rows.length - 1, position));
-    selectedHash = rows[selected]?.hash;
-    list.querySelectorAll("li.row").forEach((item, at) => {
-      item.setAttribute("aria-current", String(at === selected));
-      if (scroll && at === selected) item.focus();
+/** Keep the scroll and the selection across views and reloads, and go back to a row whose change was undone. */
+function usePlace(inbox, url) {
+  useLayoutEffect(() => {
+    const [onscroll, onhide] = [() => (inbox.scroll = scrollY), () => inbox.save()];
+    lastQueue.set({ url, visit: inbox.visit });
+    scrollTo(0, inbox.scroll);
+    addEventListener("scroll", onscroll);
+    addEventListener("pagehide", onhide);
+    return () => (removeEventListener("scroll", onscroll), removeEventListener("pagehide", onhide), inbox.save());
+  }, [inbox]);
+  const restored = undone.use();
+  useLayoutEffect(() => {
+    if (!restored) return;
+    undone.set(null);
+    inbox.check().then(() => {
+      const line = inbox.lines.find((one) => keyOf(one.row) === restored);
+      if (line) inbox.select(line.key);
+      if (line) showSelected(false);
     });
-  }
-
-  async function refresh(toSelect) {
-    const mine = ++asked;
-    try {
-      const fresh = await get("queue", { ...query, n: wanted });
-      if (mine !== asked) return;
-      fill(live, "Live");
-      live.classList.remove("off");
-      if (toSelect) selectedHash = toSelect.hash;
-      const outline = (some) => JSON.stringify(some.map(({ cursor, ...row }) => row));
-      if (!rows.length || outline(fresh) !== outline(rows)) draw(fresh);
-    } catch (error) {
-      fill(live, "Not updating");
-      live.classList.add("off");
-      live.title = error.message;
-      if (!rows.length) fill(list, failure(error, () => refresh()));
-    }
-  }
-
-  function draw(fresh) {
-    rows = fresh;
-    spellAs(rows);
-    const hadFocus = list.contains(document.activeElement);
-    const more = () => ((wanted = Math.min(MOST, wanted + PAGE)), refresh());
-    fill(list, rows.length ? h("ol.queue", rows.map((row, at) => queueRow(row, chains, teach, () => choose(at)))) : nothing(query, chains),
-      rows.length >= wanted && wanted < MOST && h("button.more", { type: "button", onclick: more }, "Show more"));
-    const same = rows.findIndex((row) => row.hash === selectedHash);
-    choose(same < 0 ? selected : same);
-    if (hadFocus) list.querySelectorAll("li.row")[selected]?.focus({ preventScroll: true });
-  }
-
-  const step = (by) => () => choose(selected + by, true);
-  const open = () => rows.length && go(transactionUrl(rows[selected]));
-  Object.assign(keys, teach.keys, { j: step(1), k: step(-1), ArrowDown: step(1), ArrowUp: step(-1), Enter: open, o: open });
-  await refresh();
-  keepFresh(signal, refresh);
-  return [h("h1.unseen", "Queue"), filters(query, chains, go, live), list,
-    h("footer.keys", KEYS.map(([key, does]) => h("span", key.split(" ").map((one) => h("kbd", one)), does)))];
+  }, [restored]);
 }
 
-function filters(query, chains, go, live) {
-  return filterForm(go,
-    select("Chain", "chain_id", withChosen([["", "All chains"], ...chains.map((chain) => [chain.id, chain.name])], query.chain_id), query.chain_id),
-    select("Time", "since", withChosen([["", "All time"], ...SPANS], query.since), query.since),
-    h("label.wide", "Touching", h("input.hex", { name: "touching", value: query.touching, placeholder: "0x… address", pattern: "\\s*0x[0-9a-fA-F]{40}\\s*", title: "0x and 40 hex digits", spellcheck: "false" })),
-    h("label", "Label", h("input", { name: "label", value: query.label, placeholder: "any" })),
-    h("label.check", h("input", { name: "muted", type: "checkbox", value: "true", checked: query.muted === "true" }), "Muted only"),
-    live);
+function showSelected(focus) {
+  // After the drawing, which Preact has queued.
+  queueMicrotask(() => {
+    const item = document.querySelector("li.row[aria-current=true]");
+    item?.scrollIntoView({ block: "nearest" });
+    if (focus && !document.activeElement.matches("input, select, dialog *")) item?.focus({ preventScroll: true });
+  });
 }
 
-function nothing(query, chains) {
-  if (!chains.length) return empty("Nothing is stored yet", "Run ", h("code", "golem ingest FILE"), " or ", h("code", "golem follow"), ". Rows appear here as they arrive.");
-  if (!Object.keys(query).length) return empty("Everything is muted", h("a", { href: "/?muted=true" }, "See what was muted"));
+function filterBar(filters, chains, kinds, live) {
+  const field = fieldsOf(filters);
+  return [
+    h("div.filters", field.chain(chains, ["", "All chains"]), field.since(""),
+      field.choice("Kind", "kind", [["", "Any kind"], ...kinds.map((kind) => [kind, kindName(kind)])]),
+      field.choice("At stake", "min_usd", [["", "Any amount"], ...LEAST_DOLLARS.map((usd) => [usd, `$${count(usd)}+`])]),
+      field.text("Touching", "touching", { wide: true, placeholder: "an address, or its link", read: (text) => hexIn(text, 40), wants: "an address" }),
+      field.text("Label", "label", { placeholder: "any" }), field.check("Muted only", "muted"), live),
+    filters.since && spanNote(chains.filter((chain) => !filters.chain_id || String(chain.id) === filters.chain_id)),
+  ];
+}
+
+const clearFilters = (filters) => Object.keys(filters).length > 0 && h("p.state", h("a", { href: "/" }, "Clear the filters"));
+
+function nothing(filters, chains) {
+  if (!chains.some((chain) => chain.transactions)) return nothingStored();
+  if (!Object.keys(filters).length) return empty("Everything is muted or gone", h("a", { href: "/?muted=true" }, "See what was muted"));
   return empty("Nothing matches these filters", h("a", { href: "/" }, "Clear them"));
-}
-
-function queueRow(row, chains, teach, onfocusin) {
-  const chain = chains.find((known) => known.id === row.chain_id)?.name ?? `chain ${row.chain_id}`;
-  const [lead, ...rest] = row.reasons.slice(0, SHOWN_REASONS);
-  const callee = row.protocol && row.protocol !== row.to_address ? { [row.to_address]: nameOrShort(row.protocol) } : {};
-  return h("li.row", { tabindex: -1, onfocusin, "data-hash": row.hash },
-    h("span.rank", row.rank),
-    h("div.score", h("strong", row.score.toFixed(3)), meter(row.score), h("small", rarity(row.rarity))),
-    h("div.story",
-      h("div.headline", h("a.lead", { href: transactionUrl(row) }, lead ?? "nothing stands out"),
-        row.alert && h("span.chip.alert", "alert"),
-        row.count > 1 && h("span.chip", `+${plural(row.count - 1, "look-alike")}`),
-        row.watched.length > 0 && h("span.chip.watch", "watched"),
-        row.muted_by && h("span.chip", `muted as “${row.muted_by}”`),
-        row.labels.map((label) => teach.chip(row, label))),
-      rest.length > 0 && h("ul.reasons", rest.map((reason) => h("li", reason))),
-      h("div.meta", h("a.hex", { href: transactionUrl(row), title: row.hash, tabindex: -1 }, short(row.hash)),
-        h("span", time(row.time)), h("span", `${chain}, block ${count(row.block_number)}`),
-        h("span", addressLink(row.from_address), " → ", addressLink(row.to_address, callee), row.function && [" ", h("code", row.function)]))),
-    teach.buttons(row));
 }

@@ -1,82 +1,116 @@
-// Labelling, muting and undoing, for the queue and for one transaction.
-import { call, get } from "./api.js";
-import { h, toast } from "./dom.js";
+// Labelling, muting and undoing, for any view. A toast says only what the server's labels show to have happened.
+import { call, get, useFresh, revision } from "./api.js";
+import { button, h } from "./dom.js";
 import { short } from "./format.js";
+import { keyOf, markRead, taught } from "./inbox.js";
+import { LabelDialog } from "./label_dialog.js";
+import { kept, same, shared, toast } from "./state.js";
 
-const undoable = [];
+const UNDOS_KEPT = 50;
+const MUTED = "muted";
+const VERDICTS = ["important", "boring"];
+
+export const labels = shared([]);
+/** The key of the row whose change was just undone. */
+export const undone = shared(null);
+const undoable = kept("undo", []);
+const editing = shared(null);
 let last = Promise.resolve();
 
-/** Run changes one after another, so that a quick undo follows what it undoes. */
-function inTurn(change) {
-  last = last.then(change).catch((error) => toast(error.message));
-}
-
-const place = (row) => ({ hash: row.hash, chain_id: row.chain_id });
+const labelsOf = (row, among = labels.value) => among.filter((one) => keyOf(one) === keyOf(row));
+const content = ({ hash, chain_id, label, note, mute, author }) => ({ hash, chain_id, label, note: note ?? "", mute, author: author ?? null });
+const nameOf = (one) => `${keyOf(one)} ${one.label}`;
+const without = (some, others) => some.filter((one) => !others.some((other) => same(one, other)));
+const put = (one) => call("POST", "labels", content(one));
 const remove = ({ hash, chain_id, label }) => call("DELETE", `labels/${hash}`, { chain_id, label });
-const restore = ({ hash, chain_id, label, note, mute, author }) =>
-  call("POST", "labels", { hash, chain_id, label, note, mute, author });
 
-async function labelsOf(row) {
-  return (await get("labels", { chain_id: row.chain_id })).filter((label) => label.hash === row.hash);
+async function reload() {
+  labels.set(await get("labels"));
+  return labels.value.map(content);
 }
 
-/** `current` gives the row to act on, and `refresh` redraws the view. */
-export function teaching(current, refresh) {
-  const undo = () => inTurn(async () => {
-    if (!undoable.length) return toast("Nothing to undo.");
-    const { row, before } = undoable.pop();
-    const now = await labelsOf(row);
-    const among = (labels) => (one) => labels.some((other) => JSON.stringify(one) === JSON.stringify(other));
-    for (const label of now) if (!among(before)(label)) await remove(label);
-    for (const label of before) if (!among(now)(label)) await restore(label);
-    toast("Undone.");
-    await refresh(row);
-  });
-  const change = (row, told, act) => row && inTurn(async () => {
-    const before = await labelsOf(row);
-    await act();
-    undoable.push({ row, before });
-    toast(told, h("button", { type: "button", onclick: undo }, "Undo ", h("kbd", "u")));
-    await refresh();
-  });
-  const give = (row, label, options = {}) => row && change(row,
-    options.mute ? `Muted ${short(row.hash)} and its look-alikes.` : `Labelled ${short(row.hash)} “${label}”.`,
-    () => call("POST", "labels", { ...place(row), label, ...options }));
-  const actions = [
-    ["l", "Label", (row) => row && ask(row, give)],
-    ["i", "Important", (row) => give(row, "important")],
-    ["b", "Boring", (row) => give(row, "boring")],
-    ["m", "Mute", (row) => give(row, "muted", { mute: true })],
-  ];
-  return {
-    keys: { u: undo, ...Object.fromEntries(actions.map(([key, , act]) => [key, () => act(current())])) },
-    buttons: (row) => h("div.actions", actions.map(([key, name, act]) =>
-      h("button", { type: "button", title: `Key: ${key}`, onclick: () => act(row) }, name))),
-    chip: (row, label, note) => h("span.chip.label", { title: note }, label, h("button", {
-      type: "button",
-      "aria-label": `Remove the label ${label}`,
-      onclick: () => change(row, `Removed “${label}”.`, () => remove({ ...place(row), label })),
-    }, "×")),
-  };
+/** Run changes one after another, so that a quick undo follows what it undoes. */
+function inTurn(work) {
+  const running = last.then(work);
+  last = running.catch(() => {});
+  return running;
 }
 
-function ask(row, give) {
-  const known = h("datalist", { id: "known-labels" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const { label, note, mute } = event.target.elements;
-    give(row, label.value, { note: note.value, mute: mute.checked });
-    dialog.close();
+/** `act` changes the labels and gives those it touched; `tell` words the outcome. What really changed can be undone. */
+const change = (row, act, tell) => inTurn(async () => {
+  const before = await reload();
+  const touched = new Set([row, ...[await act(before)].flat()].map(keyOf));
+  const [old, now] = [before, await reload()].map((all) => all.filter((one) => touched.has(keyOf(one))));
+  const [added, taken] = [without(now, old), without(old, now)];
+  markRead(row);
+  if (!added.length && !taken.length) return toast(`Nothing changed: ${short(row.hash)} was that way already.`);
+  undoable.set([...undoable.value.slice(1 - UNDOS_KEPT), { row: keyOf(row), added, taken }]);
+  taught.set(taught.value + 1);
+  toast(await tell(), button(["Undo ", h("kbd", "u")], undo));
+});
+
+const orToast = (work) => work.catch((error) => toast(error.message));
+
+const undo = () => inTurn(async () => {
+  if (!undoable.value.length) return toast("Nothing to undo.");
+  const [{ row, added, taken }, now] = [undoable.value.at(-1), await reload()];
+  // A label that somebody has changed since is theirs now.
+  const theirs = new Set(without(now, [...added, ...taken]).map(nameOf));
+  const restoring = without(taken, now).filter((one) => !theirs.has(nameOf(one)));
+  const removing = without(added, without(added, now)).filter((one) => !taken.some((old) => nameOf(old) === nameOf(one)));
+  for (const one of removing) await remove(one);
+  for (const one of restoring) await put(one);
+  undoable.set(undoable.value.slice(0, -1));
+  taught.set(taught.value + 1);
+  undone.set(row);
+  toast(removing.length || restoring.length ? "Undone." : "Nothing was undone: that label has been changed elsewhere since.");
+  await reload().catch(() => {}); // the next revision brings them
+}).catch((error) => toast(`The undo failed, and can be tried again. ${error.message}`, button(["Undo ", h("kbd", "u")], undo)));
+
+/** Give a label. Whatever `given` leaves out stays as the label had it. */
+function give(row, label, given = {}) {
+  const act = (before) => put({ hash: row.hash, chain_id: row.chain_id, label, mute: false, ...labelsOf(row, before).find((one) => one.label === label), ...given });
+  return change(row, act, () => {
+    if (!given.mute) return `Labelled ${short(row.hash)} “${label}”.`;
+    const stays = labelsOf(row).some((one) => one.label === "important");
+    return stays ? `${short(row.hash)} stays in the queue, since it is important. Its look-alikes are muted.` : `Muted ${short(row.hash)} and its look-alikes.`;
+  });
+}
+
+/** A row may be muted by other transactions' labels. One that says more than "muted" is kept. */
+function unmute(row) {
+  let examples;
+  const act = async () => {
+    examples = await get(`transactions/${row.hash}/mutes`, { chain_id: row.chain_id });
+    for (const one of examples) await (one.label === MUTED && !one.note ? remove(one) : put({ ...one, mute: false }));
+    return examples;
   };
-  const dialog = h("dialog", { "aria-label": "Label", onclose: () => dialog.remove() }, h("form", { onsubmit },
-    h("h2", `Label ${short(row.hash)}`),
-    h("label", "Name", h("input", { name: "label", required: true, list: known.id, autocomplete: "off" })), known,
-    h("label", "Note", h("input", { name: "note", autocomplete: "off" })),
-    h("label.check", h("input", { name: "mute", type: "checkbox" }), "Take its look-alikes out of the queue"),
-    h("div.actions", h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), h("button.primary", "Save"))));
-  document.body.append(dialog);
-  dialog.showModal();
-  get("labels").then((labels) => {
-    known.append(...[...new Set(labels.map((one) => one.label))].map((value) => h("option", { value })));
-  }, () => {}); // only suggestions are lost
+  return change(row, act, () => `Unmuted ${[...new Set(examples.map((one) => short(one.hash)))].join(", ")}, with look-alikes.`);
+}
+
+const edit = (row, name) => editing.set({ row, name: name ?? labelsOf(row).find((one) => ![MUTED, ...VERDICTS].includes(one.label))?.label ?? "" });
+
+const actions = (row) => [
+  ["l", "Label", () => edit(row)],
+  ["i", "Important", () => orToast(give(row, "important"))],
+  ["b", "Boring", () => orToast(give(row, "boring"))],
+  // Not on `m`: pressed twice, that would take back what it has just done.
+  row.muted_by ? ["M", "Unmute", () => orToast(unmute(row))] : ["m", "Mute", () => orToast(give(row, MUTED, { mute: true }))],
+];
+
+export const teachingKeys = (row) => ({ u: undo, ...(row && Object.fromEntries(actions(row).map(([key, , act]) => [key, act]))) });
+
+export const teachingButtons = (row) => h("div.actions", actions(row).map(([key, name, onclick]) => h("button", { type: "button", title: `Key: ${key}`, onclick }, name)));
+
+export const labelChips = (row) => labelsOf(row).map((one) => h("span.chip.label", { key: one.label },
+  h("button", { type: "button", title: "Edit", onclick: () => edit(row, one.label) }, one.label),
+  h("button", { type: "button", "aria-label": `Remove the label ${one.label}`, onclick: () => orToast(change(row, () => remove(one), () => `Removed “${one.label}”.`)) }, "×")));
+
+export const labelNotes = (row) => labelsOf(row).filter((one) => one.note).map((one) => h("p.note", h("small", `${one.label}${one.author ? `, by ${one.author}` : ""}: `), one.note));
+
+/** Keeps `labels` fresh, and holds the dialog. */
+export function Teaching() {
+  const [open, all] = [editing.use(), labels.use()];
+  useFresh(() => inTurn(reload).catch(() => {}), [], revision.use().journal); // the view says when the server is away
+  return open && h(LabelDialog, { ...open, all, own: labelsOf(open.row), save: (name, given) => give(open.row, name, given), close: () => editing.set(null) });
 }

@@ -1,48 +1,73 @@
-import { get } from "./api.js";
+import { get, useLoad } from "./api.js";
 import { argument, callTree, codeChanges } from "./calls.js";
-import { empty, facts, fill, firstOf, h, later, meter, section, table } from "./dom.js";
+import { empty, facts, firstOf, h, keyed, loaded, meter, nothingStored, section, table, useLayoutEffect, useState } from "./dom.js";
 import { flowDiagram } from "./flows.js";
-import { addressLink, asset, count, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, spellAs, time, transactionUrl } from "./format.js";
-import { teaching } from "./teach.js";
+import { addressLink, asset, count, kindChip, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, spellAs, time, transactionUrl, worth } from "./format.js";
+import { markRead } from "./inbox.js";
+import { hexIn, useKeys } from "./route.js";
+import { labelChips, labelNotes, labels, teachingButtons, teachingKeys } from "./teach.js";
 
 const FIRST_LOGS = 20;
 const FIRST_PARTIES = 8;
+const FIRST_SIDES = 4;
 const PAYMENT_GAS = 21_000;
 
-export async function transactionView({ hash, query, keys }) {
-  const load = (recall) => get(`transactions/${hash}`, { chain_id: query.chain_id, recall });
-  if (!/^0x[0-9a-f]{64}$/i.test(hash)) return empty("That is no transaction hash", "A hash is 0x and 64 hex digits.");
-  const tx = await load(false);
-  spellAs([tx]);
+export function TransactionView({ subject, query, chains }) {
+  const hash = hexIn(subject, 64);
+  if (!hash) return empty("That is no transaction hash", "A hash is 0x and 64 hex digits.");
+  return chains.length ? h(Stored, { hash, chain_id: query.chain_id }) : nothingStored();
+}
+
+function Stored({ hash, chain_id }) {
+  const [missing, setMissing] = useState(false);
+  // A stored transaction changes only by what is taught; one that is not stored may arrive.
+  const found = useLoad(() => get(`transactions/${hash}`, { chain_id, recall: false }), [chain_id], missing ? "store" : "journal");
+  useLayoutEffect(() => setMissing(Boolean(found.error)), [found.error]);
+  return loaded(found, (tx) => h(Account, { tx }));
+}
+
+function Account({ tx }) {
+  const path = `transactions/${tx.hash}`;
+  const recalled = useLoad(() => get(path, { chain_id: tx.chain_id }));
+  const similar = useLoad(() => get(`${path}/similar`, { k: 6, chain_id: tx.chain_id }));
   const unseen = tx.call_count === null && tx.status !== 0 && tx.gas_used !== PAYMENT_GAS;
-  const marks = h("div.headline");
-  const teach = teaching(() => tx, async () => drawMarks(await load(false)));
-  const drawMarks = (now) => fill(marks, h("strong.big", now.score.toFixed(3)), rarity(now.rarity),
-    now.alert && h("span.chip.alert", "alert"),
-    now.status === 0 && h("span.chip.alert", "failed"),
-    now.watched.length > 0 && h("span.chip.watch", "watched"),
-    now.muted_by && h("span.chip", `muted as “${now.muted_by}”`),
-    now.labels.map((label) => teach.chip(now, label.label, label.note)));
-  drawMarks(tx);
-  Object.assign(keys, teach.keys);
+  useKeys(teachingKeys(tx));
+  useLayoutEffect(() => markRead(tx), []);
+  labels.use();
+  spellAs([tx]);
   return [
-    h("div.title", h("div", h("h1.hex", tx.hash), marks), teach.buttons(tx)),
-    h("section.card", summary(tx)),
+    h("div.title", h("div", h("p.summary", tx.summary), h("h1.hex", tx.hash), marks(tx), labelNotes(tx)), teachingButtons(tx)),
+    tx.winners.length + tx.losers.length > 0 && h("div.pair.even", parties("Who lost", tx.losers, "span.loss", tx), parties("Who gained", tx.winners, "span.gain", tx)),
+    h("section.card", details(tx)),
     h("div.pair",
       section("Why it is here", h("ul.why", tx.reasons.map((reason) => h("li", reason))),
-        later(async () => (await load(true)).familiarity?.lines.map((line) => h("p.quiet", line)))),
+        loaded(recalled, ({ familiarity }) => familiarity?.lines.map((line) => h("p.quiet", line)))),
       section("Each signal's share of the score", signals(tx))),
     tx.delegations.length > 0 && section("Changes of code", codeChanges(tx)),
     section("Token flows", tx.flows.length ? flowDiagram(tx) : empty(!tx.logs ? "The logs are unknown" : unseen ? "Nothing was seen to move" : "No value or token moved"),
       unseen && h("p.quiet", "There is no trace, so the native coin moved inside calls is unseen.")),
     tx.net.length > 0 && section("Net changes", firstOf(tx.net, FIRST_PARTIES, "parties", (some) => netChanges(some, tx))),
     tx.calls.length > 0 && section("Calls", callTree(tx)),
-    section("Look-alikes", later(async () => lookalikes(await get(`transactions/${hash}/similar`, { k: 6 })))),
-    section("Logs", logs(tx)),
+    section("Look-alikes", loaded(similar, lookalikes)),
+    section("Logs", h(Logs, { tx })),
   ];
 }
 
-function summary(tx) {
+function marks(tx) {
+  return h("div.headline", h("strong.big", tx.score.toFixed(3)), h("span", rarity(tx.rarity)), kindChip(tx.kind),
+    tx.alert && h("span.chip.alert", "alert"),
+    tx.status === 0 && h("span.chip.alert", "failed"),
+    tx.watched.length > 0 && h("span.chip.watch", "watched"),
+    tx.muted_by && h("span.chip", `muted as “${tx.muted_by}”`),
+    labelChips(tx));
+}
+
+function parties(title, all, ink, tx) {
+  return section(title, all.length ? firstOf(all, FIRST_SIDES, "parties", (some) => h("div.sides", some.map((party) =>
+    [h("span", addressLink(party.address, tx.names)), h(`${ink}.number`, worth(party))]))) : h("p.quiet", "Nobody that Golem can see."));
+}
+
+function details(tx) {
   const party = (address) => [tx.names[address] && `${tx.names[address]} `, h("a.hex", { href: `/?touching=${address}` }, address)];
   return facts([
     ["From", party(tx.from_address)],
@@ -68,9 +93,10 @@ function signals(tx) {
 }
 
 function netChanges(parties, tx) {
-  return table(["Party", "Gained", "Lost"], parties.map((party) => [
+  return table(["Party", "Gained", "Lost", ">Net"], parties.map((party) => [
     [addressLink(party.address, tx.names), party.role && h("small", ` ${party.role}`)],
     ...[false, true].map((lost) => h("div.amounts", party.changes.filter((change) => change.raw.startsWith("-") === lost).map(signedAmount))),
+    [party.usd < 0 && "−", worth(party)],
   ]));
 }
 
@@ -85,20 +111,19 @@ function lookalikes(found) {
   ];
 }
 
-function logs(tx) {
+function Logs({ tx }) {
+  const [picked, pick] = useState(0);
   if (!tx.logs?.length) return tx.logs ? empty("It made no logs") : empty("The logs are unknown", "Its source had no receipt. Ingest one to complete it.");
   const nameOf = (log) => log.event ?? (log.topics.length ? `${log.topics[0].slice(0, 10)}…` : "anonymous");
   const numbered = tx.logs.map((log, position) => ({ ...log, position }));
   const byName = [...Map.groupBy(numbered, nameOf)].sort(([, a], [, b]) => b.length - a.length);
-  const list = h("div");
-  const show = (some) => fill(list, firstOf(some, FIRST_LOGS, "logs", (first) =>
-    table([">#", "Contract", "Event", "Arguments"], first.map((log) =>
-      [log.position, addressLink(log.address, tx.names), h(log.event ? "strong" : "span.hex", nameOf(log)), logArguments(log, tx.names)]))));
   const groups = [["All", numbered], ...byName];
-  const picker = h("select", { "aria-label": "Event", onchange: () => show(groups[picker.selectedIndex][1]) },
-    groups.map(([name, some]) => h("option", `${name}: ${plural(some.length, "log")}`)));
-  show(numbered);
-  return [byName.length > 1 && h("p", picker), list];
+  return [
+    byName.length > 1 && h("p", h("select", { "aria-label": "Event", onchange: (event) => pick(event.target.selectedIndex) },
+      groups.map(([name, some]) => h("option", `${name}: ${plural(some.length, "log")}`)))),
+    keyed(picked, firstOf(groups[picked][1], FIRST_LOGS, "logs", (first) => table([">#", "Contract", "Event", "Arguments"], first.map((log) =>
+      [log.position, addressLink(log.address, tx.names), h(log.event ? "strong" : "span.hex", nameOf(log)), logArguments(log, tx.names)])))),
+  ];
 }
 
 function logArguments(log, names) {

@@ -135,8 +135,21 @@ def test_a_token_guards_the_api(serve):
     assert allowed.status == 200
 
 
+@pytest.mark.parametrize("entry", ["Golem.example:8443", "https://golem.example/"])
+def test_an_allowed_host_may_be_written_with_a_port(serve, entry):
+    url = serve(token=TOKEN, allowed_hosts=[entry])
+    for host, status in (("golem.example:8443", 200), ("other.example:8443", 403)):
+        assert ask(url, "GET", "/", Host=host).status == status
+
+
 @pytest.mark.parametrize(
-    "settings", [{"host": "0.0.0.0"}, {"allowed_hosts": ["golem.example"]}, {"token": "short"}]
+    "settings",
+    [
+        {"host": "0.0.0.0"},
+        {"allowed_hosts": ["golem.example"]},
+        {"allowed_hosts": ["localhost"]},
+        {"token": "short"},
+    ],
 )
 def test_beyond_loopback_it_will_not_start_without_a_good_token(serve, settings):
     with pytest.raises(ConfigError, match="token"):
