@@ -9,8 +9,6 @@ of previews and merging advance 12 s a block, so each block costs what it does o
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -24,18 +22,8 @@ from pipeline.runtime.engine import shard, upkeep
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
 from storage.files import policy
-from storage.files.disk import Chunk, Disk
 
 _WEEK, _MAINNET_BLOCK, _WARM_BLOCKS = 7 * 86_400, 12, 300
-
-
-class _Counting(Disk):
-    def __init__(self) -> None:
-        self.written: Counter[str] = Counter()
-
-    def write(self, path: Path, offset: int, chunks: Iterable[Chunk]) -> None:
-        super().write(path, offset, chunks)
-        self.written["".join(path.suffixes[:1]) or path.name] += path.stat().st_size - offset
 
 
 def _figure(file: str, name: str) -> int:
@@ -56,7 +44,6 @@ def main(blocks: int = 2400) -> None:
         patch.object(policy, "SETTLE_SECONDS", 0),
     ):
         golem = Grimoire(folder, config=config)
-        golem.store.disk = disk = _Counting()
         with shard.ShardEngine(golem.store, 0, config, None) as engine:
             before = _figure("io", "wchar")
             for record in SimulatedChain(block_seconds=seconds).blocks(blocks):
@@ -64,12 +51,10 @@ def main(blocks: int = 2400) -> None:
                 done += 1
                 if done % (blocks // 7) == 0:
                     memory.append(_figure("status", "RssAnon") // 1024)
-        written, kinds = _figure("io", "wchar") - before, disk.written.copy()
+        written = _figure("io", "wchar") - before
         golem.compact()
         kept = disk_bytes(Path(folder))
-    kinds["LMDB and the rest"] = written - kinds.total()
     print(f"{blocks:,} commits wrote {written / kept:.1f} times the {kept / 1e6:.0f} MB kept")
-    print(", ".join(f"{name} {size / kept:.2f}" for name, size in kinds.most_common()))
     print("Anonymous memory at the end of each day, MB:", *memory)
 
 
