@@ -78,7 +78,9 @@ def test_a_group_opens_as_it_stood(stocked, story, filters, count):
 
 def test_ronins_larger_theft_is_not_folded_behind_the_smaller(real_grimoire):
     larger = "0xc28fad5e8d5e0ce6a2eaf67b6687be5d58113e16be590824d6cfa1a94467d0b7"
-    assert larger in hashes(real_grimoire.top(1000))
+    score = real_grimoire.explain(larger, recall=False).score
+    (depth,) = real_grimoire.sql("SELECT count(*) AS n FROM transactions WHERE score >= ?", [score])
+    assert larger in hashes(real_grimoire.top(depth["n"]))
 
 
 def test_no_group_hides_more_dollars_than_its_leader_has(real_grimoire):
