@@ -22,6 +22,8 @@ Changes = Mapping[Asset, int]
 
 # Prices are minutes old, so an exchange is fair if its two sides are this close.
 _FAIR = 0.1
+# For the order only: an unpriced sum may matter more than small change.
+_UNPRICED_USD = 10
 # Stolen shares are redeemed for other shares, and those for money; no deeper is followed.
 _MOST_SALES = 4
 # How far from a mint or a burn the payment for it is looked for, in transfers.
@@ -60,15 +62,21 @@ class Outcome:
         self.prices = prices_of(stored)
         self.transfers = transfers_of(stored, chain)
         self.actors = actors_of(stored, chain)
-        self.side = self._side()
-        self.net = self._merged(net_changes(self.transfers, chain))
+        net = net_changes(self.transfers, chain)
+        self.side = self._side(net)
+        self.net = self._merged(net)
 
-    def _side(self) -> frozenset[str]:
+    def _side(self, net: Mapping[str, Changes]) -> frozenset[str]:
         """Those who act as one. The accounts of a bundle do not."""
         if len(self.actors) != 1:
             return frozenset()
         (actor,), callee = self.actors, self.stored.row["to_address"]
-        if self.kind in _BOTS and callee and not actor.bundled:
+        # A callee that logs nothing and loses nothing is a script, whoever deployed it.
+        script = (
+            self.kind == Kind.UNEXPLAINED_GAIN and min(net.get(callee, {}).values(), default=0) >= 0
+        )
+        script &= all(log["address"] != callee for log in self.stored.logs)
+        if (script or self.kind in _BOTS) and callee and not actor.bundled:
             return made_by({*actor.side, callee}, self.stored)
         return actor.side
 
@@ -106,7 +114,11 @@ class Outcome:
 
         def order(stake: Stake) -> tuple[float, float, str]:
             share = max(abs(amount) / largest[asset] for asset, amount in stake.changes.items())
-            return -stake.size, -share, stake.address
+            return (
+                -max(stake.size, _UNPRICED_USD * share * stake.worth.partial),
+                -share,
+                stake.address,
+            )
 
         return sorted(stakes, key=order)
 
@@ -119,7 +131,7 @@ class Outcome:
         sold, buyers = self._sales(net)
         stakes = []
         for address, changes in net.items():
-            worth = self._worth(self.net[address], sold)
+            worth = self._worth(address, changes, sold)
             sign = 0 if address in buyers else self._sign(address, changes, worth)
             # Shares that it issued can excuse a party's change, but make none.
             if any(amount * sign > 0 for amount in self.net[address].values()):
@@ -141,11 +153,13 @@ class Outcome:
         # A pool that is left with tokens made out of nothing has lost what it paid for them.
         return sign * (abs(worth.usd) > _FAIR * abs(gross) and not (sign > 0 and worth.partial))
 
-    def _worth(self, changes: Changes, sold: Mapping[Asset, tuple[int, float]]) -> Dollars:
+    def _worth(
+        self, address: str, changes: Changes, sold: Mapping[Asset, tuple[int, float]]
+    ) -> Dollars:
         """A lost token that has no price is worth what it fetched in this transaction."""
         left, fetched = dict(changes), 0.0
         for asset, amount in changes.items():
-            if amount < 0 and asset in sold:
+            if amount < 0 and asset in sold and self.net[address].get(asset, 0) < 0:
                 bought, paid = sold[asset]
                 fetched += paid * min(-amount / bought, 1)
                 # What is left after fees and rounding is not worth an "at least".
@@ -175,7 +189,7 @@ class Outcome:
         # Each round carries the dollars one sale further back.
         for _ in range(_MOST_SALES):
             for asset, takers in offers.items():
-                paid = {one: -(self._worth(self.net[one], sold).usd or 0) for one in takers}
+                paid = {one: -(self._worth(one, net[one], sold).usd or 0) for one in takers}
                 paid = {one: usd for one, usd in paid.items() if usd > 0}
                 bought = sum(net[one][asset] for one in paid)
                 if paid and lost[asset] >= bought / 2:

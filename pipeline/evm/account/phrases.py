@@ -96,7 +96,11 @@ class Phrases:
         """Say who lost or who gained: the one that matters, or how many and the largest."""
         first, total = stakes[0], sum(stake.size for stake in stakes)
         who = self.party(first.address) + self._role(first.address)
-        leads = first.size >= _MOST_OF_IT * total if total else first.address == self.outcome.holder
+        leads = (
+            first.size >= _MOST_OF_IT * total
+            if first.size
+            else first.address == self.outcome.holder
+        )
         if len(stakes) == 1 or leads:
             return f"{who} {verb} {self.stake(first, sign)}"
         many = f"{len(stakes):,} addresses {verb}"

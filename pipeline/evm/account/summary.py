@@ -41,6 +41,9 @@ def account_of(stored: Transaction, names: Names) -> Account:
 
 def _sentence(say: Phrases) -> str:
     kind = Kind.FAILED if say.row["status"] == 0 else say.outcome.kind
+    # Foreign code may have rewritten a wallet, whatever else the transaction did.
+    if kind != Kind.UNEXPLAINED_GAIN and any(change.did == DELEGATED for change in _changes(say)):
+        kind = Kind.CONTROL
     words = _WORDINGS.get(kind or "", _moved)(say) or _moved(say) or _called(say)
     # A name keeps its own spelling; only Golem's words start a sentence with a capital.
     return (words[0].upper() + words[1:] if words.startswith(("the ", "a ")) else words) + "."

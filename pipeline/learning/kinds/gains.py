@@ -67,6 +67,8 @@ def gains_of(money: Money) -> Gains:
     unexplained = setting.new_code & ((usd >= _WITH_NEW_CODE) | unknown)
     unexplained |= (usd >= _LARGE) & ~setting.explained & ~setting.routine
     too_good = (usd >= _LARGE) & arbitrage | (usd >= _LOPSIDED) & lopsided
+    # Whoever closes a position with a flash loan gives up shares or collateral for it.
+    too_good |= (usd >= _LARGE) & free & has("flash_loan")
     unexplained |= too_good & ~has("liquidation")
     return Gains(usd, arbitrage, ahead & unexplained)
 
