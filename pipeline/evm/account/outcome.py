@@ -6,7 +6,7 @@ and a vault that pays for its own burned shares seems to give money away.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
@@ -19,6 +19,7 @@ from pipeline.evm.transaction import Transaction
 from pipeline.evm.transfers import Asset, Transfer, net_changes, transfers_of
 
 Changes = Mapping[Asset, int]
+Sales = dict[Asset, tuple[int, float]]  # how much was bought, and the dollars paid for it
 
 # Prices are minutes old, so an exchange is fair if its two sides are this close.
 _FAIR = 0.1
@@ -132,30 +133,37 @@ class Outcome:
         stakes = []
         for address, changes in net.items():
             worth = self._worth(address, changes, sold)
-            sign = 0 if address in buyers else self._sign(address, changes, worth)
+            sign = 0 if address in buyers else self._sign(address, changes, worth, sold)
+            if (worth.usd or 0) * sign < 0:  # all that it gained is unpriced
+                worth = replace(worth, usd=None)
             # Shares that it issued can excuse a party's change, but make none.
             if any(amount * sign > 0 for amount in self.net[address].values()):
                 stakes.append((sign, Stake(address, self.net[address], worth)))
         return stakes
 
-    def _sign(self, address: str, changes: Changes, worth: Dollars) -> int:
+    def _sign(self, address: str, changes: Changes, worth: Dollars, sold: Sales) -> int:
         """1 for a winner, -1 for a loser, and 0 for a party to a fair or unknown exchange."""
+        changes = {**changes, **self.net[address]}
         signs = {1 if amount > 0 else -1 for amount in changes.values()}
         if len(signs) == 1:
             return signs.pop()
-        suspect = self.kind == Kind.UNEXPLAINED_GAIN
-        if not worth.usd or not (suspect or (self.kind in _BOTS and address == self.holder)):
-            return 0
-        sign = 1 if worth.usd > 0 else -1
-        gross = self.prices.total({a: n for a, n in changes.items() if n * sign > 0}).usd or 0
+        suspect, usd = self.kind == Kind.UNEXPLAINED_GAIN, worth.usd or 0
         if address == self.holder:
-            return sign if sign > 0 else 0
+            ahead = usd > 0 or (suspect and worth.unpriced_gains > 0)
+            return int(ahead and (suspect or self.kind in _BOTS))
+        sign = 1 if usd > 0 else -1
+        against = [asset for asset, amount in changes.items() if amount * sign < 0]
+        unknown = [asset for asset in against if self.prices.usd(asset, changes[asset]) is None]
         # A pool that is left with tokens made out of nothing has lost what it paid for them.
-        return sign * (abs(worth.usd) > _FAIR * abs(gross) and not (sign > 0 and worth.partial))
+        if not suspect or not all(sign < 0 and self._is_the_actors(one) for one in unknown):
+            return 0
+        gross = self._worth(address, signed(changes, sign), sold).usd or 0
+        return sign * (abs(usd) > _FAIR * abs(gross))
 
-    def _worth(
-        self, address: str, changes: Changes, sold: Mapping[Asset, tuple[int, float]]
-    ) -> Dollars:
+    def _is_the_actors(self, asset: Asset) -> bool:
+        return asset in self.issued or self.own.get(asset, 0) < 0
+
+    def _worth(self, address: str, changes: Changes, sold: Sales) -> Dollars:
         """A lost token that has no price is worth what it fetched in this transaction."""
         left, fetched = dict(changes), 0.0
         for asset, amount in changes.items():
@@ -169,9 +177,7 @@ class Outcome:
             return priced
         return Dollars((priced.usd or 0) - fetched, priced.unpriced_gains, priced.unpriced_losses)
 
-    def _sales(
-        self, net: dict[str, dict[Asset, int]]
-    ) -> tuple[dict[Asset, tuple[int, float]], set[str]]:
+    def _sales(self, net: dict[str, dict[Asset, int]]) -> tuple[Sales, set[str]]:
         """Find who paid for unpriced tokens that another party lost, and how much for how many."""
         lost: Counter[Asset] = Counter()
         offers: dict[Asset, list[str]] = defaultdict(list)
@@ -184,7 +190,7 @@ class Outcome:
             taken = [a for a, n in changes.items() if n > 0 and self.prices.usd(a, n) is None]
             if len(taken) == 1 and min(changes.values()) < 0:
                 offers[taken[0]].append(address)
-        sold: dict[Asset, tuple[int, float]] = {}
+        sold: Sales = {}
         buyers: set[str] = set()
         # Each round carries the dollars one sale further back.
         for _ in range(_MOST_SALES):
@@ -233,6 +239,10 @@ class Outcome:
             if address != self.holder and any((amount > 0) == minted for amount in others):
                 return address
         return None
+
+
+def signed(changes: Changes, sign: int) -> dict[Asset, int]:
+    return {asset: amount for asset, amount in changes.items() if amount * sign > 0}
 
 
 def _ends(transfer: Transfer, forward: bool) -> tuple[str | None, str | None]:

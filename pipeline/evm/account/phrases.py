@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from pipeline.evm.account.outcome import Changes, Outcome, Stake
+from pipeline.evm.account.outcome import Changes, Outcome, Stake, signed
 from pipeline.evm.dollars import Dollars
 from pipeline.evm.events import topics
 from pipeline.evm.names import Names, short_hex
 from pipeline.evm.transaction import Row
-from pipeline.evm.transfers import Asset
 
 _MOST_ASSETS = 4
 _DUST = 0.001  # of the whole sum
@@ -26,10 +25,6 @@ def listed(parts: Sequence[str]) -> str:
     ('a', 'a, b and c')
     """
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-def signed(changes: Changes, sign: int) -> dict[Asset, int]:
-    return {asset: amount for asset, amount in changes.items() if amount * sign > 0}
 
 
 class Phrases:

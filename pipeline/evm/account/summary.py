@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pipeline.evm.account.loans import flash_loans
-from pipeline.evm.account.outcome import Changes, Outcome, Party
-from pipeline.evm.account.phrases import Phrases, counted, listed, signed
+from pipeline.evm.account.outcome import Changes, Outcome, Party, signed
+from pipeline.evm.account.phrases import Phrases, counted, listed
 from pipeline.evm.chains import ZERO_ADDRESS
 from pipeline.evm.control import DELEGATED, ControlChange, control_changes_of
 from pipeline.evm.events import topic

@@ -51,8 +51,9 @@ def gains_of(money: Money) -> Gains:
     payments = money.paid | money.losses & by_callee & setting.new_code[flows.row]
     paid, free = money.total(payments), ~money.any(payments)
     usd, unknown = money.total(proceeds) - paid, money.any(proceeds & unpriced)
-    # What has no price may be worth all the proceeds, unless new code made them on a flash loan.
-    ahead = ~money.any(payments & unpriced) | setting.new_code & has("flash_loan")
+    # What has no price may be worth all the proceeds, unless new code made much, or on a loan.
+    cashed = setting.new_code & (has("flash_loan") | (usd >= _LOPSIDED))
+    ahead = ~money.any(payments & unpriced) | cashed
     ahead &= money.any(proceeds) & (free | (usd > paid) | unknown)
 
     shares = np.where(proceeds, money.share, np.nan)
