@@ -18,7 +18,9 @@ def prices(chains: Chains) -> str:
 FROM (SELECT chain_id, minute, address AS contract_address,
         {native} {native_symbol(chains)} ELSE symbol END AS symbol,
         {native} {native_decimals(chains)} ELSE decimals END AS decimals, raw_price
-    FROM (SELECT chain_id, date_trunc('minute', block_time) AS minute, address,
-            arg_max(price, (block_number, tx_index)) AS raw_price
-        FROM ({STORED_PRICES}) GROUP BY ALL)
+    FROM (FROM (SELECT chain_id, date_trunc('minute', block_time) AS minute, address,
+                arg_max(price, (block_number, tx_index)) AS raw_price
+            FROM ({STORED_PRICES}) GROUP BY ALL)
+        QUALIFY raw_price IS DISTINCT FROM
+            lag(raw_price) OVER (PARTITION BY chain_id, address ORDER BY minute))
     LEFT JOIN tokens USING (chain_id, address))"""

@@ -66,7 +66,7 @@ class Book(NamedTuple):
 
 @njit(cache=True, nogil=True)
 def price_rows(
-    book: Book, rows: Rows, items: Items, paid: Integers, got: Integers, max_age: float
+    book: Book, rows: Rows, items: Items, paid: Integers, got: Integers, max_age: Floats
 ) -> None:
     """Fill in each row's prices from lower blocks, then learn from its trades."""
     quotes = np.empty((ASSETS, 4))  # each asset's last: height, time, price, limit
@@ -80,7 +80,7 @@ def price_rows(
             if slot < 0:
                 continue
             if not (quoted[slot] and quotes[slot, 0] == height and quotes[slot, 1] == time):
-                price, limit = _quote(book.marks[slot], height, time, max_age, weights)
+                price, limit = _quote(book.marks[slot], height, time, max_age[item], weights)
                 quotes[slot, 0], quotes[slot, 1], quoted[slot] = height, time, True
                 quotes[slot, 2], quotes[slot, 3] = price, limit
             items.price[item] = quotes[slot, 2] * items.scale[item]
