@@ -47,6 +47,26 @@ def real_grimoire(real_data, tmp_path_factory):
     return shared
 
 
+@pytest.fixture(scope="session")
+def real_stream(real_data, tmp_path_factory):
+    """The traced mainnet blocks, sampled rows and exploits, in chain order. Shared."""
+    from pipeline import Grimoire
+    from pipeline.core.config import GolemConfig
+    from tests.support import read_records
+
+    def place(record):
+        if "block" in record:
+            return int(record["block"]["number"], 16), 0
+        told = record["transaction"] | record["receipt"]
+        return int(told["blockNumber"], 16), int(told["transactionIndex"], 16)
+
+    names = ("mainnet", "replayed", "sampled", "exploits")
+    records = (r for name in names for r in read_records(real_data / f"traced/{name}.jsonl.gz"))
+    shared = Grimoire(tmp_path_factory.mktemp("stream") / "store", config=GolemConfig())
+    shared.ingest_records(sorted((r for r in records if r["chain_id"] == 1), key=place))
+    return shared
+
+
 @pytest.fixture
 def golem(tmp_path):
     """Run the command in this process, on the `grimoire` fixture's store unless told another.

@@ -20,6 +20,9 @@ _MARKS: Final = 2 * _WINDOW
 # A mark's fields. The last two add up over the marks before it that had about its price.
 _HEIGHT, _TIME, _PRICE, _VOTES, _TRADER, _VOLUME, _TRADES = range(7)
 
+COIN_RANK: Final = 1
+# With no recent trade, the coin falls back on ones this much older: it does not go to nothing.
+_COIN_PATIENCE: Final = 2.5
 _LEAST_TRADE_USD: Final = 20.0
 _MOST_CREDITED_USD: Final = 25_000.0  # of one trade: a wash can be of any size
 _MOST_VOTES: Final = 3.0  # that one block has against the others
@@ -66,7 +69,7 @@ class Book(NamedTuple):
 
 @njit(cache=True, nogil=True)
 def price_rows(
-    book: Book, rows: Rows, items: Items, paid: Integers, got: Integers, max_age: Floats
+    book: Book, rows: Rows, items: Items, paid: Integers, got: Integers, max_age: float
 ) -> None:
     """Fill in each row's prices from lower blocks, then learn from its trades."""
     quotes = np.empty((ASSETS, 4))  # each asset's last: height, time, price, limit
@@ -80,7 +83,10 @@ def price_rows(
             if slot < 0:
                 continue
             if not (quoted[slot] and quotes[slot, 0] == height and quotes[slot, 1] == time):
-                price, limit = _quote(book.marks[slot], height, time, max_age[item], weights)
+                price, limit = _quote(book.marks[slot], height, time, max_age, weights)
+                if np.isnan(price) and items.rank[item] == COIN_RANK:
+                    age = _COIN_PATIENCE * max_age
+                    price, limit = _quote(book.marks[slot], height, time, age, weights)
                 quotes[slot, 0], quotes[slot, 1], quoted[slot] = height, time, True
                 quotes[slot, 2], quotes[slot, 3] = price, limit
             items.price[item] = quotes[slot, 2] * items.scale[item]

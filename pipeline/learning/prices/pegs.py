@@ -10,10 +10,10 @@ from pipeline.evm.chains import Chain
 from pipeline.evm.facts.columns import Floats, Keys
 from pipeline.evm.facts.keys import COIN, MOST_USD, address_key
 from pipeline.evm.names.lists import shipped_pegs
-from pipeline.learning.prices.book import Items
+from pipeline.learning.prices.book import COIN_RANK, Items
 
 # Dollars price the coin, both price the trusted tokens, and all three price the rest.
-_DOLLAR, _COIN, TRUSTED, _OTHER = range(4)
+_DOLLAR, _COIN, TRUSTED, _OTHER = range(COIN_RANK - 1, COIN_RANK + 3)
 # A shipped token is known to be no scam, so it needs no volume to be valued.
 _SHIPPED_LIMIT_USD = 2e9
 

@@ -16,7 +16,6 @@ from pipeline.learning.prices.pegs import TRUSTED, Pegs
 from pipeline.learning.prices.price_file import read_prices
 from pipeline.learning.prices.trades import Trades, trades_of
 
-_DEEP_MARKET_AGE = 2.5  # the coin and the shipped tokens keep their worth longer than the rest
 _KEPT_BITS = 20  # six digits, which is more than is known, and compresses better than sixteen
 
 
@@ -70,8 +69,7 @@ class Prices:
         trade_offsets = np.searchsorted(trades.row, np.arange(len(facts) + 1))
         rows = Rows(at, height, time, trader, learn, facts.move_offsets, trade_offsets)
         learned = np.isnan(items.price)
-        max_age = self._max_age * np.where(items.rank <= TRUSTED, _DEEP_MARKET_AGE, 1.0)
-        price_rows(self._book, rows, items, trades.paid, trades.got, max_age)
+        price_rows(self._book, rows, items, trades.paid, trades.got, self._max_age)
         price = np.where(learned, _rounded(items.price), items.price)
         floor = np.where(items.floor < 0, price[len(quotes.move_row) + item_row], items.floor)
         own = np.zeros(len(facts), np.bool_)

@@ -37,7 +37,7 @@ def test_a_file_beats_what_is_learned_and_prices_what_trades_against_it(tmp_path
     grimoire, other = Grimoire(tmp_path / "store", config=with_file(tmp_path, text)), someone()
     records = steady(0, 2_000) + block(5, pay(None, ETHER), swap(TOKEN, 1_000, other, 10))
     records += block(DAY, pay(WETH, ETHER), pay(TOKEN, 10**10), pay(other, 20))
-    records += block(14 * DAY, pay(None, ETHER), pay(TOKEN, 100))
+    records += block(31 * DAY, pay(None, ETHER), pay(TOKEN, 100))
     assert paid(grimoire, records) == [2_000, 3_000, 7e8, 140, None, 7]
 
 

@@ -36,7 +36,6 @@ from tests.pipeline.learning.prices.market import (
     steady,
     swap,
 )
-from tests.support import read_records
 
 WBTC = "0x2260fac5e5542a773aa44fbcfedf7c193bc2c599"
 TBTC = "0x18084fba666a33d37592fa2633fd49a74dd93a88"
@@ -74,8 +73,8 @@ def test_a_block_is_not_priced_by_its_own_trades_however_many():
 
 def test_a_price_follows_the_market_and_expires():
     history = steady(0, 2_000, 20) + steady(20, 900, 4)
-    assert worth(history, 11 * DAY, None, ETHER) == 900
-    assert worth(history, 13 * DAY, None, ETHER) is None
+    assert worth(history, 29 * DAY, None, ETHER) == 900
+    assert worth(history, 31 * DAY, None, ETHER) is None
 
 
 def test_after_a_hole_the_newest_trade_counts_for_most():
@@ -223,8 +222,9 @@ def test_the_views_give_dollars(grimoire):
     assert [row["usd"] for row in trades] == [2_000] * 5 + [4_000]
     query = "SELECT epoch(minute) - ? AS t, symbol, round(price) AS p FROM prices ORDER BY ALL"
     assert [tuple(row.values()) for row in grimoire.sql(query, [START_TIME])] == [
-        *[(0, "ETH", 2_000), (0, "USDC", 1), (0, "WETH", 2_000)],
-        *[(60, "ETH", 2_000), (60, "WETH", 2_000)],
+        (0, "ETH", 2_000),
+        (0, "USDC", 1),
+        (0, "WETH", 2_000),
     ]
 
 
@@ -248,20 +248,16 @@ def test_sql_and_the_exact_and_fast_forms_give_the_same_dollars(real_grimoire):
         assert (row["n"], row["usd"] or 0) == (len(known), pytest.approx(sum(known)))
 
 
-def test_ether_is_priced_within_three_percent_of_the_daily_close(real_data):
+def test_ether_is_priced_within_three_percent_of_the_daily_close(real_data, real_stream):
     with gzip.open(real_data / "reference/prices-daily.csv.gz", "rt") as lines:
         rows = [row for row in csv.DictReader(lines) if row["symbol"] == "ETH"]
     closes = {row["date"]: float(row["close_usd"]) for row in rows if row["date"] >= "2021"}
-    names = ("blocks/mainnet", "traced/replayed", "labelled/sampled", "labelled/exploits")
-    records = (r for name in names for r in read_records(real_data / f"{name}.jsonl.gz"))
-    batch = decode_objects([r for r in records if r["chain_id"] == 1], source="test")
-    facts = Facts.of(batch)
-    quotes = Quotes.of(facts)
-    in_order = np.lexsort((facts.tx_index, facts.block_number))
-    Prices(GolemConfig(), 1).fill(quotes, in_order, np.ones(len(facts), np.bool_))
-    days = facts.timestamp.astype("M8[s]").astype("M8[D]").astype(str)
-    learned = zip(days, quotes.priced().coin_price * ETHER, strict=True)
-    errors = [abs(price / closes[day] - 1) for day, price in learned if day in closes]
-    known = [error for error in errors if not np.isnan(error)]
-    assert len(known) > 0.9 * len(errors) > 30_000
-    assert statistics.median(known) < 0.03
+    learned = real_stream.sql(
+        "SELECT minute::DATE::TEXT AS day, price FROM prices WHERE symbol = 'ETH'"
+    )
+    errors = [abs(row["price"] / closes[row["day"]] - 1) for row in learned if row["day"] in closes]
+    assert len(errors) > 250
+    assert statistics.median(errors) < 0.03
+    query = """SELECT avg((value_usd IS NOT NULL)::INT) AS priced FROM transfers
+        WHERE standard = 'native' AND year(block_time) >= 2021"""
+    assert real_stream.sql(query)[0]["priced"] > 0.95
