@@ -18,6 +18,8 @@ from pipeline.sources.records import decode_objects
 from tests.support import REAL_DATA
 
 TOPS = (1e-4, 1e-3, 1e-2)
+_BLOCKS = ("blocks/mainnet.jsonl.gz", "traced/replayed.jsonl.gz")
+_TRACES = [f"traced/{name}.jsonl.gz" for name in ("mainnet", "replayed", "sampled", "exploits")]
 
 Record = dict[str, Any]
 Floats = NDArray[np.float64]
@@ -47,17 +49,20 @@ class Corpus:
         return best[:, None] > np.array(bars)
 
 
-def load_corpus() -> Corpus:
+def load_corpus(*, traced: bool = False) -> Corpus:
+    """The same transactions either way; nearly all of them have a trace to give."""
     if not REAL_DATA.is_dir():
         sys.exit("the real chain data is not in ../shared/data")
     exploits = list(_loose("labelled/exploits.jsonl.gz"))
     sampled = {_hash(record): record for record in _loose("labelled/sampled.jsonl.gz")}
-    mainnet = {_hash(record): record for record in _loose("blocks/mainnet.jsonl.gz")} | sampled
+    mainnet = {_hash(record): record for name in _BLOCKS for record in _loose(name)} | sampled
     mainnet |= {_hash(record): record for record in exploits if record["chain_id"] == 1}
     # An incident that also struck mainnet is no independent test.
     fitted_on = {record["incident"] for record in exploits if record["chain_id"] == 1}
     foreign = [record for record in exploits if record["incident"] not in fitted_on]
     records = sorted(mainnet.values(), key=_place) + foreign
+    traces = {_hash(r): r.get("trace") for name in _TRACES if traced for r in _loose(name)}
+    records = [record | {"trace": traces.get(_hash(record))} for record in records]
 
     facts = Facts.of(decode_objects(records, source="corpus"))
     if len(facts) != len(records):
@@ -80,8 +85,9 @@ def _loose(name: str) -> Iterator[Record]:
                 continue
             block = record["block"]
             shared = {"chain_id": record["chain_id"], "timestamp": int(block["timestamp"], 16)}
-            for transaction, receipt in zip(block["transactions"], record["receipts"], strict=True):
-                yield {**shared, "transaction": transaction, "receipt": receipt}
+            traces = record.get("traces") or [None] * len(record["receipts"])
+            for parts in zip(block["transactions"], record["receipts"], traces, strict=True):
+                yield shared | dict(zip(("transaction", "receipt", "trace"), parts, strict=True))
 
 
 def _hash(record: Record) -> str:

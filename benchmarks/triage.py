@@ -19,7 +19,7 @@ FOLDS = 5
 # With under a hundred incidents, every weight is held near a set value and inside bounds.
 _PRIOR_POINTS, _PRIOR_SPREAD = 2.5, 1.0
 # These say only that a row is unusual, or repeat what `size` says, so less is expected of them.
-_MODEST = dict.fromkeys(("surprise", "prediction", "novelty", "burst", "mint"), 1.0)
+_MODEST = dict.fromkeys(("surprise", "prediction", "novelty", "burst"), 1.0)
 _BOUNDS = (0.5, 5.0)
 # Rows with fewer signals than this sum are all but weightless in the loss: keep one in twenty.
 _QUIET, _THINNING = 1.5, 20
@@ -75,20 +75,21 @@ def _show(name: str, recalls: Floats) -> None:
 
 
 def main() -> None:
-    corpus, names = load_corpus(), list(FITTED)
+    corpus, names = load_corpus(traced=True), list(FITTED)
     incidents, foreign = corpus.incidents(), corpus.incidents(foreign=True)
     weights = fit(corpus, names, incidents, corpus.incident < 0)
     print("FITTED =", {name: round(float(w), 1) for name, w in zip(names, weights, strict=True)})
     print(f"\n{len(incidents)} incidents among {(corpus.incident < 0).sum():,} ordinary rows")
     print(f"{'share of incidents in the top':42}" + "".join(f"{top:10.2%}" for top in TOPS))
-    scores = corpus.scored["score"].to_numpy()
-    _show("golem, as shipped", corpus.found(scores, incidents).mean(axis=0))
-    _show("golem, cross-validated", cross_validated(corpus, names))
+    for form, each in (("logs only", load_corpus()), ("with traces", corpus)):
+        scores = each.scored["score"].to_numpy()
+        _show(f"{form}, as shipped", each.found(scores, incidents).mean(axis=0))
+        _show(f"{form}, cross-validated", cross_validated(each, names))
+        _show(f"{form}, {len(foreign)} of other chains", each.found(scores, foreign).mean(axis=0))
     _show("equal weights", corpus.found(strengths(corpus, names).sum(1), incidents).mean(axis=0))
     features = numeric_features(corpus.facts)
     for peer, scorer in peer_scorers(features).items():
         _show(peer, corpus.found(scorer(features), incidents).mean(axis=0))
-    _show(f"golem, {len(foreign)} incidents of other chains", corpus.found(scores, foreign).mean(0))
 
     print("\nfitted again and cross-validated")
     groups = {name: (name,) for name in names}

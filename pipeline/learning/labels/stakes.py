@@ -1,6 +1,6 @@
 """Which rows a mute or a row of the queue covers: look-alikes with no more at stake."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,31 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.learning.labels.likeness import Behaviours
-from pipeline.learning.triage.weights import CONSEQUENCE, SIGNAL_PREFIX, WEIGHTS, evidence_of
+from pipeline.learning.triage.weights import (
+    CONSEQUENCE,
+    FIRST_WEIGHTS,
+    SIGNAL_PREFIX,
+    WEIGHTS,
+    evidence_of,
+)
 from storage.types.entries import LabelEntry
 
 # By how much a look-alike may exceed a muted example, in each measure, and stay muted.
 MARGINS = {
-    "evidence": 3.0,  # points of score, a watch's aside
+    "evidence": 3.0,  # points of score, but for a watch's and those of the last two measures
     "consequence": 2.0,  # points from the signals of value moved
     "size": 5.0,  # doublings of the largest token move over that token's usual one
     "value": 5.0,  # doublings of the native value sent
     "admin": 0.0,  # strength of a change of owner, role or code
     "watch": 0.0,  # so only an example that is itself watched mutes what is watched
+    "theft": 2.0,  # points from the signals of `_THEFT`
+    "control": 0.0,  # strength of the signals of `_CONTROL`
 }
+# These signals are measured apart, since older labels were made without them. Such a label sets no
+# limit on the first group, or it would stop muting its look-alikes; it never mutes the second.
+_THEFT = ("unexplained", "outflow", "sold", "reentry")
+_CONTROL = ("takeover", "foreign_code")
+_UNMEASURED = {"theft": np.inf}
 WATCH_COLUMN = SIGNAL_PREFIX + "watch"
 _SIZE_COLUMN = "detail_size_doublings"
 _ADMIN_COLUMN = SIGNAL_PREFIX + "admin"
@@ -30,7 +43,7 @@ _PAIRS_AT_ONCE = 200_000
 
 STAKE_COLUMNS = (
     *("score", "value", "usd", _SIZE_COLUMN, _ADMIN_COLUMN, WATCH_COLUMN),
-    *(SIGNAL_PREFIX + name for name in CONSEQUENCE),
+    *(SIGNAL_PREFIX + name for name in (*CONSEQUENCE, *_THEFT, *_CONTROL)),
 )
 
 
@@ -40,13 +53,20 @@ def stakes_of(column: Callable[[str], Any], watch_points: float) -> NDArray[np.f
     def numbers(name: str) -> NDArray[np.float64]:
         return np.nan_to_num(np.atleast_1d(np.asarray(column(name), np.float64)))
 
+    def points(names: Sequence[str], weights: Mapping[str, float]) -> Any:
+        return sum(weights[name] * numbers(SIGNAL_PREFIX + name) for name in names)
+
+    theft = points(_THEFT, WEIGHTS)
+    apart = watch_points * numbers(WATCH_COLUMN) + theft + points(_CONTROL, WEIGHTS)
     measures = (
-        evidence_of(numbers("score")) - watch_points * numbers(WATCH_COLUMN),
-        sum(WEIGHTS[name] * numbers(SIGNAL_PREFIX + name) for name in CONSEQUENCE),
+        evidence_of(numbers("score")) - apart,
+        points(CONSEQUENCE, FIRST_WEIGHTS),  # labels keep this measure, so its unit is fixed
         numbers(_SIZE_COLUMN),
         np.log2(1 + numbers("value") / _PETTY_WEI),
         numbers(_ADMIN_COLUMN),
         numbers(WATCH_COLUMN),
+        theft,
+        sum(numbers(SIGNAL_PREFIX + name) for name in _CONTROL),
     )
     return np.stack(np.broadcast_arrays(*measures), axis=1)
 
@@ -73,10 +93,11 @@ class MutedExamples:
             [label.from_address for label in labels],
             [label.to_address for label in labels],
         )
+        stakes = [_UNMEASURED | label.stakes for label in labels]
         self._ceilings = np.array(
             [
-                [label.stakes.get(measure, 0.0) + margin for measure, margin in MARGINS.items()]
-                for label in labels
+                [one.get(measure, 0.0) + margin for measure, margin in MARGINS.items()]
+                for one in stakes
             ]
         )
 

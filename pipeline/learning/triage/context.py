@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.facts.keys import NO_ADDRESS, MoveKind
 from pipeline.evm.facts.ways import Ways
+from pipeline.evm.kinds import CODES, Kind
 from pipeline.learning.triage.baselines import Baselines, Usual
 from pipeline.learning.triage.deployments import deployed_by
-from pipeline.learning.triage.flows import Flows, net_flows
+from pipeline.learning.triage.flows import Flows, among, net_flows
 from pipeline.learning.triage.ragged import (
     Flags,
     Floats,
@@ -24,6 +25,7 @@ from pipeline.learning.triage.ragged import (
     paired,
     ramp,
 )
+from pipeline.learning.triage.traces import Calls
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -36,6 +38,20 @@ _MATURE_ROWS = 1000
 _ESTABLISHED_CALLS = 8
 _BUSY_GAS = 300_000
 _DUST_WEI = 1e15
+_LOW_USD, _HIGH_USD = 1e4, 3e7
+_YOUNG_OPERATIONS = 8
+# Exchanges sweep their deposit addresses from accounts that have sent this many transactions.
+_VETERAN_NONCE = 1000
+# In these kinds a mechanism accounts for who gained and who lost.
+_ORDINARY = (
+    *(Kind.SWAP, Kind.ARBITRAGE, Kind.SANDWICH, Kind.LIQUIDATION, Kind.LENDING),
+    *(Kind.LIQUIDITY, Kind.STAKING, Kind.WRAP, Kind.LAUNCH),
+)
+
+
+def weight_of_dollars(usd: Floats) -> Floats:
+    """Place dollars in [0, 1] by their order of magnitude; an unknown sum gives 0."""
+    return ramp(np.log1p(usd), np.log(_LOW_USD), np.log(_HIGH_USD))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +74,13 @@ class SignalContext:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def is_kind(self, *kinds: Kind) -> Flags:
+        return np.isin(self.facts.kind, [CODES[kind] for kind in kinds])
+
+    @cached_property
+    def calls(self) -> Calls:
+        return Calls.of(self.facts)
 
     @cached_property
     def agent(self) -> Keys:
@@ -88,9 +111,66 @@ class SignalContext:
         return marked(self.flows.row[self.payments], len(self)) | self.paid_unseen
 
     @cached_property
+    def unaccounted(self) -> Floats:
+        """What a gain or a loss counts for: half if an ordinary kind accounts for it.
+
+        An exploit borrows and swaps too, so no kind speaks for the actor's own or unknown code.
+        """
+        sweeps = self.is_kind(Kind.TRANSFER) & (self.facts.actor_nonce >= _VETERAN_NONCE)
+        ordinary = self.is_kind(*_ORDINARY) | sweeps
+        return np.where(ordinary & (self.agent == self.facts.actor), 0.5, 1.0)
+
+    @cached_property
     def unpaid(self) -> Floats:
-        """What value moved counts for: half if the actor paid, as in a trade or a withdrawal."""
-        return np.where(self.actor_paid, 0.5, 1.0)
+        """The same, and also half if the actor paid, as in a trade or a withdrawal."""
+        paid = self.actor_paid & ~self.is_kind(Kind.UNEXPLAINED_GAIN)
+        return np.minimum(np.where(paid, 0.5, 1.0), self.unaccounted)
+
+    @cached_property
+    def losses(self) -> Flags:
+        """The flows of coin or tokens that someone other than the actor lost."""
+        flows = self.flows
+        losses = (flows.net < 0) & flows.fungible & ~flows.by_actor & ~flows.unseen_source
+        # A bundler or a system pays by its own choice.
+        return np.asarray(losses & (flows.party != self.facts.sender[flows.row]))
+
+    @cached_property
+    def silent_losses(self) -> Flags:
+        """The losses of those who got nothing back, were not the callee and logged nothing."""
+        facts, flows = self.facts, self.flows
+        silent: Flags = self.losses & flows.one_way & (flows.party != facts.callee[flows.row])
+        at = np.flatnonzero(silent)
+        logs = np.flatnonzero(marked(flows.row[at], len(self))[self.log_row])
+        emitters = self.log_row[logs], facts.log_address[logs]
+        silent[at] = ~among(flows.row[at], flows.party[at], *emitters)
+        return silent
+
+    @cached_property
+    def new_account_takes(self) -> Flags:
+        """Whether a new ERC-4337 account is paid by a silent party, and pays nothing.
+
+        Such an account is its owner's new code, as a contract that a sender has just deployed is.
+        """
+        facts, flows = self.facts, self.flows
+        new: Flags = (facts.actor != facts.sender) & (facts.actor_nonce < _YOUNG_OPERATIONS)
+        if not new.any():
+            return new
+        token = facts.move_token[flows.move]
+        got = np.flatnonzero(
+            (flows.party == facts.actor[flows.row]) & (flows.net > 0) & flows.one_way
+        )
+        lost = self.silent_losses
+        taken = among(flows.row[got], token[got], flows.row[lost], token[lost])
+        return new & marked(flows.row[got[taken & ~(self.flow_usd[got] < _LOW_USD)]], len(self))
+
+    @cached_property
+    def flow_usd(self) -> Floats:
+        """The dollars of each flow, without its sign."""
+        return self._usd(self.flows.move, np.abs(self.flows.net))
+
+    def _usd(self, moves: Integers | slice, amounts: Floats) -> Floats:
+        # An amount beyond its price's limit is worth at least what the limit is.
+        return np.minimum(amounts, self.facts.move_limit[moves]) * self.facts.move_price[moves]
 
     @cached_property
     def log_gas(self) -> Floats:
@@ -98,14 +178,15 @@ class SignalContext:
 
     @cached_property
     def move_size(self) -> Floats:
-        """How outsized each move is for its token, in [0, 1]; 0 for an NFT."""
-        return self._size(self.token, self.facts.move_amount)
+        """How large each move is, in dollars and for its token, in [0, 1]; 0 for an NFT."""
+        amounts = self.facts.move_amount
+        return self._size(self.token, amounts, self._usd(slice(None), amounts))
 
     @cached_property
     def flow_size(self) -> Floats:
         """The same for each net flow."""
         usual = Usual(*(column[self.flows.move] for column in self.token))
-        return self._size(usual, np.abs(self.flows.net))
+        return self._size(usual, np.abs(self.flows.net), self.flow_usd)
 
     @cached_property
     def routes(self) -> tuple[Integers, Integers]:
@@ -118,10 +199,11 @@ class SignalContext:
         return first_match(there, there, offsets), first_match(there, back, offsets)
 
     @staticmethod
-    def _size(usual: Usual, amounts: Floats) -> Floats:
-        # With no prices, how much a token is used stands in for whether it is worth anything.
+    def _size(usual: Usual, amounts: Floats, usd: Floats) -> Floats:
+        # With no price, how much a token is used stands in for whether it is worth anything.
         standing = 0.5 + 0.5 * ramp(np.log1p(usual.seen), 0, 6)
-        return standing * ramp(usual.excess(np.log1p(amounts), AMOUNT_SPREAD), 0.5, 4)
+        outsized = standing * ramp(usual.excess(np.log1p(amounts), AMOUNT_SPREAD), 0.5, 4)
+        return np.where(np.isnan(usd), outsized, (weight_of_dollars(usd) + outsized) / 2)
 
 
 class History:

@@ -10,17 +10,34 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pipeline.evm.actors import Actor, actors_of
+from pipeline.evm.account.outcome import Outcome
+from pipeline.evm.actors import Actor
 from pipeline.evm.chains import Chain
+from pipeline.evm.dollars import usd_text
+from pipeline.evm.events import LENDING, topics
 from pipeline.evm.facts.keys import FIRST_CALL_PLACE, MINT_PLACE, VALUE_PLACE
+from pipeline.evm.kinds import Kind
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
-from pipeline.evm.transfers import Asset, Transfer, net_changes, transfers_of
+from pipeline.evm.transfers import Asset, Transfer, net_changes
 from pipeline.learning.triage.weights import DETAIL_PREFIX, SIGNAL_PREFIX
 
 Row = Mapping[str, Any]
 
 _LOG_FIELDS = ("address", "topic1", "topic2", "topic3")
+_MECHANISMS = frozenset(
+    topics(
+        *LENDING,
+        "lender",
+        "swap",
+        "order",
+        "remove_liquidity",
+        "position",
+        "stake",
+        "claim",
+        "bridge",
+    )
+)
 
 
 def place_of(transfer: Transfer) -> int:
@@ -51,7 +68,7 @@ class Fired:
         return self.row.get("status") == 0
 
     def sent(self) -> str:
-        value = self.amount(None, int(self.row["value"]))
+        value = self.worth(Asset(None), int(self.row["value"]))
         return f"tried to send {value}" if self.failed else f"sent {value}"
 
     def deploys(self, what: str) -> str:
@@ -71,8 +88,18 @@ class Fired:
     def address(self, address: str) -> str:
         return self.names.address(self.row["chain_id"], address)
 
-    def amount(self, token: str | None, amount: float) -> str:
-        return self.names.amount(self.row["chain_id"], token, amount)
+    def worth(self, asset: Asset, amount: int, token: str | None = None) -> str:
+        """Word an amount, with its dollars if it has a price. `token` names a wrapped coin."""
+        words = self.names.amount(self.row["chain_id"], token or asset.token, amount)
+        usd = self.outcome.prices.usd(asset, amount)
+        return words if usd is None else f"{usd_text(usd)} ({words})"
+
+    @property
+    def suspect(self) -> bool:
+        """Whether gains and losses may be called so. A row with no kind goes by its events."""
+        if kind := self.row.get("kind"):
+            return bool(kind == Kind.UNEXPLAINED_GAIN)
+        return not any(log["topic0"] in _MECHANISMS for log in self.logs)
 
     @property
     def chain(self) -> Chain:
@@ -83,31 +110,40 @@ class Fired:
         return Transaction(dict(self.row), [*map(dict, self.logs)], [*map(dict, self.calls)])
 
     @cached_property
-    def _transfers(self) -> list[Transfer]:
-        return transfers_of(self.stored, self.chain)
+    def outcome(self) -> Outcome:
+        return Outcome(self.stored, self.chain)
 
     def actors(self) -> list[Actor]:
-        return actors_of(self.stored, self.chain)
+        return self.outcome.actors
 
     def transfer(self, place: float | None = None) -> Transfer:
         """The fungible transfer at this place, or else at the `log` detail."""
         place = self.detail("log") if place is None else place
-        for transfer in self._transfers:
+        for transfer in self.outcome.transfers:
             if place_of(transfer) == place and transfer.token_id is None and not transfer.inferred:
                 return transfer
         raise LookupError(f"no transfer at {place}")
 
-    def moved(self) -> str:
-        transfer = self.transfer()
-        return self.amount(transfer.token, transfer.amount)
+    def moved(self, transfer: Transfer | None = None) -> str:
+        transfer = transfer or self.transfer()
+        return self.worth(transfer.asset(self.chain), transfer.amount, transfer.token)
 
-    def net(self, sides: Iterable[Sequence[str]], asset: Asset, sign: int) -> tuple[str, str, bool]:
+    def loser(self, place: float | None = None) -> tuple[str, str, bool]:
+        """As `net`, for whichever party to the transfer at this place lost its asset."""
+        transfer = self.transfer(place)
+        parties = [[party] for party in (transfer.payer, transfer.receiver) if party]
+        (party,), loss, one_way = self.net(parties, transfer.asset(self.chain), -1)
+        return party, loss, one_way
+
+    def net(
+        self, sides: Iterable[Sequence[str]], asset: Asset, sign: int
+    ) -> tuple[Sequence[str], str, bool]:
         """Find the side whose gain (sign 1) or loss (-1) is nearest to the `bits` detail.
 
-        Give its first party, the amount in words, and whether no asset went the other way.
+        Give the side, the amount in words, and whether no asset went the other way.
         """
-        net = net_changes(self._transfers, self.chain)
-        found: list[tuple[int, int, str, int, bool]] = []
+        net = net_changes(self.outcome.transfers, self.chain)
+        found: list[tuple[int, int, Sequence[str], int, bool]] = []
         for side in sides:
             changes: dict[Asset, int] = {}
             for party in dict.fromkeys(side):
@@ -115,6 +151,6 @@ class Fired:
                     changes[held] = changes.get(held, 0) + sign * change
             if (amount := changes.get(asset, 0)) > 0:
                 distance = round(abs(math.log2(amount) - self.detail("bits")))
-                found.append((distance, len(found), side[0], amount, min(changes.values()) >= 0))
-        _, _, party, amount, one_way = min(found)
-        return party, self.amount(asset.token, amount), one_way
+                found.append((distance, len(found), side, amount, min(changes.values()) >= 0))
+        _, _, side, amount, one_way = min(found)
+        return side, self.worth(asset, amount), one_way

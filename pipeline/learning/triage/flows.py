@@ -60,7 +60,7 @@ def net_flows(facts: Facts, move_row: Integers, agent: Keys | None = None) -> Fl
     row, party = row[kept], party[kept]
     operations = np.flatnonzero(facts.log_account)
     bundles = np.searchsorted(facts.log_offsets, operations, side="right") - 1
-    bundled = _among(row, party, bundles, facts.log_account[operations])
+    bundled = among(row, party, bundles, facts.log_account[operations])
     return Flows(
         row=row,
         party=party,
@@ -96,10 +96,11 @@ def on_actors_side(facts: Facts, agent: Keys, row: Integers, party: Keys) -> Fla
     maker = first_match(facts.made, facts.made_by, facts.made_offsets)
     while (heirs := ~theirs & (maker >= 0) & theirs[maker]).any():
         theirs |= heirs
-    return own | _among(row, party, made_row[theirs], facts.made[theirs])
+    return own | among(row, party, made_row[theirs], facts.made[theirs])
 
 
-def _among(row: Integers, party: Keys, listed_row: Integers, listed: Keys) -> Flags:
+def among(row: Integers, party: Keys, listed_row: Integers, listed: Keys) -> Flags:
+    """Whether each party is listed for its row."""
     if not len(listed):
         return np.zeros(len(row), np.bool_)
     keys = np.sort(paired(listed, listed_row.view(np.uint64)))

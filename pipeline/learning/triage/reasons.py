@@ -2,24 +2,29 @@
 
 from collections.abc import Callable, Sequence
 
-from pipeline.evm.actors import bundled_actors, made_by
+from pipeline.evm.account.phrases import counted, listed
+from pipeline.evm.actors import bundled_actors
+from pipeline.evm.control import DELEGATED, control_changes_of
 from pipeline.evm.events import control_changes
+from pipeline.evm.facts.keys import FIRST_CALL_PLACE
 from pipeline.evm.names import Names, rounded_units
 from pipeline.evm.names.units import told_apart
 from pipeline.learning.triage.fired import Fired, Row
+from pipeline.learning.triage.money_reasons import MONEY
 from pipeline.learning.triage.weights import (
     EXTENSION_PREFIX,
     SIGNAL_PREFIX,
-    WEIGHT_PREFIX,
-    shipped_weight,
+    weight_in,
 )
 
 _MOST_REASONS, _MOST_EVENTS = 6, 4
 _LEAST_POINTS = 0.4
 _FEW_TRANSACTIONS = 30
 # The reader asked for these, or will want them whatever they weigh.
-_ALWAYS_TOLD = ("watch", "admin")
-_EVENTS = ("gain", "drain", "reserves", "mint", "loan", "size", "cycles")
+_ALWAYS_TOLD = ("watch", "foreign_code", "takeover", "admin")
+_EVENTS = (*MONEY, "reentry", "cycles")
+# Another reason often tells of the largest transfer, and the summary of an unexplained gain.
+_LAST_EVENTS = ("size", "unexplained")
 # These name nothing in the transaction.
 _VAGUE = ("novelty", "surprise")
 
@@ -30,8 +35,7 @@ def points(row: Row) -> dict[str, float]:
     for column, strength in row.items():
         if column.startswith(SIGNAL_PREFIX) and strength and strength > 0:
             name = column.removeprefix(SIGNAL_PREFIX)
-            weight = row.get(WEIGHT_PREFIX + name)
-            found[name] = strength * (shipped_weight(name) if weight is None else weight)
+            found[name] = strength * weight_in(row, name)
     ranked = sorted(found.items(), key=lambda item: (-item[1], item[0]))
     return {name: added for name, added in ranked if added > 0}
 
@@ -51,11 +55,12 @@ def reasons(row: Row, logs: Sequence[Row], names: Names, calls: Sequence[Row] = 
     """Plain words for the weightiest signals: what happened, then who did it. Never empty."""
     added = points(row)
     weighty = [name for name in added if added[name] >= _LEAST_POINTS and name not in _ALWAYS_TOLD]
-    # The largest move is often one that another reason tells of.
-    events = sorted((name for name in weighty if name in _EVENTS), key=lambda name: name == "size")
+    events = sorted((name for name in weighty if name in _EVENTS), key=_LAST_EVENTS.__contains__)
     rest = sorted((name for name in weighty if name not in _EVENTS), key=_VAGUE.__contains__)
-    told = [*(name for name in _ALWAYS_TOLD if name in added), *events[:_MOST_EVENTS], *rest]
+    told = [*(name for name in _ALWAYS_TOLD if name in added), *events, *rest]
     words = told_apart(lambda: {name: reason(name, row, logs, names, calls) for name in told})
+    spare = [name for name in events if words[name]][_MOST_EVENTS:]
+    words = {name: text for name, text in words.items() if text and name not in spare}
     if "fresh" in words and "newcomer" in words:
         words["fresh"] += f"; {words.pop('newcomer')}"
     return list(words.values())[:_MOST_REASONS] or ["nothing stands out"]
@@ -64,7 +69,7 @@ def reasons(row: Row, logs: Sequence[Row], names: Names, calls: Sequence[Row] = 
 def reason(
     signal: str, row: Row, logs: Sequence[Row], names: Names, calls: Sequence[Row] = ()
 ) -> str:
-    """One signal that fired, in plain words."""
+    """One signal that fired, in plain words; none if the exact transfers do not bear it out."""
     if signal not in WORDINGS:
         return f"flagged by the extension signal {signal.removeprefix(EXTENSION_PREFIX)}"
     try:
@@ -74,10 +79,6 @@ def reason(
         return f"raised by the {signal.replace('_', ' ')} signal"
 
 
-def _counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
-
-
 def _heuristic(fired: Fired) -> str:
     row, parts = fired.row, []
     if int(row.get("value") or 0) > 100 * 10**18:
@@ -85,10 +86,9 @@ def _heuristic(fired: Fired) -> str:
     if (row.get("gas_used") or 0) > 100_000:
         parts.append(f"used {rounded_units(row['gas_used'], 0)} gas")
     if row.get("input") and 3 * (1 + len(row["input"]) / 64) < len(fired.logs) + 2:
-        size = _counted(len(row["input"]) // 2 - 1, "byte")
-        parts.append(f"made {_counted(len(fired.logs), 'log')} from {size} of input")
-    listed = [", ".join(parts[:-1]), *parts[-1:]]
-    return " and ".join(filter(None, listed)) or "did much work for its input"
+        size = counted(len(row["input"]) // 2 - 1, "byte")
+        parts.append(f"made {counted(len(fired.logs), 'log')} from {size} of input")
+    return listed(parts) or "did much work for its input"
 
 
 def _surprise(fired: Fired) -> str:
@@ -98,7 +98,7 @@ def _surprise(fired: Fired) -> str:
 
 
 def _prediction(fired: Fired) -> str:
-    made = _counted(len(fired.logs), "log")
+    made = counted(len(fired.logs), "log")
     return f"made {made} where this function usually makes {fired.detail('logs'):,.0f}"
 
 
@@ -115,53 +115,10 @@ def _episode(fired: Fired) -> str:
     return "resembles a remembered episode"
 
 
-def _size(fired: Fired) -> str:
-    times = rounded_units(float(f"{2 ** fired.detail('doublings'):.1e}"), 0)
-    return f"moved {fired.moved()}, {times}× the usual amount"
-
-
-def _gain(fired: Fired) -> str:
-    actors = fired.actors()
-    sides = [[actor.address, *actor.contracts] for actor in actors]
-    if actors[0].bundled:
-        sides += [[actor.address] for actor in actors]
-    elif callee := fired.row["to_address"]:
-        # Scoring takes a new and silent callee to act for the sender, and what that makes too.
-        made = made_by({callee}, fired.stored)
-        sides += [[*sides[0], callee, *made], [*sides[0], callee]]
-    party, gain, free = fired.net(sides, fired.transfer().asset(fired.chain), 1)
-    who = f"the account {fired.address(party)}" if actors[0].bundled else "the sender's side"
-    return f"{who} gained {gain}" + " and paid no token for it" * free
-
-
-def _drain(fired: Fired) -> str:
-    # Four places a log, as in the watch signal.
-    transfer = fired.transfer(fired.detail("topic") // 4)
-    parties = [[party] for party in (transfer.payer, transfer.receiver) if party]
-    holder, loss, one_way = fired.net(parties, transfer.asset(fired.chain), -1)
-    return f"{fired.address(holder)} lost {loss}" + " and got no token back" * one_way
-
-
-def _reserves(fired: Fired) -> str:
-    pool = fired.address(fired.log()["address"])
-    return f"took {min(fired.detail('percent'), 99):.0f}% of a reserve of the pool {pool}"
-
-
-def _mint(fired: Fired) -> str:
-    return f"minted {fired.moved()}, far more than that token usually moves"
-
-
-def _loan(fired: Fired) -> str:
-    lender, lent = fired.transfer().payer, fired.moved()
-    if int(lender, 16) == 0:
-        return f"{lent} was minted and burned again, as in a flash loan"
-    return f"flash loan: {lent} left {fired.address(lender)} and came back"
-
-
 def _cycles(fired: Fired) -> str:
     parts = []
-    if trips := fired.detail("round_trips"):
-        parts.append(f"tokens went there and back on {_counted(trips, 'route')}")
+    if trips := int(fired.detail("round_trips")):
+        parts.append(f"tokens went there and back on {counted(trips, 'route')}")
     if (repeats := fired.detail("repeats")) > 2 or not trips:
         parts.append(f"one token went the same way {repeats:,.0f} times")
     return "; ".join(parts)
@@ -173,32 +130,37 @@ def _newcomer(fired: Fired) -> str:
         if actor.nonce is None:
             raise LookupError("the account's operations are not counted")
         account = f"the account {fired.address(actor.address)}"
-        return f"{account} had sent {_counted(actor.nonce, 'operation')}"
+        return f"{account} had sent {counted(actor.nonce, 'operation')}"
     if not fired.row["nonce"]:
         return "the sender's first transaction"
-    sent = _counted(fired.row["nonce"], "transaction")
+    sent = counted(fired.row["nonce"], "transaction")
     if fired.row["nonce"] <= _FEW_TRANSACTIONS:
         return f"the sender had sent only {sent}"
     return f"the sender is little used ({sent})"
 
 
 def _fresh(fired: Fired) -> str:
+    if fired.row.get("signal_own_contract") and bundled_actors(fired.stored, fired.chain):
+        return "acts through a new smart account"
     if fired.chain.creates(fired.row["to_address"], fired.row["tx_type"]):
         return fired.deploys("a new contract")
-    callee, calls = fired.address(fired.row["to_address"]), fired.detail("calls")
+    callee, calls = fired.address(fired.row["to_address"]), int(fired.detail("calls"))
     if calls == 0:
         return f"the first call seen to {callee}"
     if calls < 50:
-        return f"only {_counted(calls, 'earlier call')} seen to {callee}"
+        return f"only {counted(calls, 'earlier call')} seen to {callee}"
     return f"calls a function of {callee} that is seldom used"
 
 
 def _own_contract(fired: Fired) -> str:
+    if accounts := bundled_actors(fired.stored, fired.chain):
+        account = fired.address(accounts[0].address)
+        return f"the new smart account {account} was paid by a party that logged nothing"
     if fired.row["to_address"] is None:
         return "a new contract acted on others while it was being deployed"
     if fired.chain.creation == "zksync":  # its deployments are counted apart from transactions
         return "calls a contract that the sender itself deployed"
-    ago = _counted(fired.detail("ago"), "transaction")
+    ago = counted(int(fired.detail("ago")), "transaction")
     return f"calls a contract that the sender itself deployed {ago} earlier"
 
 
@@ -207,6 +169,33 @@ def _admin(fired: Fired) -> str:
         return "asks to change an account's code, by an EIP-7702 delegation"
     log = fired.log()
     return f"{control_changes()[log['topic0']]} {fired.address(log['address'])}"
+
+
+def _takeover(fired: Fired) -> str:
+    place = int(fired.detail("place"))
+    if place < 0:
+        call = fired.calls[FIRST_CALL_PLACE - place]
+        host, code = fired.address(call["from_address"]), fired.address(call["to_address"])
+        return f"{host} ran the code of {code}, which the sender called or made, as its own"
+    log = fired.logs[place]
+    what = "a role in" if log["topic3"] else "the ownership of"
+    party = "0x" + log["topic2"][-40:]
+    who = "the sender itself" if party == fired.row["from_address"] else fired.address(party)
+    return f"{who} was given {what} {fired.address(log['address'])}"
+
+
+def _foreign_code(fired: Fired) -> str:
+    runs = [c for c in control_changes_of(fired.stored, fired.names) if c.did == DELEGATED]
+    safe, _, code = runs[int(fired.detail("change"))]
+    return (
+        f"the Safe {fired.address(safe)} made a delegatecall to {fired.address(code or '')}, "
+        "which is none of Safe's libraries"
+    )
+
+
+def _reentry(fired: Fired) -> str:
+    contract = fired.address(fired.calls[int(fired.detail("call"))]["to_address"])
+    return f"{contract} was called again before an earlier call to it had ended"
 
 
 def _burst(fired: Fired) -> str:
@@ -225,17 +214,15 @@ def _watch(fired: Fired) -> str:
 
 
 WORDINGS: dict[str, Callable[[Fired], str]] = {
+    **MONEY,
+    "takeover": _takeover,
+    "foreign_code": _foreign_code,
+    "reentry": _reentry,
     "heuristic": _heuristic,
     "surprise": _surprise,
     "prediction": _prediction,
     "novelty": _novelty,
     "episode": _episode,
-    "size": _size,
-    "gain": _gain,
-    "drain": _drain,
-    "reserves": _reserves,
-    "mint": _mint,
-    "loan": _loan,
     "cycles": _cycles,
     "newcomer": _newcomer,
     "fresh": _fresh,

@@ -43,6 +43,8 @@ _DETAIL_STEPS = 16
 _TIE_POINTS = 1e-4
 # However much feedback comes, no signal is silenced or left to decide alone.
 _LEAST_MULTIPLIER, _MOST_MULTIPLIER = 0.25, 4.0
+# An older checkpoint has no arrays of these signals, so they start empty.
+_LATER_LEARNERS = ("mint", "outflow", "foreign_code")
 _EXPLORING = ("novelty", "surprise")
 
 
@@ -162,6 +164,9 @@ class Triage:
             if settings.version != _STATE_VERSION:
                 raise ValueError(f"it has version {settings.version}, not {_STATE_VERSION}")
             for key, array in self._arrays().items():
+                if key not in state and key.partition(".")[0] in _LATER_LEARNERS:
+                    array[...] = 0
+                    continue
                 stored = np.frombuffer(zstandard.decompress(state[key]), array.dtype)
                 array[...] = stored.reshape(array.shape)
         except (KeyError, ValueError, msgspec.DecodeError, zstandard.ZstdError) as error:

@@ -4,7 +4,8 @@ A signal is a strength in [0, 1]. A transaction's evidence is the weighted sum o
 points; one point multiplies the odds of an incident by about e.
 """
 
-from typing import Final, TypeVar
+from collections.abc import Mapping
+from typing import Any, Final, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,38 @@ from pipeline.core.config import GolemConfig
 
 # Printed by `python -m benchmarks triage`.
 FITTED: Final = {
+    "heuristic": 1.7,
+    "surprise": 0.9,
+    "prediction": 1.0,
+    "novelty": 0.9,
+    "size": 2.4,
+    "gain": 2.6,
+    "drain": 2.2,
+    "reserves": 3.6,
+    "mint": 2.6,
+    "loan": 2.0,
+    "cycles": 2.7,
+    "newcomer": 2.1,
+    "fresh": 4.2,
+    "own_contract": 3.8,
+    "admin": 2.0,
+    "burst": 0.8,
+    "unexplained": 3.4,
+    "outflow": 2.6,
+    "sold": 3.0,
+    "takeover": 3.3,
+    "reentry": 2.7,
+}
+
+WATCH_POINTS: Final = 16.0
+EXTENSION_POINTS: Final = 5.0
+MAX_WATCHES: Final = 16_384
+
+# Episodes and watches come from the reader, so no public data can fit them. A Safe's foreign code
+# is too rare to fit, and shows nothing else, so it must reach the top alone.
+WEIGHTS: Final = {**FITTED, "foreign_code": 12.0, "episode": 4.0, "watch": WATCH_POINTS}
+
+FIRST_WEIGHTS: Final = {
     "heuristic": 1.7,
     "surprise": 0.8,
     "prediction": 1.0,
@@ -29,14 +62,10 @@ FITTED: Final = {
     "own_contract": 5.0,
     "admin": 1.8,
     "burst": 0.7,
+    "episode": 4.0,
+    "watch": 16.0,
 }
-
-WATCH_POINTS: Final = 16.0
-EXTENSION_POINTS: Final = 5.0
-MAX_WATCHES: Final = 16_384
-
-# Episodes and watches come from the reader, so no public data can fit them.
-WEIGHTS: Final = {**FITTED, "episode": 4.0, "watch": WATCH_POINTS}
+"""The weights of rows that were scored before there were kinds. Stored rows depend on them."""
 
 CONSEQUENCE: Final = ("size", "gain", "drain", "reserves", "mint", "loan")
 """The signals that measure value moved."""
@@ -54,6 +83,19 @@ _Number = TypeVar("_Number", float, NDArray[np.float64])
 
 def shipped_weight(signal: str) -> float:
     return WEIGHTS.get(signal, EXTENSION_POINTS)
+
+
+def weight_in(row: Mapping[str, Any], signal: str) -> float:
+    """The weight that a stored row was scored with.
+
+    >>> weight_in({"signal_mint": 1.0}, "mint"), weight_in({"detail_weight_mint": 4.0}, "mint")
+    (0.7, 4.0)
+    """
+    if (own := row.get(WEIGHT_PREFIX + signal)) is not None:
+        return float(own)
+    if row.get(SIGNAL_PREFIX + "unexplained") is None and signal in FIRST_WEIGHTS:
+        return FIRST_WEIGHTS[signal]
+    return shipped_weight(signal)
 
 
 def watch_points_of(config: GolemConfig) -> float:

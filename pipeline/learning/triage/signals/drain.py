@@ -26,9 +26,7 @@ class Drain(Signal):
 
     def measure(self, context: SignalContext) -> Reading:
         facts, flows = context.facts, context.flows
-        losses = (flows.net < 0) & flows.fungible & ~flows.by_actor & ~flows.unseen_source
-        # A bundler or a system pays by its own choice.
-        lost = np.flatnonzero(losses & (flows.party != facts.sender[flows.row]))
+        lost = np.flatnonzero(context.losses)
         rows, moves, amounts = flows.row[lost], flows.move[lost], np.log1p(-flows.net[lost])
         holding = paired(flows.party[lost], facts.move_token[moves])
         usual = self._outflows.observe(holding, amounts, rows, np.ones(len(lost), np.bool_))

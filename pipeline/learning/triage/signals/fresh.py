@@ -25,7 +25,9 @@ class Fresh(Signal):
         contract = ramp(-np.log1p(context.earlier_calls), -np.log(_FAMILIAR_CALLS), 0)
         function = (facts.selector >= 0) / (1 + uses)
         strength = np.where(
-            facts.created, 0.75, (0.6 * contract + 0.4 * function) * context.is_call
+            facts.created | context.new_account_takes,
+            0.75,
+            (0.6 * contract + 0.4 * function) * context.is_call,
         )
         calls = np.minimum(context.earlier_calls, _FAMILIAR_CALLS)
         return Reading(strength * context.maturity, {"calls": calls})

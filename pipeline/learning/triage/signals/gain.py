@@ -27,4 +27,4 @@ class Gain(Signal):
             "log": picked(facts.move_log[flows.move], flow),
             "bits": np.log2(1 + np.abs(picked(flows.net, flow))),
         }
-        return Reading(strength, details)
+        return Reading(strength * context.unaccounted, details)

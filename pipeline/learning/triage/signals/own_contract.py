@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.evm.actors import LOOK_BACK
 from pipeline.evm.facts.keys import MINT_PLACE, MoveKind
+from pipeline.evm.kinds import Kind
 from pipeline.learning.triage.context import SignalContext
 from pipeline.learning.triage.ragged import marked, ramp
 from pipeline.learning.triage.signals.base import Reading, Signal
@@ -31,4 +32,6 @@ class OwnContract(Signal):
         reach = np.where(moves_tokens, 1.0, np.where(context.others_log, silent + 0.25, silent))
         reach *= np.where(context.callee_logs, 0.4, 1.0)
         recent = (ago >= 0) * (1 - 0.4 * ramp(ago, 8, LOOK_BACK))
-        return Reading(reach * recent, {"ago": ago})
+        # A launch or a wrap takes nothing from anyone.
+        reach *= np.where(context.is_kind(Kind.LAUNCH, Kind.WRAP), 0.5, 1.0)
+        return Reading(np.maximum(reach * recent, context.new_account_takes), {"ago": ago})

@@ -1,4 +1,4 @@
-"""The largest token move, against that token's own history."""
+"""The largest transfer, in dollars and against its asset's own history."""
 
 import numpy as np
 
@@ -14,5 +14,6 @@ class Size(Signal):
         strength, move = strongest(context.move_size, context.move_row, len(context))
         facts = context.facts
         doublings = (np.log1p(facts.move_amount) - context.token.mean) / np.log(2)
+        doublings *= context.token.seen > 0
         details = {"log": picked(facts.move_log, move), "doublings": picked(doublings, move)}
         return Reading(strength * context.unpaid, details)

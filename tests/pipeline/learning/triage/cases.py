@@ -9,6 +9,7 @@ from Crypto.Hash import keccak
 from pipeline.core.config import GolemConfig
 from pipeline.evm.facts import Facts
 from pipeline.evm.names import Names
+from pipeline.learning.chain_model import ChainModel
 from pipeline.learning.triage.reasons import reason
 from pipeline.learning.triage.triage import Triage
 from pipeline.sources.records import decode_objects
@@ -81,15 +82,60 @@ def batch_of(records):
     return batch
 
 
+def traced(record, *calls):
+    sent = record["transaction"]
+    return record | {"trace": frame(sent["from"], sent["to"], *calls, data=sent["input"])}
+
+
+def frame(caller, callee, *calls, data="0x12345678", kind="CALL"):
+    return {"type": kind, "from": caller, "to": callee, "input": data, "calls": list(calls)}
+
+
+def selector(signature):
+    return "0x" + digest(signature.encode())[:8]
+
+
+def safe_execution(safe, target, operation=1):
+    """`execTransaction` with no data and no signatures."""
+    words = (int(target, 16), 0, 320, operation, 0, 0, 0, 0, 0, 352, 0, 0)
+    return call(to=safe, data="0x6a761202" + "".join(f"{word:064x}" for word in words))
+
+
+def reentering(hook="0x", again="0xaaaaaaaa"):
+    own = deployed(ALICE, 1)
+    inner = frame(VAULT, own, frame(own, VAULT, data=again), data=hook)
+    return traced(call(to=own, nonce=2, gas=400_000), frame(own, VAULT, inner, data="0xbbbbbbbb"))
+
+
+def sale(holder, *logs):
+    swap = log(
+        POOL, "Swap(address,uint256,uint256,uint256,uint256,address)", (ROUTER, ALICE), 1, 0, 0, 1
+    )
+    sold = transfer(USDC, holder, POOL, 200_000 * DOLLAR)
+    return call(sold, transfer(WETH, POOL, ALICE, 100 * ETHER), swap, *logs)
+
+
+def withdrawal(dollars, seconds=0, holder=VAULT):
+    logs = transfer(USDC, holder, BOB, dollars * DOLLAR), log(holder, "Released()")
+    record = call(*logs, to=holder, nonce=600)
+    return record | {"timestamp": record["timestamp"] + seconds}
+
+
+def priced(records):
+    """The facts of these records, with prices and kinds."""
+    return ChainModel(GolemConfig(), 1, 1, lambda _: None).price(Facts.of(batch_of(records)))
+
+
 class Scorer:
-    def __init__(self, config=None, state=None):
+    def __init__(self, config=None, state=None, *, dollars=False):
+        self.dollars = dollars
         self.triage = Triage(config or GolemConfig(), 1)
         self.triage.restore(state or {})
 
     def rows(self, *records, extra=None):
         """Score the records; give each as the store would, with its logs under "logs"."""
-        batch = batch_of(records)
-        facts = Facts.of(batch)
+        facts = priced(records) if self.dollars else Facts.of(batch_of(records))
+        batch = facts.batch
         scores = self.triage.score(facts, facts.callee, extra)
         alert = self.triage.alerts(facts, scores, np.zeros(len(facts), bool))
         columns = {"score": scores.score, "rarity": scores.rarity, "alert": alert, **scores.columns}

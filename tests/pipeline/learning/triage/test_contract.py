@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from pipeline.core.config import GolemConfig
-from pipeline.evm.facts import Facts
 from pipeline.learning.triage.context import History
 from pipeline.learning.triage.reasons import WORDINGS
 from pipeline.learning.triage.signals import SIGNALS
@@ -18,12 +17,17 @@ from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,
     USDC,
+    VAULT,
     address,
-    batch_of,
     call,
     deployed,
     log,
+    priced,
+    reentering,
+    safe_execution,
+    sale,
     transfer,
+    withdrawal,
 )
 
 every_signal = pytest.mark.parametrize("kind", SIGNALS, ids=lambda kind: kind.name)
@@ -37,7 +41,10 @@ def facts():
     own = call(transfer(USDC, BOB, ALICE, 5), to=deployed(ALICE, 1), nonce=2)
     rush = [call(sender=address(number)) for number in range(400)]
     odd = call(*[log(BOB, "Ping()")] * 40, gas=9_000_000)
-    return Facts.of(batch_of([*records, own, *rush, odd]))
+    quiet = [safe_execution(VAULT, BOB), reentering(), sale(BOB)]
+    quiet += [withdrawal(9_000_000, minutes * 60) for minutes in range(4)]
+    quiet.append(call(transfer(USDC, BOB, ALICE, 10**12), to=deployed(ALICE, 1), nonce=2))
+    return priced([*records, own, *rush, odd, *quiet])
 
 
 def teach(learner, facts):

@@ -18,12 +18,12 @@ from tests.support import ROOT, read_records
 
 @pytest.fixture(scope="module")
 def corpus(real_data):
-    return load_corpus()
+    return load_corpus(traced=True)
 
 
 def test_real_incidents_rank_at_the_top(corpus):
     scores = corpus.scored["score"].to_numpy()
-    assert (corpus.found(scores, corpus.incidents()).mean(axis=0) >= [0.6, 0.78, 0.82]).all()
+    assert (corpus.found(scores, corpus.incidents()).mean(axis=0) >= [0.78, 0.84, 0.87]).all()
     assert corpus.found(scores, corpus.incidents(foreign=True)).mean(axis=0)[1] >= 0.85
     assert cross_validated(corpus, list(FITTED), repeats=1)[1] >= 0.75
     assert len(set(scores)) == len(scores)
@@ -31,7 +31,7 @@ def test_real_incidents_rank_at_the_top(corpus):
 
 def test_the_shipped_weights_are_the_fitted_ones(corpus):
     weights = fit(corpus, list(FITTED), corpus.incidents(), corpus.incident < 0)
-    assert dict(zip(FITTED, weights, strict=True)) == pytest.approx(FITTED, abs=0.25)
+    assert dict(zip(FITTED, weights, strict=True)) == pytest.approx(FITTED, abs=0.2)
 
 
 def test_every_signal_that_fires_on_real_rows_can_be_put_into_words(corpus):
@@ -40,9 +40,13 @@ def test_every_signal_that_fires_on_real_rows_can_be_put_into_words(corpus):
         row = batch.transactions[at : at + 1].to_pylist()[0]
         row |= corpus.scored[at : at + 1].to_pylist()[0]
         logs = batch.logs[slice(*batch.log_offsets[at : at + 2])].to_pylist()
+        calls = batch.calls[slice(*batch.call_offsets[at : at + 2])].to_pylist()
         for signal in points(row):
-            assert re.match(r"(?!raised by)\w", reason(signal, row, logs, names)), row["hash"]
-            told.add(signal)
+            if words := reason(signal, row, logs, names, calls):
+                assert re.match(r"(?!raised by)[\w$]", words), (signal, row["hash"])
+                told.add(signal)
+            if row["kind"] != "unexplained_gain":
+                assert not re.search(r"\b(gained|lost)\b", words), row["hash"]
     assert told >= set(FITTED)
 
 

@@ -53,7 +53,9 @@ def test_a_stored_row_accounts_for_its_score_whatever_the_weights_were(settled_s
     row = scorer.row(theft(), extra={"ext_listed": np.float32([0.5])})
     added = points(row)
     assert sum(added.values()) == pytest.approx(evidence_of(row["score"]), abs=1e-3)
-    assert (added["gain"], added["drain"], added["ext_listed"]) == (7, WEIGHTS["drain"] / 2, 1)
+    assert (added["gain"], added["drain"], added["ext_listed"]) == pytest.approx(
+        (7, WEIGHTS["drain"] / 2, 1)
+    )
     assert sum(shares(row).values()) == pytest.approx(1)
     assert "flagged by the extension signal listed" in reasons(row, row["logs"], Names())
 
@@ -92,7 +94,8 @@ def test_memories_steer_novelty_and_episodes(scorer):
     scorer.triage.adjust(Adjustments({}, 2, Facts.of(batch_of([record])).vectors))
     row = scorer.row(record)
     assert row["signal_episode"] == 0.25
-    assert points(row)["novelty"] == 2 * WEIGHTS["novelty"] * row["signal_novelty"] > 0
+    assert points(row)["novelty"] == pytest.approx(2 * WEIGHTS["novelty"] * row["signal_novelty"])
+    assert row["signal_novelty"] > 0
 
 
 def test_a_misspelt_signal_in_the_settings_is_named():
