@@ -1,4 +1,4 @@
-"""The time from a block's appearing at a node to its first message, under `follow`.
+"""The time from a block's appearing at a node to its first message from a monitor, under `follow`.
 
 The node and the destination are on loopback, and the follower polls at its default pace.
 """
@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 from contextlib import closing
+from typing import Any
 
 from pipeline import Grimoire
 from pipeline.core.config import load_config
@@ -19,19 +20,26 @@ from tests.pipeline.sources.node.provider import Provider
 HISTORY, BLOCKS = 40, 25
 
 
+def last_sender(record: dict[str, Any]) -> str:
+    return str(record["block"]["transactions"][-1]["from"])
+
+
 def main() -> None:
     chain = SimulatedChain(first_timestamp=int(time.time()) - 3600)
     history = list(chain.blocks(HISTORY))
-    live = list(chain.blocks(BLOCKS, incidents_at=range(BLOCKS)))
+    live = list(chain.blocks(BLOCKS))
     appeared, pauses = {}, random.Random(0)
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Inbox()) as inbox,
         closing(Provider(history)) as node,
     ):
-        flags = {"notify.ops.url": inbox.apprise_url, "notify.ops.triage": "info"}
-        config = load_config(flags=flags | {"triage.alerts_per_day": 10_000})
-        with running(Grimoire(folder, config=config), node.url, from_block=1) as wait:
+        monitors = [
+            {"name": str(number), "addresses": [last_sender(record)], "min_score": 1e-9}
+            for number, record in enumerate(live)
+        ]
+        config = load_config(flags={"notify.ops.url": inbox.apprise_url, "monitors": monitors})
+        with running(Grimoire(folder, config=config), node.url, from_block=HISTORY) as wait:
             for height, record in enumerate(live, HISTORY + 1):
                 wait(lambda done, height=height: done.last_block == height - 1)
                 time.sleep(pauses.uniform(0, config.rpc.poll_seconds))  # blocks keep no step

@@ -16,7 +16,16 @@ from storage.read.reader import StoreReader
 from storage.read.status import chain_heads, store_status
 from storage.sql.definitions import Definition, Definitions, Makers
 from storage.types.errors import IncompatibleStoreError, QueryError, UnknownViewError
-from storage.types.values import ChainHead, Gap, Limits, Parameters, Problem, SqlResult, StoreStatus
+from storage.types.values import (
+    ChainHead,
+    Gap,
+    Limits,
+    NewRows,
+    Parameters,
+    Problem,
+    SqlResult,
+    StoreStatus,
+)
 from storage.verify import verify
 from storage.write.writer import ShardWriter
 
@@ -103,21 +112,27 @@ class Store(StoreReader):
         return verify(self)
 
     def sql(
-        self, query: str, params: Parameters = (), *, limits: Limits | None = None
+        self,
+        query: str,
+        params: Parameters = (),
+        *,
+        limits: Limits | None = None,
+        only: NewRows | None = None,
     ) -> SqlResult:
         """Run one reading statement of a user's on the public views.
 
         A limit on time or memory runs it in a child process, which takes half a second to start.
+        With `only`, the views of transactions, logs and calls hold no other rows.
         """
         limits = limits or Limits()
         with self._defining(query) as added:
             if limits.seconds or limits.memory_bytes:
                 from storage.sql.isolated import run_isolated
 
-                return run_isolated(self, query, params, added, limits)
+                return run_isolated(self, query, params, added, limits, only)
             from storage.sql.sandbox import run
 
-            return run(self, query, params, added, limits)
+            return run(self, query, params, added, limits, only=only)
 
     def sql_pages(self, query: str, params: Parameters = ()) -> Iterator[SqlResult]:
         """Like `sql`, without limits and without holding the result; at least one page."""

@@ -51,6 +51,7 @@ from pipeline.interfaces.verbs.memories import (
     vote,
     when,
 )
+from pipeline.interfaces.verbs.monitors import monitors, monitors_fired, monitors_test
 from pipeline.interfaces.verbs.notify import notify_test
 from pipeline.interfaces.verbs.queue import explain, top
 from pipeline.interfaces.verbs.similar import similar
@@ -126,6 +127,9 @@ class Grimoire:
 
     follow = _method(follow)
 
+    monitors = _method(monitors)
+    monitors_test = _method(monitors_test)
+    monitors_fired = _method(monitors_fired)
     notify_test = _method(notify_test)
 
     top = _method(top)

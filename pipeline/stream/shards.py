@@ -17,6 +17,7 @@ from pipeline.learning.journal_progress import KEY, JournalProgress
 from pipeline.runtime.engine.report import Report
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.extensions.host import ToolboxFactory
+from pipeline.runtime.monitors.live import Monitors
 from pipeline.runtime.notify.post import Post
 from pipeline.runtime.runtime import Runtime
 from pipeline.sources.limits import BATCH_TRANSACTIONS
@@ -53,6 +54,7 @@ class Shards:
         self._topics = topics
         self._metrics = metrics
         self._post = post
+        self._monitors = Monitors(config, store, post.settings)
         self._runtime = Runtime(config, store, toolbox)
         self._thread = ThreadPoolExecutor(1, "shards")
         self._engines: dict[int, ShardEngine] = {}  # only the thread touches these
@@ -100,6 +102,9 @@ class Shards:
 
         await self._run(write)
 
+    async def finish_monitors(self, seconds: float) -> None:
+        await self._run(partial(self._monitors.close, seconds))
+
     async def close(self) -> None:
         self.first_offsets.clear()
         try:
@@ -121,6 +126,7 @@ class Shards:
         self._awaited.discard(shard)
         self._engines[shard] = engine
         self._post.attach(shard, engine.writer.outboxes)
+        self._monitors.attach(engine)
         self._applied[shard] = JournalProgress.of(self._store.checkpoint(shard, KEY)).applied
         stored, place = engine.writer.offsets(), self._topics.shards.place_of(shard)
         offset, held_from = stored.get(place, 0), stored.get(place + _HELD, 0)
@@ -131,6 +137,7 @@ class Shards:
         self._awaited.discard(shard)
         if engine := self._engines.pop(shard, None):
             with closing(engine):
+                self._monitors.detach(shard)
                 self._post.detach(shard)
             log.info("shard %d is handed over", shard)
 
@@ -155,6 +162,7 @@ class Shards:
         with ExitStack() as ending:
             while self._engines:
                 ending.callback(self._engines.popitem()[1].close)
+            ending.callback(self._monitors.close, 0)
             # First, so that the verdicts of its last turn are in the journal when shards close.
             self._runtime.close()
 

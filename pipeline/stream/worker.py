@@ -203,6 +203,7 @@ class Worker:
 
     async def _say_farewell(self) -> None:
         await self._shards.apply_entries()
+        await self._shards.finish_monitors(self._config.shutdown_seconds / 4)
         with suppress(TimeoutError):  # alerts stay in the outbox, and events are read again
             async with asyncio.timeout(min(_FAREWELL_SECONDS, self._config.shutdown_seconds / 3)):
                 await asyncio.gather(self._relay.flush(), self._measure())

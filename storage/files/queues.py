@@ -14,7 +14,7 @@ from itertools import islice
 import msgspec
 
 from storage.files.hot import Entries
-from storage.files.manifest import Head
+from storage.files.manifest import Head, load_head
 from storage.types.destinations import Destination, Subscription
 from storage.types.values import SEVERITIES, Alert
 
@@ -46,6 +46,23 @@ def read_queue(
 def read_told(entries: Entries, alert_id: str) -> set[str]:
     found = entries.get(_TOLD + alert_id.encode())
     return msgspec.msgpack.decode(found, type=set[str]) if found else set()
+
+
+def read_deliveries(entries: Entries, alert_ids: Collection[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield an alert's id, a destination that it was queued for, and how far it has got."""
+    destinations = load_head(entries).destinations or {}
+    unsettled = {
+        (alert.id, name): state
+        for name in destinations
+        for kind, state in ((REFUSED, "failed"), (WAITING, "waiting"))
+        for _, alert in read_queue(entries, kind, name)
+    }
+    for alert_id in alert_ids:
+        for name in sorted(read_told(entries, alert_id)):
+            # Only the number of dropped alerts is kept, and not even that of a lost destination.
+            is_sure = name in destinations and not destinations[name].dropped
+            left = "delivered" if is_sure else "delivered or dropped"
+            yield alert_id, name, unsettled.get((alert_id, name), left)
 
 
 class Queues:

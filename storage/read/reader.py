@@ -14,6 +14,8 @@ from storage.files.disk import Disk
 from storage.files.heights import heights_between
 from storage.files.hot import Hot
 from storage.files.journal import Journal
+from storage.files.monitors import read_monitor_state
+from storage.files.queues import read_deliveries
 from storage.files.tokens import get_token, read_tokens
 from storage.read import finding
 from storage.read.duplicates import hide_duplicates
@@ -272,6 +274,23 @@ class StoreReader:
     def destinations(self) -> list[dict[str, Destination]]:
         """Give each shard's account of the destinations of its alerts."""
         return [shard.head().destinations or {} for shard in self.open_shards()]
+
+    def deliveries(self, alert_ids: Sequence[str]) -> dict[str, dict[str, str]]:
+        """Say for each alert how far it has got with each destination that it was queued for."""
+        found: dict[str, dict[str, str]] = {alert_id: {} for alert_id in alert_ids}
+        for shard in self.open_shards():
+            with shard.hot.read() as entries:
+                for alert_id, name, state in read_deliveries(entries, alert_ids):
+                    if found[alert_id].get(name) not in ("waiting", "failed"):
+                        found[alert_id][name] = state
+        return found
+
+    def monitor_state(self, shard: int, prefix: bytes) -> dict[bytes, bytes]:
+        """Give what monitors have committed in a shard, under the keys that start so."""
+        if not self.exists:
+            return {}
+        with self._shards[shard].hot.read() as entries:
+            return read_monitor_state(entries, prefix)
 
     def labels(self) -> list[dict[str, Any]]:
         return self.journal.labels()

@@ -20,7 +20,7 @@ from storage.read.reader import StoreReader
 from storage.sql.definitions import Definition
 from storage.sql.sandbox import run
 from storage.types import errors
-from storage.types.values import Limits, Parameters, SqlResult
+from storage.types.values import Limits, NewRows, Parameters, SqlResult
 
 _POLL_SECONDS = 0.01
 _START_SECONDS = 60
@@ -35,6 +35,7 @@ class _Request(msgspec.Struct):
     params: list[Any] | dict[str, Any]
     added: list[Definition]
     limits: Limits
+    only: NewRows | None
 
 
 class _Reply(msgspec.Struct):
@@ -44,11 +45,16 @@ class _Reply(msgspec.Struct):
 
 
 def run_isolated(
-    store: StoreReader, query: str, params: Parameters, added: list[Definition], limits: Limits
+    store: StoreReader,
+    query: str,
+    params: Parameters,
+    added: list[Definition],
+    limits: Limits,
+    only: NewRows | None = None,
 ) -> SqlResult:
     given = dict(params) if isinstance(params, dict) else list(params)
     text = query.encode(errors="replace").decode()
-    request = _Request(bytes(store.path), store.encoder_version, text, given, added, limits)
+    request = _Request(bytes(store.path), store.encoder_version, text, given, added, limits, only)
     command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with tempfile.TemporaryFile() as asked, tempfile.TemporaryFile() as answered:
@@ -106,7 +112,13 @@ def serve() -> None:
     try:
         store = StoreReader(os.fsdecode(request.path), encoder_version=request.encoder_version)
         result = run(
-            store, request.query, request.params, request.added, request.limits, start_clock
+            store,
+            request.query,
+            request.params,
+            request.added,
+            request.limits,
+            start_clock,
+            request.only,
         )
         reply = _Reply(result)
     except errors.StorageError as error:

@@ -18,7 +18,7 @@ from storage.sql.render import distinct_names, plain_rows
 from storage.sql.session import Session
 from storage.sql.sources import PROTOCOL
 from storage.types.errors import QueryError
-from storage.types.values import Limits, Parameters, SqlResult
+from storage.types.values import Limits, NewRows, Parameters, SqlResult
 
 _PAGE_ROWS = 2048
 _READING = ("SELECT", "EXPLAIN", "MULTI")  # the last is what PIVOT becomes
@@ -37,11 +37,12 @@ def pages(
     *,
     page_rows: int = _PAGE_ROWS,
     on_start: Callable[[], object] | None = None,
+    only: NewRows | None = None,
     **settings: Any,
 ) -> Generator[SqlResult, None, None]:
     query = query.encode(errors="replace").decode()
     # DuckDB lets a query write wherever it may spill, so it may spill nowhere.
-    with Session(store, private=False, temp_directory="", **settings) as session:
+    with Session(store, private=False, only=only, temp_directory="", **settings) as session:
         connection = session.connection
         session.prepare(query, added)
         connection.execute(_FENCE)
@@ -74,6 +75,7 @@ def run(
     added: Sequence[Definition],
     limits: Limits,
     on_start: Callable[[], object] | None = None,
+    only: NewRows | None = None,
 ) -> SqlResult:
     """Gather a result in this process, up to the limits on rows and bytes."""
     settings: dict[str, Any] = (
@@ -82,7 +84,9 @@ def run(
     page_rows = _PAGE_ROWS if limits.rows is None else min(_PAGE_ROWS, limits.rows + 1)
     rows: list[tuple[Any, ...]] = []
     size = 0
-    results = pages(store, query, params, added, page_rows=page_rows, on_start=on_start, **settings)
+    results = pages(
+        store, query, params, added, page_rows=page_rows, on_start=on_start, only=only, **settings
+    )
     with closing(results):
         for page in results:
             for row in page.rows:

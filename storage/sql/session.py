@@ -20,9 +20,9 @@ from storage.sql.definitions import Definition, Definitions, words
 from storage.sql.pruning import Scan, scans_in, stand_in
 from storage.sql.sources import ColdFiles, DirectTable, Failures
 from storage.types.errors import QueryError, UnknownViewError
-from storage.types.schema import TABLES, schema_of, signal_columns
+from storage.types.schema import ROW_TABLES, TABLES, schema_of, signal_columns
 from storage.types.selection import EVERYTHING, Selection
-from storage.types.values import Parameters
+from storage.types.values import NewRows, Parameters
 
 _SETTINGS = {
     "autoinstall_known_extensions": False,
@@ -76,9 +76,17 @@ def needed(definitions: Definitions, query: str) -> list[Definition]:
 class Session:
     """As a context manager, it closes the connection and turns DuckDB's errors into ours."""
 
-    def __init__(self, store: StoreReader | None, *, private: bool, **settings: Any) -> None:
+    def __init__(
+        self,
+        store: StoreReader | None,
+        *,
+        private: bool,
+        only: NewRows | None = None,
+        **settings: Any,
+    ) -> None:
         self._store = store
         self._private = private
+        self._only = only
         self._snapshots = store.snapshots() if store else []
         self._planned: list[str] = []  # tables that have stand-ins until `narrow`
         self._failures: Failures = []
@@ -106,6 +114,7 @@ class Session:
             named = set(views.NEEDS)
         wanted = named.union(*(views.NEEDS[name] for name in named))
         tables = [name for name in views.PUBLIC_COLUMNS if name in wanted]
+        tables = [name for name in tables if not (self._only and name in ROW_TABLES)]
         if query is not None and self._is_large(tables):
             self._planned = tables
         else:
@@ -203,7 +212,11 @@ class Session:
     def _table(self, table: str, scans: Sequence[Scan]) -> str:
         schema, extra = self._columns(table)
         selects, direct = [], []
-        if scans and all(scan.hashes is not None for scan in scans):
+        if self._only and table in ROW_TABLES:
+            shard, first, stop = self._only
+            own = self._snapshots[shard : shard + 1]
+            direct = [(each, Selection(from_seq=first, to_seq=stop)) for each in own]
+        elif scans and all(scan.hashes is not None for scan in scans):
             # The keys name the very rows, so not even a bloom filter need be read.
             for each in self._snapshots:
                 seqs = np.unique(np.concatenate([scan.within(each).seqs for scan in scans]))

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -114,6 +114,14 @@ class Limits(msgspec.Struct, frozen=True, kw_only=True):
     memory_bytes: int | None = None
     rows: int | None = None
     result_bytes: int | None = None
+
+
+class NewRows(NamedTuple):
+    """A stretch of one shard's transactions."""
+
+    shard: int
+    from_seq: int
+    to_seq: int  # exclusive
 
 
 class SqlResult(msgspec.Struct, frozen=True):

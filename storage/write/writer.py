@@ -16,6 +16,7 @@ from storage.files.disk import Chunk, writing
 from storage.files.faults import crash_point
 from storage.files.keys import Pairs
 from storage.files.manifest import Blob, Head
+from storage.files.monitors import change_monitor_state
 from storage.files.warm import Sections, encode_attached, encode_bulk, encode_frame
 from storage.read.reader import StoreReader
 from storage.sql.definitions import Definitions
@@ -61,6 +62,7 @@ class ShardWriter:
             store.open_shards(), shard, store.disk, wait, on_wait, definitions
         )
         self._files = self._manifest.shard
+        self.mutex = self._manifest.mutex  # while a thread holds it, no other commits
         others = self._manifest.everyone if store.spread > 1 else ()
         self._peers = [other for other in others if other.number != shard]
         self.outboxes = Outboxes(self._manifest)
@@ -187,18 +189,20 @@ class ShardWriter:
         offsets: Mapping[str, int] | None = None,
         checkpoint: Mapping[str, bytes] | None = None,
         alerts: Iterable[Alert] = (),
+        monitors: Mapping[bytes, bytes | None] | None = None,
     ) -> Committed:
         """Commit without rows. Offsets are merged; a checkpoint replaces the last one whole."""
         with self._manifest.mutex:
             self._manifest.require_open()
             before, alerts = self._files.head(), list(alerts)
             moves = not (offsets or {}).items() <= before.offsets.items()
-            if not (moves or alerts or checkpoint is not None):
+            if not (moves or alerts or monitors or checkpoint is not None):
                 return Committed(before.next_seq)
             saved = self._save_checkpoint(checkpoint)
             with self._manifest.edit() as edit:
                 alerting = AlertChanges(edit.entries, edit.head, [peer.hot for peer in self._peers])
                 commit.apply_state(edit, alerting, alerts, offsets, saved)
+                change_monitor_state(edit.entries, monitors or {})
             self._after_commit(before, edit)
             return Committed(before.next_seq, tuple(alerting.queued))
 

@@ -7,6 +7,7 @@ from pipeline.core.config.alerts import AlertsConfig
 from pipeline.core.config.clock import ClockConfig
 from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.config.memories import MemoriesConfig
+from pipeline.core.config.monitors import MonitorConfig
 from pipeline.core.config.names import NamesConfig
 from pipeline.core.config.notify import NotifyConfig
 from pipeline.core.config.prices import PricesConfig
@@ -49,6 +50,7 @@ class GolemConfig(Section):
     compute: passive.ComputeConfig = passive.ComputeConfig()
     mirage: passive.MirageConfig = passive.MirageConfig()
 
+    monitors: tuple[MonitorConfig, ...] = ()
     notify: dict[str, NotifyConfig] = msgspec.field(default_factory=dict)
 
     source: Source = Source()

@@ -96,12 +96,18 @@ def check(value: Any, annotation: Any, key: Key, origin: Origin) -> Any:
     if kind in (dict, Mapping) and isinstance(value, Mapping):
         return {name: check(v, members[1], (*key, str(name)), origin) for name, v in value.items()}
     if kind in SEQUENCES and isinstance(value, SEQUENCES) and members[1:] in ((), (...,)):
-        return [check(item, members[0], key, origin) for item in value]
+        return [check(item, members[0], _item_key(key, item), origin) for item in value]
     value = str(value) if isinstance(value, Path) else value
     _check_leaf(value, annotation, key, origin)
     if value and any((getattr(meta, "extra", None) or {}).get("path") for meta in metadata):
         return _resolve(value, key, origin)
     return value
+
+
+def _item_key(key: Key, item: object) -> Key:
+    """Tell a table in a list from its neighbours by its name, if it has one."""
+    name = item.get("name") if isinstance(item, Mapping) else None
+    return (*key[:-1], f"{key[-1]}[{name!r:.60}]") if isinstance(name, str) else key
 
 
 def _resolve(path: str, key: Key, origin: Origin) -> str:

@@ -165,14 +165,14 @@ def _changes(say: Phrases) -> list[ControlChange]:
 def _control(say: Phrases) -> str | None:
     if not (changes := _changes(say)):
         return None
-    told = [_change(say, change) for change in changes[:_MOST_CHANGES]]
+    told = [change_text(say, change) for change in changes[:_MOST_CHANGES]]
     if len(changes) > _MOST_CHANGES:
         told.append(f"made {counted(len(changes) - _MOST_CHANGES, 'more change')} of control")
     moved = _moved(say)
     return f"a transaction from {_actor(say)} {listed(told)}" + (f"; {moved}" if moved else "")
 
 
-def _change(say: Phrases, change: ControlChange) -> str:
+def change_text(say: Phrases, change: ControlChange) -> str:
     contract = say.party(change.contract)
     if change.did == DELEGATED:
         return f"had {contract} delegatecall {say.name(change.party)}, which is no known library"

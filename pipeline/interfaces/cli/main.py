@@ -18,7 +18,7 @@ _SECTIONS = {
     "Take in": ("demo", "ingest", "follow"),
     "Look": ("top", "explain", "similar", "find", "sql", "serve"),
     "Teach": ("label", "classify", "watch", "backtest"),
-    "Be told": ("notify",),
+    "Be told": ("monitors", "notify"),
     "Agents": ("mcp", "route", "field"),
     "Kafka": ("topics", "produce", "worker"),
     "Keep": ("status", "verify", "compact", "prune", "reindex", "config"),

@@ -10,6 +10,7 @@ from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.extensions.host import ToolboxFactory
+from pipeline.runtime.monitors.live import Monitors
 from pipeline.runtime.notify.courier import GRACE_SECONDS
 from pipeline.runtime.notify.post import Post
 from pipeline.runtime.runtime import Runtime
@@ -28,6 +29,7 @@ class Engine:
         self._config = config
         with ExitStack() as opened:
             self.post = opened.enter_context(Post(config))
+            self._monitors = Monitors(config, store, self.post.settings)
             self._runtime = Runtime(config, store, toolbox)
             opened.pop_all()
         self._shards: dict[int, ShardEngine] = {}
@@ -66,18 +68,21 @@ class Engine:
             for engine in self._shards.values():
                 closing.callback(engine.close)
             closing.callback(self.post.close, delivery_seconds)
+            closing.callback(self._monitors.close, delivery_seconds)
             # First, so that the verdicts of its last turn are in the journal when shards close.
             self._runtime.close()
 
     def _resume_delivery(self) -> None:
-        """Send what an earlier run left, even if no block comes.
+        """Match and send what an earlier run left, even if no block comes.
 
         One of several shards waits for its next block: its lock may be another chain's to take.
         """
         shards = self._store.destinations()
-        if len(shards) == 1 and any(each.waiting or each.failed for each in shards[0].values()):
-            with suppress(ShardBusyError):
-                self._shard(0, wait=0)
+        for shard, destinations in enumerate(shards if len(shards) == 1 else ()):
+            is_owed = any(each.waiting or each.failed for each in destinations.values())
+            if is_owed or self._monitors.has_backlog(shard):
+                with suppress(ShardBusyError):
+                    self._shard(shard, wait=0)
 
     def _shard(self, shard: int, wait: float = _LOCK_WAIT_SECONDS) -> ShardEngine:
         if shard not in self._shards:
@@ -90,4 +95,5 @@ class Engine:
                 on_wait=_log.warning,
             )
             self.post.attach(shard, self._shards[shard].writer.outboxes)
+            self._monitors.attach(self._shards[shard])
         return self._shards[shard]

@@ -16,6 +16,8 @@ class ChainNotice:
 class Report:
     shard: int
     batch: Batch = field(default_factory=Batch.empty)  # the records that brought something
+    # The same rows with their prices, kinds, `seq` and `score`; None if some were stored before.
+    stored: Batch | None = None
     counts: Counts = field(default_factory=Counts)
     scored: int = 0
     notices: tuple[ChainNotice, ...] = ()  # in order; a merge of the index has chain 0

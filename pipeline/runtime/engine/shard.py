@@ -4,9 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Protocol, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
@@ -22,7 +24,7 @@ from pipeline.runtime.engine.upkeep import Upkeep
 from storage import Admission, Batch, StorageError, Store
 from storage.index import ShardIndex
 from storage.types.entries import CompactEntry, PruneEntry
-from storage.types.schema import attached_columns
+from storage.types.schema import attached_columns, overlaid
 
 # A checkpoint is due when a segment closes, which bounds the work of a recovery. Between them,
 # readers get previews: soon after news or many rows, and otherwise seldom. Neither changes a
@@ -58,6 +60,9 @@ class ShardEngine:
         on_wait: Callable[[str], None] | None = None,
     ) -> None:
         self.shard = shard
+        # Monitors set these. They are called after each commit of rows, and before each batch.
+        self.on_commit: Callable[[Report], None] = lambda _: None
+        self.on_idle: Callable[[], None] = lambda: None
         self._store = store
         self._runtime = runtime
         self._names = Names(config, store)
@@ -93,6 +98,7 @@ class ShardEngine:
             with self._changing():
                 reports.append(self._commit(admission, offsets if last else None, started))
             self._publish(reports[-1])
+            self.on_commit(reports[-1])
             batch = batch.slice(admission.consumed, total)
         if offsets and not reports:
             self.writer.commit_state(offsets=offsets)
@@ -114,6 +120,7 @@ class ShardEngine:
                 self.writer.commit_preview(self._model.preview())
         for _ in range(self._upkeep.merges()):
             self._publish_merge()
+        self.on_idle()
 
     def close(self) -> None:
         with self._opened:
@@ -163,6 +170,7 @@ class ShardEngine:
         return Report(
             self.shard,
             batch=batch,
+            stored=_numbered(facts.batch, scores, committed.first_seq) if fresh.all() else None,
             counts=admission.counts,
             scored=int(fresh.sum()),
             notices=notices,
@@ -220,3 +228,10 @@ class ShardEngine:
         self._ahead_of_store = True
         yield
         self._ahead_of_store = False
+
+
+def _numbered(batch: Batch, scores: pa.Table | None, first_seq: int) -> Batch:
+    if not scores:
+        return batch
+    added = pa.table({"seq": first_seq + np.arange(len(scores)), "score": scores["score"]})
+    return replace(batch, transactions=overlaid(batch.transactions, added))

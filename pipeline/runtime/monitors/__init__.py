@@ -1,0 +1,1 @@
+"""The users' own rules, matched against committed rows. docs/monitors.md describes them."""

@@ -1,0 +1,1 @@
+from tests.pipeline.runtime.notify.conftest import inbox  # noqa: F401
