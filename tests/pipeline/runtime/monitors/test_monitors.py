@@ -255,7 +255,7 @@ def test_an_edit_takes_effect_and_a_bad_one_does_not(tmp_path, caplog):
                 time.sleep(0.01)
                 (tmp_path / "golem.toml").write_text(settings_text(edit))
             wait_for(lambda sign=sign: sign in caplog.text, sign)
-            engine.process(decode_objects([chain.block(theft(100))]))
+            engine.process(decode_objects([chain.block(theft(100))], source="test"))
     assert [each.block_number for each in grimoire.monitors_fired()] == [3, 2]
 
 
