@@ -5,6 +5,7 @@ unexplained gain has winners and victims, and a reason that it does not bear out
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from pipeline.evm.account.loans import flash_loans
 from pipeline.evm.actors import made_by
@@ -43,11 +44,26 @@ def _gain(fired: Fired) -> str:
 
 def _drain(fired: Fired) -> str:
     # Four places a log, as in the watch signal.
-    holder, loss, one_way = fired.loser(fired.detail("topic") // 4)
-    if holder in fired.outcome.side:
+    loser = fired.loser(fired.detail("topic") // 4)
+    if fired.row.get("signal_sold") and replace(fired, signal="sold").loser() == loser:
         return ""
-    if not fired.suspect or all(stake.address != holder for stake in fired.outcome.losers):
+    return _loss(fired, *loser)
+
+
+def _sold(fired: Fired) -> str:
+    loss = _loss(fired, *fired.loser())
+    return loss and f"{loss}; it is not the sender, and a pool bought that token"
+
+
+def _loss(fired: Fired, holder: str, loss: str, one_way: bool) -> str:
+    outcome = fired.outcome
+    if holder in outcome.side:
+        return ""
+    if not fired.suspect or not outcome.losers:
         return f"{fired.address(holder)} paid out {loss}"
+    # A pool that paid a fair price for stolen tokens is no victim.
+    if all(stake.address != holder for stake in outcome.losers):
+        return ""
     return f"{fired.address(holder)} lost {loss}" + " and got no token back" * one_way
 
 
@@ -58,14 +74,6 @@ def _outflow(fired: Fired) -> str:
         return "" if fired.row.get("signal_drain") else f"{fired.address(holder)} paid out {loss}"
     total = usd_text(fired.detail("usd"))
     return f"{total} has left {fired.address(holder)} in {count:,.0f} large payments within an hour"
-
-
-def _sold(fired: Fired) -> str:
-    holder, loss, _ = fired.loser()
-    if holder in fired.outcome.side:
-        return ""
-    payer = f"{fired.address(holder)}, which is not the sender,"
-    return f"{payer} paid {loss}, and a pool bought that token"
 
 
 def _reserves(fired: Fired) -> str:

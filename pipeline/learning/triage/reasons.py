@@ -158,6 +158,8 @@ def _own_contract(fired: Fired) -> str:
         return f"the new smart account {account} was paid by a party that logged nothing"
     if fired.row["to_address"] is None:
         return "a new contract acted on others while it was being deployed"
+    if fired.detail("ago") < 0:
+        return "a contract that was made inside the call paid tokens to others"
     if fired.chain.creation == "zksync":  # its deployments are counted apart from transactions
         return "calls a contract that the sender itself deployed"
     ago = counted(int(fired.detail("ago")), "transaction")
@@ -167,6 +169,10 @@ def _own_contract(fired: Fired) -> str:
 def _admin(fired: Fired) -> str:
     if fired.detail("log") < 0:
         return "asks to change an account's code, by an EIP-7702 delegation"
+    if fired.row.get("signal_takeover") and fired.row["detail_takeover_place"] == fired.detail(
+        "log"
+    ):
+        return ""
     log = fired.log()
     return f"{control_changes()[log['topic0']]} {fired.address(log['address'])}"
 

@@ -147,6 +147,15 @@ def test_another_contract_runs_the_senders_new_code(scorer):
     assert said("takeover", hijacked).startswith(f"{short_hex(VAULT)} ran the code of")
 
 
+def test_a_contract_made_inside_the_call_pays_others(scorer):
+    helper, script = address("helper"), address("script")
+    made = frame(script, helper, kind="CREATE")
+    record = call(transfer(USDC, helper, POOL, MILLION), to=script)
+    row = scorer.row(traced(record, made))
+    assert row["signal_own_contract"] == 0.75
+    assert "made inside the call" in said("own_contract", row)
+
+
 def test_reentry_is_not_a_lenders_callback(scorer):
     rows = scorer.rows(
         reentering(), reentering("0xcccccccc", "0xbbbbbbbb"), reentering("0xcccccccc")
@@ -160,7 +169,8 @@ def test_a_third_partys_tokens_are_sold(scorer):
     robbed, own, filled = scorer.rows(sale(BOB), sale(ALICE), sale(BOB, paid))
     assert robbed["signal_sold"] > 0.5
     assert own["signal_sold"] == filled["signal_sold"] == 0
-    assert "paid $200,000 (200,000 USDC)" in said("sold", robbed)
+    assert "$200,000 (200,000 USDC)" in said("sold", robbed)
+    assert said("drain", robbed) == ""
 
 
 def test_outflow_adds_up_within_an_hour_net_of_what_comes_in(scorer):
