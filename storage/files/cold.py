@@ -8,7 +8,7 @@ over, because those rows lie in every row group and the queue wants them all at 
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from storage.files import terms
 from storage.files.checked import CheckedFile, CheckedReader, write_checked
 from storage.files.disk import Chunk, Disk
 from storage.files.manifest import Part
@@ -53,7 +54,9 @@ class IndexBuilder(Protocol):
 
 
 # By table and name. `Part.indexes` tells where each lies; a file may lack any of them.
-INDEXES: dict[str, dict[str, Callable[[], IndexBuilder]]] = {}
+INDEXES: dict[str, dict[str, Callable[[], IndexBuilder]]] = {
+    table: {terms.NAME: partial(terms.TermIndexBuilder, table)} for table in terms.COLUMNS
+}
 
 
 def part_name(shard: int, table: str, chain_id: int | None, number: int) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
+from storage.files import terms
 from storage.files.disk import Chunk
 from storage.files.warm import Frame, FrameHeader, pack_frame
 from storage.types.batch import CHILDREN
@@ -26,6 +27,8 @@ def join_frames(frames: Sequence[Frame], *, bulk: bool) -> list[Chunk]:
         if tables
     }
     headers = [frame.header for frame in frames]
+    if all(terms.NAME in each.sections for each in headers):
+        sections[terms.NAME] = memoryview(terms.merge(f.section(terms.NAME) for f in frames))
     header = FrameHeader(
         number=headers[0].number,
         stamp=headers[-1].stamp,

@@ -2,9 +2,10 @@
 
 Frame, little-endian:  crc32 u32 | header bytes u32 | header (MessagePack) | sections
 The checksum covers the length and the header, which holds each section's length and checksum.
-The sections are `keys`, and `records`, `transactions`, `inputs` (their calldata) and each child
-table that has rows, as Zstd Arrow streams. Columns that scoring attached to a child table follow
-in a section of their own, such as `logs.attached`. Header and sections are padded to 8 bytes.
+The sections are `keys` and `terms`, and `records`, `transactions`, `inputs` (their calldata) and
+each child table that has rows, as Zstd Arrow streams. Columns that scoring attached to a child
+table follow in a section of their own, such as `logs.attached`. Header and sections are padded to
+8 bytes.
 
 Invariant: every byte before the segment's `end` in the manifest is synced and belongs to a
 whole frame. Later bytes are cut off by the next writer; a bad frame before `end` is damage.
@@ -22,6 +23,7 @@ import numpy as np
 import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
+from storage.files import terms
 from storage.files.disk import Chunk
 from storage.files.keys import KeyRun, Pairs, pairs_in, sort_pairs
 from storage.files.manifest import Segment
@@ -93,12 +95,20 @@ def _section(table: pa.Table) -> memoryview:
     return to_ipc(table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table)
 
 
+def _index(rows: Batch) -> memoryview:
+    seqs = numbers(rows.transactions["seq"])
+    owners = {name: np.repeat(seqs, np.diff(at)) for name, at in rows.offsets.items()}
+    found = (terms.postings_of(n, getattr(rows, n), owners.get(n, seqs)) for n in ROW_TABLES)
+    return memoryview(terms.encode_run(*terms.joined(found)))
+
+
 def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sections) -> list[Chunk]:
     """Frame rows whose transactions, and records to be shown, carry their `seq`."""
     sections = {
         "keys": keys.ravel().view(np.uint8).data,
         "records": _section(rows.records),
         "transactions": _section(rows.transactions.drop_columns("input")),
+        terms.NAME: _index(rows),
         **bulk,
     }
     kinds = set(numbers(rows.records["kind"])[numbers(rows.records["seq"]) >= 0].tolist())

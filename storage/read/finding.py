@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,8 +23,28 @@ from storage.types.selection import LARGEST, Bounds, Selection
 
 _HASH = re.compile(r"0x[0-9a-f]{64}")
 
+Scores = NDArray[np.float64]
 
-def _schema(snapshots: Sequence[Snapshot], columns: Sequence[str] | None) -> pa.Schema:
+
+class Sieve:
+    """Narrows a ranking, or scores its rows anew. As it stands, it changes nothing."""
+
+    columns: Sequence[str] = ()  # those that `scores` needs
+
+    def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
+        """Give the only rows that may pass, ascending, if they are known."""
+        return None
+
+    def scores(self, shard: int, rows: pa.Table) -> Scores:
+        """Give each row's score, or NaN to leave it out."""
+        return numbers(rows["score"])
+
+    def ceiling(self, score: float) -> float:
+        """Give the most that `scores` makes of a stored score, or of any lower one."""
+        return score
+
+
+def schema_for(snapshots: Sequence[Snapshot], columns: Sequence[str] | None) -> pa.Schema:
     if columns is None:
         signals = signal_columns(name for snapshot in snapshots for name in snapshot.signals)
         columns = [*TABLES["transactions"].names, *signals]
@@ -38,7 +59,7 @@ def find(
 ) -> Batch:
     distinct = dict.fromkeys(text.strip().lower() for text in hashes)
     wanted = pa.chunked_array([list(filter(_HASH.fullmatch, distinct))], pa.string())
-    schema = _schema(snapshots, columns)
+    schema = schema_for(snapshots, columns)
     places: list[Indices] = [np.empty((2, 0), np.int64)]
     no_records = RECORD_SCHEMA.empty_table()
     found = [Batch(no_records, schema.empty_table())]
@@ -65,31 +86,52 @@ def best(
     since: Mapping[int, int],
     from_seq: Mapping[int, int],
     to_seq: Mapping[int, int] | None,
+    sieves: Sequence[Sieve],
 ) -> pa.Table:
     """Open pages, files and frames in the order of their best scores, until none can matter."""
-    schema = _schema(snapshots, columns and [*columns, "score"])
+    schema = schema_for(snapshots, columns and [*columns, "score"])
     ranking = _Ranking(count, since)
     for snapshot in snapshots:
         number = snapshot.shard.number
         stop = LARGEST if to_seq is None else to_seq.get(number, 0)
         selection = Selection(chain_id=chain_id, from_seq=from_seq.get(number, 0), to_seq=stop)
-        ranking.add_shard(snapshot, selection)
+        for sieve in sieves:
+            narrowed = replace(selection, seqs=sieve.among(snapshot, selection))
+            ranking.add_shard(_Stream(snapshot, narrowed, sieve))
     kept, tables = ranking.finish(), list[pa.Table]()
     for snapshot in snapshots:
-        own = kept[kept["shard"] == snapshot.shard.number]
+        own = np.sort(kept[kept["shard"] == snapshot.shard.number], order="seq")
         # A chain at a time, so that each file's share lies whole in its copy.
         for chain in np.unique(own["chain_id"]).tolist():
-            wanted = Selection(chain_id=chain, seqs=np.sort(own["seq"][own["chain_id"] == chain]))
-            tables += snapshot.read("transactions", schema.names, wanted)
+            wanted = Selection(chain_id=chain, seqs=own["seq"][own["chain_id"] == chain])
+            for rows in snapshot.read("transactions", schema.names, wanted):
+                scores = -own["minus_score"][own["seq"].searchsorted(numbers(rows["seq"]))]
+                tables.append(rows.set_column(schema.names.index("score"), "score", [scores]))
     rows = concat(tables, schema)
     order = np.lexsort([numbers(rows["seq"]), numbers(rows["shard"]), -numbers(rows["score"])])
     return rows.take(order)
 
 
+@dataclass(frozen=True)
+class _Stream:
+    """One shard's rows, through one sieve."""
+
+    snapshot: Snapshot
+    selection: Selection
+    sieve: Sieve
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(["seq", "score", "chain_id", "block_time", *self.sieve.columns]))
+
+    def live(self, rows: pa.Table, dead: Ranges) -> pa.Table:
+        rows = self.selection.apply(rows, dead | self.snapshot.hidden)
+        return conform(rows, schema_of("transactions", self.columns))
+
+
 class _Ranking:
     """Rows rank by (-score, shard, seq). Work waits under the best rank that it could find."""
 
-    _COLUMNS = ("seq", "score", "chain_id", "block_time")
     _RANK = np.dtype([("minus_score", "f8"), ("shard", "i8"), ("seq", "i8"), ("chain_id", "i8")])
 
     def __init__(self, count: int, since: Mapping[int, int]) -> None:
@@ -98,13 +140,14 @@ class _Ranking:
         self._waiting: list[tuple[tuple[float, int, int], int, Callable[[], None]]] = []
         self._turns = itertools.count()
 
-    def add_shard(self, snapshot: Snapshot, selection: Selection) -> None:
-        self._add_listed(snapshot, selection, None)
-        for frames, dead in snapshot.warm_frames("transactions", self._COLUMNS, selection):
+    def add_shard(self, stream: _Stream) -> None:
+        self._add_listed(stream, None)
+        warm = stream.snapshot.warm_frames("transactions", stream.columns, stream.selection)
+        for frames, dead in warm:
             for frame in frames:
                 if self._is_recent(frame.header, frame.header.chains):
-                    work = partial(self._read_frame, snapshot, selection, frame, dead)
-                    self._wait(snapshot, frame.header, frame.header.top_score, work)
+                    work = partial(self._read_frame, stream, frame, dead)
+                    self._wait(stream, frame.header, frame.header.top_score, work)
 
     def finish(self) -> NDArray[np.void]:
         while self._waiting:
@@ -118,42 +161,41 @@ class _Ranking:
         return any(bounds.newest >= self._since.get(chain_id, -1) for chain_id in chains)
 
     def _wait(
-        self, snapshot: Snapshot, bounds: Bounds, score: float, work: Callable[[], None]
+        self, stream: _Stream, bounds: Bounds, score: float, work: Callable[[], None]
     ) -> None:
-        rank = -score, snapshot.shard.number, bounds.seqs[0]
+        rank = -stream.sieve.ceiling(score), stream.snapshot.shard.number, bounds.seqs[0]
         heapq.heappush(self._waiting, (rank, next(self._turns), work))
 
-    def _add_listed(self, snapshot: Snapshot, selection: Selection, page: Page | None) -> None:
-        for each in snapshot.listed("transactions", selection, page):
+    def _add_listed(self, stream: _Stream, page: Page | None) -> None:
+        for each in stream.snapshot.listed("transactions", stream.selection, page):
             if self._is_recent(each, [each.chain_id or 0]):
                 if isinstance(each, Page):
-                    work = partial(self._add_listed, snapshot, selection, each)
+                    work = partial(self._add_listed, stream, each)
                 else:
-                    work = partial(self._read_copy, snapshot, selection, each)
-                self._wait(snapshot, each, each.top_score, work)
+                    work = partial(self._read_copy, stream, each)
+                self._wait(stream, each, each.top_score, work)
 
-    def _read_copy(self, snapshot: Snapshot, selection: Selection, part: Part) -> None:
+    def _read_copy(self, stream: _Stream, part: Part) -> None:
         """Take a file's copy of its best rows, and scan the file only if that runs out."""
         floor = part.top_score
         if part.best:
             with suppress(MissingFileError):  # the scan finds its successor, or says so
-                copy = snapshot.file(part).read_best(part.best, self._COLUMNS)
+                copy = stream.snapshot.file(part).read_best(part.best, stream.columns)
                 floor = float(numbers(copy["score"]).min())
-                self._keep(snapshot, selection.apply(copy, part.dead | snapshot.hidden))
-        self._wait(snapshot, part, floor, partial(self._scan, snapshot, selection, part))
+                self._keep(stream, stream.live(copy, part.dead))
+        self._wait(stream, part, floor, partial(self._scan, stream, part))
 
-    def _scan(self, snapshot: Snapshot, selection: Selection, part: Part) -> None:
-        for rows in snapshot.only(parts=[part]).read("transactions", self._COLUMNS, selection):
-            self._keep(snapshot, rows)
+    def _scan(self, stream: _Stream, part: Part) -> None:
+        file = stream.snapshot.only(parts=[part])
+        for rows in file.read("transactions", stream.columns, stream.selection):
+            self._keep(stream, rows)
 
-    def _read_frame(
-        self, snapshot: Snapshot, selection: Selection, frame: Frame, dead: Ranges
-    ) -> None:
-        rows = frame.read("transactions", self._COLUMNS)
-        self._keep(snapshot, selection.apply(rows, dead | snapshot.hidden))
+    def _read_frame(self, stream: _Stream, frame: Frame, dead: Ranges) -> None:
+        self._keep(stream, stream.live(frame.read("transactions", stream.columns), dead))
 
-    def _keep(self, snapshot: Snapshot, rows: pa.Table) -> None:
-        minus_scores = -numbers(rows["score"])
+    def _keep(self, stream: _Stream, rows: pa.Table) -> None:
+        snapshot = stream.snapshot
+        minus_scores = -stream.sieve.scores(snapshot.shard.number, rows)
         full = len(self._kept) == self._count
         wanted = minus_scores <= (self._kept["minus_score"][-1] if full else np.inf)
         if self._since:

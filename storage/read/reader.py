@@ -16,8 +16,9 @@ from storage.files.hot import Hot
 from storage.files.journal import Journal
 from storage.files.monitors import read_monitor_state
 from storage.files.queues import read_deliveries
+from storage.files.terms import address_keys
 from storage.files.tokens import get_token, read_tokens
-from storage.read import finding
+from storage.read import finding, touching
 from storage.read.duplicates import hide_duplicates
 from storage.read.layout import (
     JOURNAL_FILE,
@@ -173,6 +174,31 @@ class StoreReader:
         wanted = [hashes] if isinstance(hashes, str) else hashes
         return finding.find(self.snapshots(), wanted, chain_id, columns)
 
+    def touching(
+        self,
+        addresses: Iterable[str],
+        *,
+        chain_id: int | None = None,
+        blocks: tuple[int, int] | None = None,
+        times: tuple[int, int] | None = None,
+        newest_first: bool = False,
+        limit: int | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> Batch:
+        """Give the rows that touch any of the addresses, shaped as by `find`.
+
+        A row touches its sender, callee and created contract, its logs' emitters and topics'
+        last 20 bytes, and the parties of its calls. Rows come chain by chain, each in the order of
+        height and position. `blocks` and `times`, in seconds, include both ends.
+        """
+        if limit is not None and limit < 1:
+            raise ValueError(f"limit must be at least 1, not {limit}")
+        keys = address_keys([addresses] if isinstance(addresses, str) else addresses)
+        selection = Selection(chain_id=chain_id, blocks=blocks, times=times)
+        return touching.touching(
+            self.snapshots(), keys, columns, selection, newest_first=newest_first, limit=limit
+        )
+
     def best(
         self,
         count: int,
@@ -182,16 +208,20 @@ class StoreReader:
         since: Mapping[int, int] | None = None,
         from_seq: Mapping[int, int] | None = None,
         to_seq: Mapping[int, int] | None = None,
+        sieves: Sequence[finding.Sieve] = (finding.Sieve(),),
     ) -> pa.Table:
         """Give the highest-scoring rows, best first, with `score`, `shard` and `seq`.
 
-        `since` is the earliest chain time by chain; the bounds on `seq` are by shard.
+        `since` is the earliest chain time by chain; the bounds on `seq` are by shard. A row
+        must pass one of the `sieves`, and no second; it has the score that this gives it.
         """
         if count < 1:
             raise ValueError(f"count must be at least 1, not {count}")
         bounds = {"since": since or {}, "from_seq": from_seq or {}}
         snapshots = self.snapshots()
-        return finding.best(snapshots, count, columns, chain_id=chain_id, to_seq=to_seq, **bounds)
+        return finding.best(
+            snapshots, count, columns, chain_id=chain_id, to_seq=to_seq, sieves=sieves, **bounds
+        )
 
     def fetch(self, shard: int, seqs: ArrayLike, columns: Sequence[str]) -> pa.Table:
         """Give columns of the live rows among `seqs`, with `seq`, in its order."""

@@ -1,0 +1,156 @@
+"""Look-ups by term: the transactions that touch an address, or that are of a kind."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from storage.files import terms
+from storage.files.keys import Keys
+from storage.files.manifest import Part
+from storage.files.terms import Postings
+from storage.files.warm import Frame
+from storage.read.finding import schema_for
+from storage.read.shard import Snapshot
+from storage.types.batch import RECORD_SCHEMA, Batch, Indices
+from storage.types.errors import MissingFileError
+from storage.types.schema import ROW_TABLES, concat, conform, numbers, schema_of
+from storage.types.selection import EVERYTHING, Selection
+
+_PLACE = ("chain_id", "block_number", "tx_index", "shard", "seq")
+
+
+def postings(
+    snapshot: Snapshot,
+    keys: Keys,
+    selection: Selection = EVERYTHING,
+    tables: Sequence[str] = ROW_TABLES,
+) -> Postings:
+    """Find the terms in these tables' files that may hold selected rows, and in such frames.
+
+    Rows that are dead or not selected may be among them.
+    """
+    keys, found = np.unique(keys), list[Postings]()
+    if len(keys):
+        for table in tables:
+            for part in snapshot.parts(table, selection):
+                found += _in_part(snapshot, part, keys)
+        for frame in _frames(snapshot, selection):
+            found += _in_frame(snapshot, frame, keys, tables)
+    named, seqs = terms.joined(found)
+    wanted = selection.may_hold_seqs(seqs, seqs)
+    return named[wanted], seqs[wanted]
+
+
+def seqs_with(
+    snapshot: Snapshot,
+    keys: Keys,
+    selection: Selection = EVERYTHING,
+    tables: Sequence[str] = ROW_TABLES,
+) -> Indices:
+    seqs = np.sort(postings(snapshot, keys, selection, tables)[1])
+    return seqs[np.diff(seqs, prepend=-1) > 0]
+
+
+def _frames(snapshot: Snapshot, selection: Selection) -> list[Frame]:
+    return [f for frames, _ in snapshot.warm_frames("transactions", (), selection) for f in frames]
+
+
+def _in_part(snapshot: Snapshot, part: Part, keys: Keys) -> list[Postings]:
+    if place := part.indexes.get(terms.NAME):
+        try:
+            return list(terms.search(snapshot.file(part).read, *place, keys))
+        except MissingFileError:
+            pass  # the scan finds its successor, or says so
+    return list(_scan(snapshot.only(parts=[part]), part.table, keys, EVERYTHING))
+
+
+def _in_frame(
+    snapshot: Snapshot, frame: Frame, keys: Keys, tables: Sequence[str]
+) -> list[Postings]:
+    if terms.NAME in frame.header.sections:
+        data = frame.section(terms.NAME)
+        return list(terms.search(terms.in_memory(data), 0, len(data), keys))
+    first, last = frame.header.seqs
+    warm, own = (
+        snapshot.only(segments=snapshot.head.segments),
+        Selection(from_seq=first, to_seq=last + 1),
+    )
+    return [each for table in tables for each in _scan(warm, table, keys, own)]
+
+
+def _scan(snapshot: Snapshot, table: str, keys: Keys, selection: Selection) -> Iterator[Postings]:
+    """Stand in for the index that a file of format 1 lacks."""
+    for rows in snapshot.read(table, [*terms.COLUMNS[table], "seq"], selection):
+        named, seqs = terms.postings_of(table, rows, numbers(rows["seq"]))
+        wanted = np.isin(named, keys)
+        yield named[wanted], seqs[wanted]
+
+
+def touching(
+    snapshots: Sequence[Snapshot],
+    keys: Keys,
+    columns: Sequence[str] | None,
+    selection: Selection,
+    *,
+    newest_first: bool,
+    limit: int | None,
+) -> Batch:
+    places = _first_places(snapshots, keys, selection, -1 if newest_first else 1, limit)
+    schema, no_records = schema_for(snapshots, columns), RECORD_SCHEMA.empty_table()
+    shards, seqs = numbers(places["shard"]), numbers(places["seq"])
+    found = [Batch(no_records, schema.empty_table())]
+    for snapshot in snapshots:
+        if (own := seqs[shards == snapshot.shard.number]).size:
+            rows = conform(snapshot.fetch(own, schema.names), schema)
+            found.append(
+                snapshot.with_children(rows) if columns is None else Batch(no_records, rows)
+            )
+    batch = Batch.concat(found)
+    held = zip(*(batch.transactions[name].to_pylist() for name in ("shard", "seq")), strict=True)
+    where = {place: index for index, place in enumerate(held)}
+    asked = zip(shards.tolist(), seqs.tolist(), strict=True)
+    order = np.array([where[place] for place in asked if place in where], np.int64)
+    if columns is None:
+        return batch.take_transactions(order, no_records)
+    return Batch(no_records, batch.transactions.take(order))
+
+
+def _first_places(
+    snapshots: Sequence[Snapshot], keys: Keys, selection: Selection, sign: int, limit: int | None
+) -> pa.Table:
+    """Visit the files and frames with matches in the order of their heights, until none matters."""
+    waiting: list[tuple[tuple[int, int], Snapshot, Indices]] = []
+    for snapshot in snapshots:
+        seqs = seqs_with(snapshot, keys, selection)
+        matching = replace(selection, seqs=seqs)
+        parts = [(p, [p.chain_id or 0]) for p in snapshot.parts("transactions", matching)]
+        frames = [(f.header, f.header.chains) for f in _frames(snapshot, matching)]
+        for bounds, chains in (*parts, *frames):
+            own = seqs[
+                seqs.searchsorted(bounds.seqs[0]) : seqs.searchsorted(bounds.seqs[1], "right")
+            ]
+            edge = min(sign * height for height in bounds.blocks)
+            for chain_id in chains:
+                if selection.chain_id in (None, chain_id):
+                    waiting.append(((chain_id, edge), snapshot, own))
+    schema = schema_of("transactions", _PLACE)
+    kept = schema.empty_table()
+    found: list[pa.Table] = []
+    for (chain_id, edge), snapshot, own in sorted(waiting, key=lambda each: each[0]):
+        if len(kept) == limit:
+            last = kept[-1:].to_pylist()[0]
+            if (last["chain_id"], sign * last["block_number"]) < (chain_id, edge):
+                break
+        found += snapshot.read(
+            "transactions", _PLACE, replace(selection, chain_id=chain_id, seqs=own)
+        )
+        if limit is not None:
+            found = [kept := _in_order(concat(found, schema), sign)[:limit]]
+    return _in_order(concat(found, schema), sign)
+
+
+def _in_order(places: pa.Table, sign: int) -> pa.Table:
+    chains, *others = (numbers(places[name]) for name in _PLACE)
+    return places.take(np.lexsort([*(sign * each for each in reversed(others)), chains]))
