@@ -2,6 +2,7 @@
 
 A key only proposes rows. They may be dead or belong to another hash, so callers read and
 compare them. Rejects and signals, which are stored once each, have keys too, under `NO_ROW`.
+So do the terms of the cold files, each under a number below that which packs a span of rows.
 """
 
 import hashlib
@@ -22,6 +23,8 @@ Keys = NDArray[np.uint64]
 Pairs = NDArray[np.uint64]  # shape (n, 2): key, and seq as its bit pattern
 
 NO_ROW = -1
+_SPAN_BITS = 22
+_ENDLESS = 2**_SPAN_BITS - 1
 _HASH_CHARACTERS = 66
 _PAIR_BYTES = 16
 _BLOCK_PAIRS = BLOCK_BYTES // _PAIR_BYTES
@@ -55,6 +58,16 @@ def note_key(*fields: object) -> int:
 
 def pairs_of(keys: Keys, seqs: Indices) -> Pairs:
     return np.column_stack([keys, seqs.astype(np.int64, copy=False).view(np.uint64)])
+
+
+def pack_spans(firsts: Indices, lasts: Indices) -> Indices:
+    return NO_ROW - 1 - (firsts << _SPAN_BITS | np.minimum(lasts - firsts, _ENDLESS))
+
+
+def spans_in(values: Indices) -> tuple[Indices, Indices]:
+    """Give the first and last seqs of values below `NO_ROW`."""
+    firsts, lengths = np.divmod(NO_ROW - 1 - values, 2**_SPAN_BITS)
+    return firsts, np.where(lengths == _ENDLESS, 2**62, firsts + lengths)
 
 
 def pairs_in(data: memoryview) -> Pairs:
@@ -164,5 +177,8 @@ def merge_runs(runs: Sequence[KeyRun], without: Ranges) -> Iterator[memoryview]:
         pieces = [run.between(*cut[step : step + 2]) for run, cut in zip(runs, cuts, strict=True)]
         pairs = sort_pairs(pieces, presorted=True)
         if without:
-            pairs = pairs[~without.holds(pairs[:, 1].view(np.int64))]
+            values = pairs[:, 1].view(np.int64)
+            gone, spans = without.holds(values), values < NO_ROW
+            gone[spans] = without.covers(*spans_in(values[spans]))
+            pairs = pairs[~gone]
         yield pairs.ravel().view(np.uint8).data

@@ -137,6 +137,7 @@ class Catalog(msgspec.Struct, kw_only=True):
     loose: list[Part] = field(default_factory=list, name="parts")  # those on no page
     pages: list[Page] = field(default_factory=list)
     runs: list[Blob] = field(default_factory=list)
+    spans_from: int | None = None  # the runs give the terms' spans for the cold rows from this seq
     supersessions: bytes = field(default=b"", name="claims")  # see storage.read.duplicates
 
 

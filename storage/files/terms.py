@@ -3,8 +3,10 @@
 An index is a few runs, each of them, little-endian and padded to 8 bytes:
     first seq, terms, postings (i64) | every 1,024th key (u64) | keys (u64, ascending)
     | where each key's postings start, and the last one's end (u32) | postings (u32)
-A posting is a `seq`, counted from the run's first. A key is 64 bits of a term's hash, which is
+A posting is a `seq`, counted from the run's first. A key is 62 bits of a term's hash, which is
 taken for the term itself: whoever could forge a match could as well name the address in a log.
+
+So that a look-up need not open every file, the shard's keys also give each term's spans of rows.
 """
 
 import hashlib
@@ -16,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.files.keys import Keys
+from storage.files.keys import Keys, Pairs, pack_spans, pairs_of, sort_pairs
 from storage.types.batch import Indices, positions_of
 from storage.types.schema import numbers
 
@@ -73,12 +75,17 @@ def _addresses_in(texts: pa.Array, width: int, place: str) -> tuple[Keys, Indice
         texts = texts.take(places)
     _, offsets, data = texts.buffers()
     start = int(np.frombuffer(offsets, np.int32, 1, 4 * texts.offset)[0]) + width - 40
-    keys = np.full(len(places), PLACES.index(place), np.uint64) * _MIX
+    keys = np.zeros(len(places), np.uint64)
     for word in np.ndarray((5, len(places)), "<u8", data, start, (8, width)):
         keys ^= word
         keys *= _MIX
         keys ^= keys >> np.uint64(29)
-    return keys, places
+    return unplaced(keys) | np.uint64(PLACES.index(place)), places
+
+
+def unplaced(keys: Keys) -> Keys:
+    """Clear the two bits that tell an address's place."""
+    return keys & ~np.uint64(3)
 
 
 def _in_log_data(logs: pa.Table, seqs: Indices) -> Iterator[Postings]:
@@ -182,6 +189,12 @@ class _Run:
         seqs = self._numbers(self._postings_at, int(starts[0]), int(starts[-1])) + self._first
         return np.repeat(self._keys(start, stop), np.diff(starts)), seqs
 
+    def spans(self) -> tuple[Keys, Indices, Indices]:
+        """Give each key with its first and its last seq."""
+        starts = self._numbers(self._starts_at, 0, self._terms + 1)
+        seqs = self._numbers(self._postings_at, 0, self._postings) + self._first
+        return self._keys(0, self._terms), seqs[starts[:-1]], seqs[starts[1:] - 1]
+
     def find(self, wanted: Keys) -> Iterator[Postings]:
         """For a few keys, ascending, read only the stretches between fences that may hold them."""
         fences = np.frombuffer(self._read(self._fences_at, self._keys_at), "<u8")
@@ -209,6 +222,19 @@ def search(read: Read, start: int, stop: int, wanted: Keys) -> Iterator[Postings
     """Find the postings of distinct, ascending keys in the index that lies between two bytes."""
     for run in _runs(read, start, stop):
         yield from run.find(wanted)
+
+
+def span_pairs(indexes: Iterable[memoryview]) -> Pairs:
+    """Give each term of some indexes once, with its span, for the shard's keys."""
+    found = [run.spans() for data in indexes for run in _runs(in_memory(data), 0, len(data))]
+    if not found:
+        return sort_pairs([])
+    keys, firsts, lasts = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(keys, kind="stable")
+    keys = unplaced(keys[order])
+    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    firsts = np.minimum.reduceat(firsts[order], starts)
+    return pairs_of(keys[starts], pack_spans(firsts, np.maximum.reduceat(lasts[order], starts)))
 
 
 def merge(indexes: Iterable[memoryview]) -> bytes:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from storage.files import terms
-from storage.files.keys import Keys
-from storage.files.manifest import Part
+from storage.files.keys import NO_ROW, Keys, lookup, spans_in
+from storage.files.manifest import Page, Part
 from storage.files.terms import Postings
 from storage.files.warm import Frame
 from storage.read.finding import schema_for
@@ -16,8 +16,9 @@ from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import MissingFileError
 from storage.types.schema import ROW_TABLES, concat, conform, numbers, schema_of
-from storage.types.selection import EVERYTHING, Selection
+from storage.types.selection import EVERYTHING, LARGEST, Selection
 
+_FEW_TERMS = 256  # more are in most files
 _PLACE = ("chain_id", "block_number", "tx_index", "shard", "seq")
 
 
@@ -33,8 +34,9 @@ def postings(
     """
     keys, found = np.unique(keys), list[Postings]()
     if len(keys):
+        spans = _spans(snapshot, keys)
         for table in tables:
-            for part in snapshot.parts(table, selection):
+            for part in _parts(snapshot, table, selection, spans):
                 found += _in_part(snapshot, part, keys)
         for frame in _frames(snapshot, selection):
             found += _in_frame(snapshot, frame, keys, tables)
@@ -51,6 +53,32 @@ def seqs_with(
 ) -> Indices:
     seqs = np.sort(postings(snapshot, keys, selection, tables)[1])
     return seqs[np.diff(seqs, prepend=-1) > 0]
+
+
+def _spans(snapshot: Snapshot, keys: Keys) -> tuple[Indices, Indices]:
+    """Enclose the cold rows that may have the terms: first seqs, ascending, and their reach."""
+    known_from, wanted = snapshot.catalog.spans_from, np.unique(terms.unplaced(keys))
+    if known_from is None or len(wanted) > _FEW_TERMS:
+        return np.array([0]), np.array([LARGEST])
+    values = lookup(list(snapshot.runs.values()), wanted)[1]
+    firsts, lasts = spans_in(np.sort(values[values < NO_ROW])[::-1])
+    return np.append(0, firsts), np.maximum.accumulate(np.append(known_from - 1, lasts))
+
+
+def _parts(
+    snapshot: Snapshot,
+    table: str,
+    selection: Selection,
+    spans: tuple[Indices, Indices],
+    page: Page | None = None,
+) -> Iterator[Part]:
+    firsts, reaches = spans
+    for each in snapshot.listed(table, selection, page):
+        if reaches[firsts.searchsorted(each.seqs[1], "right") - 1] >= each.seqs[0]:
+            if isinstance(each, Page):
+                yield from _parts(snapshot, table, selection, spans, each)
+            else:
+                yield each
 
 
 def _frames(snapshot: Snapshot, selection: Selection) -> list[Frame]:

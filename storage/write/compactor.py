@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from storage.files import policy
+from storage.files import policy, terms
 from storage.files.checked import write_checked
 from storage.files.cold import part_name, write_part
 from storage.files.faults import crash_point
@@ -239,8 +239,10 @@ class Compactor:
             with self._undone_on_failure():
                 for part in snapshot.parts():
                     pairs = sort_pairs(list(_keys_in(snapshot.only(parts=[part]))))
-                    runs += self._write_run([KeyRun(pairs)], Ranges())
-            self._swap_runs(snapshot.catalog.runs, runs)
+                    runs += self._write_run([KeyRun(pairs), self._spans([part])], Ranges())
+            bare = (p for p in snapshot.parts() if p.table in ROW_TABLES and not p.indexes)
+            spans_from = max((part.seqs[1] + 1 for part in bare), default=0)
+            self._swap_runs(snapshot.catalog.runs, runs, spans_from)
             self._merge_all_keys(Ranges())
 
     def _merge_all_keys(self, without: Ranges) -> None:
@@ -259,7 +261,8 @@ class Compactor:
         }
         with self._undone_on_failure():
             written = [self._write_part(source, *each, segment.rows) for each in sorted(wanted)]
-            runs = self._write_run(snapshot.warm[segment.number].runs(segment), segment.dead)
+            keyed = [*snapshot.warm[segment.number].runs(segment), self._spans(written)]
+            runs = self._write_run(keyed, segment.dead)
         with self._swap("archive") as edit:
             now = edit.head.segments.pop(0)
             for part in filter(None, written):
@@ -270,8 +273,15 @@ class Compactor:
                 part.dead = died & part.span
                 edit.catalog.loose.append(part)
             edit.catalog.runs += runs
+            if edit.catalog.spans_from is None:
+                edit.catalog.spans_from = segment.first_seq
         self._manifest.disk.remove(self._shard.segment_path(segment.number))
         self._remove_copies(segment.joined)
+
+    def _spans(self, parts: Iterable[Part | None]) -> KeyRun:
+        indexed = (part for part in parts if part and terms.NAME in part.indexes)
+        read = (self._shard.part_file(part).read(*part.indexes[terms.NAME]) for part in indexed)
+        return KeyRun(terms.span_pairs(read))
 
     def _merge(
         self, snapshot: Snapshot, parts: Sequence[Part], fingerprint: Fingerprinter | None = None
@@ -302,8 +312,12 @@ class Compactor:
             merged = self._write_run([snapshot.runs[run.number] for run in runs], without)
         self._swap_runs(runs, merged)
 
-    def _swap_runs(self, old: Sequence[Blob], new: Sequence[Blob]) -> None:
+    def _swap_runs(
+        self, old: Sequence[Blob], new: Sequence[Blob], spans_from: int | None = None
+    ) -> None:
         with self._swap("keys") as edit:
+            if spans_from is not None:
+                edit.catalog.spans_from = spans_from
             edit.catalog.runs = [*(run for run in edit.catalog.runs if run not in old), *new]
         for run in old:
             self._manifest.disk.remove(self._shard.run_path(run.number))

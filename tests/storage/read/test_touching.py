@@ -58,6 +58,9 @@ def test_touching_agrees_with_sql(tmp_path, monkeypatch, indexed):
     store = open_store(tmp_path, shards=2, spread=2)
     with Driver(store) as driver:
         fill(driver)
+        if not indexed:
+            driver.writer.compactor.rebuild_keys()
+            driver.writers[1].compactor.rebuild_keys()
     if not indexed:
         monkeypatch.setattr(terms, "NAME", "one that no frame has")
     for address in ADDRESSES[:3]:
