@@ -193,8 +193,9 @@ def _takeover(fired: Fired) -> str:
 def _foreign_code(fired: Fired) -> str:
     runs = [c for c in control_changes_of(fired.stored, fired.names) if c.did == DELEGATED]
     safe, _, code = runs[int(fired.detail("change"))]
+    made = "made" if fired.calls or fired.row["status"] else "was asked to make"
     return (
-        f"the Safe {fired.address(safe)} made a delegatecall to {fired.address(code or '')}, "
+        f"the Safe {fired.address(safe)} {made} a delegatecall to {fired.address(code or '')}, "
         "which is none of Safe's libraries"
     )
 

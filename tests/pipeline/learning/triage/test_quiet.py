@@ -5,9 +5,11 @@ import pytest
 
 from pipeline.evm.control import SAFE_LIBRARIES
 from pipeline.evm.names import Names, short_hex
-from pipeline.learning.labels.stakes import covered_by, stakes_of
+from pipeline.learning.labels.likeness import Behaviours
+from pipeline.learning.labels.stakes import MARGINS, MutedExamples, covered_by, stakes_of
 from pipeline.learning.triage.reasons import points, reasons
 from pipeline.learning.triage.weights import WATCH_POINTS, evidence_of
+from storage.types.entries import LabelEntry
 from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,
@@ -225,3 +227,17 @@ def test_a_muted_safe_payment_does_not_cover_foreign_code(scorer):
     rows = scorer.rows(*(safe_execution(VAULT, BOB, operation) for operation in (0, 0, 1)))
     example, *others = (stakes_of(row.get, WATCH_POINTS)[0] for row in rows)
     assert covered_by(example, np.array(others)).tolist() == [True, False]
+
+
+def test_a_mute_from_before_these_signals_still_covers_its_look_alike(settled_state):
+    record = theft()
+    older, later = (Scorer(state=settled_state, dollars=on).row(record) for on in (False, True))
+    assert later["signal_unexplained"] > older["signal_unexplained"] == 0
+    stakes = dict(zip(MARGINS, stakes_of(older.get, WATCH_POINTS)[0], strict=True))
+    del stakes["theft"], stakes["control"]
+    parties = {name: older[name] for name in ("from_address", "to_address")}
+    label = LabelEntry(
+        1, older["hash"], "bot", features=older["features"], stakes=stakes, **parties
+    )
+    alike = Behaviours.from_lists([later["features"]], [ALICE], [later["to_address"]])
+    assert MutedExamples([label]).match(alike, stakes_of(later.get, WATCH_POINTS)).tolist() == [0]
