@@ -32,7 +32,8 @@ def seed_demo(access: Access) -> None:
         for voter, (position, confidence) in zip(_VOTERS, verdicts, strict=True):
             memories.vote(access, row.hash, voter=voter, position=position, confidence=confidence)
         if outcome:
-            memories.settle_case(access, row.hash, outcome)
+            # The queue is left for the user to label.
+            memories.settle_case(access, row.hash, outcome, teach=False)
     _inherit(access)
 
 

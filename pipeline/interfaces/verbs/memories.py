@@ -175,11 +175,23 @@ def vote(
     return consensus(access, case)[0]
 
 
-def settle_case(access: Access, case: str, outcome: str) -> Consensus:
-    """Say what a case turned out to be, which moves its voters' trust."""
+def settle_case(
+    access: Access, case: str, outcome: str, *, important: bool | None = None, teach: bool = True
+) -> Consensus:
+    """Say what a case turned out to be, which moves its voters' trust.
+
+    With `teach`, a stored transaction gets the outcome as a label, and a verdict too if
+    `important` is given or the outcome is a word such as "exploit" or "benign".
+    """
+    from pipeline.query.memories.settling import entries_to_teach, labels_of
+    from pipeline.query.queue.reader import Reader
+
     if not consensus(access, case):
         raise NotFoundError(f"nobody has given a verdict on {case!r}")
     _tell(access, SettlementEntry(_plain(case), _plain(outcome)))
+    if teach:
+        reader, labels = Reader(access.store, access.config), labels_of(_plain(outcome), important)
+        access.append(entries_to_teach(access.store, reader, case, labels))
     return consensus(access, case)[0]
 
 

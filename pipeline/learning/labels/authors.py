@@ -4,6 +4,7 @@ from pipeline.core.taint import TaintLabel
 
 ANALYSER_PREFIX = "analyser:"
 AGENT_PREFIX = "agent:"
+CONSENSUS = "consensus"  # the author of what a settled case teaches
 
 
 def is_model(author: str | None) -> bool:

@@ -113,6 +113,7 @@ class Consensus(msgspec.Struct, frozen=True):
     shares: dict[str, float]
     verdicts: list[Verdict]
     outcome: str | None  # what the case turned out to be, once settled
+    labels: list[str] = []  # those that settling gave its transaction
 
 
 class Legacy(msgspec.Struct, frozen=True):

@@ -12,8 +12,11 @@ import msgspec
 from hdc.memory.associations import Associations
 from hdc.memory.consensus import Panel, Vote
 from pipeline.core.errors import UsageError
+from pipeline.learning.labels.authors import CONSENSUS
 from pipeline.learning.memories.results import Consensus, Verdict
+from pipeline.query.memories.settling import hash_in
 from storage import Store
+from storage.files.folds import Labels
 from storage.types.entries import (
     Entry,
     OutcomeEntry,
@@ -61,10 +64,14 @@ class _Case:
 def consensus(store: Store, asked: str | None) -> list[Consensus]:
     """One case or all: the open ones first, and of those the most disputed."""
     panel, found = Panel(), []
+    taught: dict[str | None, set[str]] = {}
+    for label in store.journal.fold(Labels()).all():
+        if label.author == CONSENSUS:
+            taught.setdefault(label.hash, set()).add(label.label)
     # A settled case is shown with the trust that its voters had before it.
     for name, case in sorted(_cases(store).items(), key=lambda item: item[1].settled_at):
         if asked in (None, name):
-            found.append(_merged(panel, name, case))
+            found.append(_merged(panel, name, case, sorted(taught.get(hash_in(name), ()))))
         if case.outcome is not None:
             panel.settle(case.votes, case.outcome)
     found.reverse()
@@ -84,7 +91,7 @@ def _cases(store: Store) -> dict[str, _Case]:
     return cases
 
 
-def _merged(panel: Panel, name: str, case: _Case) -> Consensus:
+def _merged(panel: Panel, name: str, case: _Case, labels: list[str]) -> Consensus:
     agreement = panel.merge(case.votes)
     return Consensus(
         case=name,
@@ -102,4 +109,5 @@ def _merged(panel: Panel, name: str, case: _Case) -> Consensus:
             for voter, vote in case.votes.items()
         ],
         outcome=case.outcome,
+        labels=labels,
     )

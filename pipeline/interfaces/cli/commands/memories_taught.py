@@ -55,6 +55,7 @@ def advise(
 @click.option("--says", "position", metavar="POSITION", help="Their verdict.")
 @click.option("--confidence", type=float, metavar="0..1", help="How sure they are. Default: 1.")
 @click.option("--settle", metavar="POSITION", help="What the case turned out to be.")
+@click.option("--important/--boring", default=None, help="With --settle: what to teach the queue.")
 @json_option
 def consensus(
     case: str | None,
@@ -62,16 +63,20 @@ def consensus(
     position: str | None,
     confidence: float | None,
     settle: str | None,
+    important: bool | None,
     as_json: bool,
 ) -> None:
     """Merge verdicts on a case, by confidence and earned trust.
 
     CASE is a transaction hash or any name. Without it, all cases are listed.
+    Settling a stored transaction's case labels it.
 
     \b
     golem consensus CASE --voter agent-1 --says exploit --confidence 0.9
     golem consensus CASE --settle exploit
     """
+    if important is not None and settle is None:
+        raise click.UsageError("--important and --boring go with --settle")
     grimoire = open_grimoire()
     if (voter, position, confidence) != (None, None, None):
         if case is None or voter is None or position is None or settle is not None:
@@ -83,7 +88,14 @@ def consensus(
     if settle is not None:
         if case is None:
             raise click.UsageError("--settle needs a CASE")
-        grimoire.settle_case(case, settle)
+        from pipeline.query.memories.settling import hash_in, labels_of
+        from storage.types.entries import VERDICTS
+
+        settled = grimoire.settle_case(case, settle, important=important)
+        if (tx_hash := hash_in(case)) and not grimoire.store.find([tx_hash]).transactions.num_rows:
+            say("That transaction is not in the store, so nothing was labelled.")
+        elif tx_hash and labels_of(settled.outcome or settle, important)[-1] not in VERDICTS:
+            say("To move the queue's weights too, add --important or --boring.")
     empty = (
         f"No verdicts yet. Give one: golem consensus {case or 'CASE'} --voter NAME --says exploit"
     )

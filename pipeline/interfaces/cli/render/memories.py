@@ -73,6 +73,7 @@ def consensus(rows: list[results.Consensus]) -> None:
     for row in rows:
         _line(f"{row.case}  {row.position or 'undecided'}", "bold")
         settled = f" · settled as {row.outcome}" if row.outcome else ""
+        settled += f" · labelled {', '.join(row.labels)}" if row.labels else ""
         _line(f"  {_ranked(row.shares, '.0%')} · disagreement {row.disagreement:.2f}{settled}")
         for vote in row.verdicts:
             weights = f"confidence {vote.confidence:.2f}, trust {vote.trust:.2f}"
