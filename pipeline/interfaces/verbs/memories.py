@@ -56,10 +56,14 @@ def find(
 def recall(
     access: Access, cue: str | None = None, *, n: int = 10, chain_id: int | None = None
 ) -> list[RecalledEpisode]:
-    """Bring back episodes by a transaction hash or some words; with no cue, the strongest."""
+    """Bring back incidents and labelled cases, the worst first, or those that fit a cue.
+
+    A cue is a transaction hash or some words.
+    """
     from pipeline.query.memories.recall import recall
 
-    return recall(access.store, _episodes(access, chain_id), cue, _positive(n))
+    names, learned = Names(access.config, access.store), _episodes(access, chain_id)
+    return recall(access.store, names, learned, cue, _positive(n), chain_id)
 
 
 def drift(

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+Stage = Literal["staging", "long_term", "stored"]  # "stored" is in the store, and no episode
+
 
 class Found(msgspec.Struct, frozen=True):
     """A transaction that fits a description."""
@@ -69,13 +71,13 @@ class Attention(msgspec.Struct, frozen=True):
 
 
 class RecalledEpisode(msgspec.Struct, frozen=True):
-    """An episode: an alert or a labelled transaction."""
+    """A past incident, told by one of its transactions, or a labelled case."""
 
     hash: str
     chain_id: int
     block_number: int | None
     time: int | None
-    stage: Literal["staging", "long_term"]
+    stage: Stage
     label: str | None
     note: str | None
     protocol: str | None
@@ -84,6 +86,13 @@ class RecalledEpisode(msgspec.Struct, frozen=True):
     similarity: float | None  # cosine with the cue, if there was one
     confidence: float | None  # similarity × strength
     completed: bool  # staging filled a gap in long-term memory
+    labels: list[str] = []  # `label` is the first
+    summary: str | None = None
+    kind: str | None = None
+    usd: float | None = None  # at stake
+    severity: str | None = None  # None if it raised no alert
+    incident: str | None = None
+    alerts: int = 0  # the incident's transactions that raised one
 
 
 class Advice(msgspec.Struct, frozen=True):

@@ -1,108 +1,140 @@
-"""`recall`: the episodes that a transaction, or a few words, bring back."""
+"""`recall`: past incidents and labelled cases, by a transaction, by words, or the worst of all."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-import msgspec
-
-from hdc import Vector
 from hdc.memory.concepts import ConceptAlgebra
-from hdc.memory.hippocampus import Hippocampus, Trace
+from hdc.memory.hippocampus import Hippocampus
 from pipeline.core.errors import NotFoundError
+from pipeline.evm.account import account_of
+from pipeline.evm.kinds import Kind
+from pipeline.evm.names import Names
+from pipeline.evm.transaction import find_all
 from pipeline.learning.memories.codec import unpack
 from pipeline.learning.memories.episodes import Episode, Episodes, EpisodesState, vector_of
 from pipeline.learning.memories.results import RecalledEpisode
 from pipeline.learning.memories.vocabulary import SIGNAL_WORDS, feature_words, name_words
+from pipeline.query.memories.cases import PastCase, Place, past_cases
 from pipeline.query.memories.find import parse
 from storage import Store
+from storage.types.entries import VERDICTS
+from storage.types.values import SEVERITIES
 
 Learned = Sequence[tuple[int, bytes]]  # a chain's id, and the episodes of one of its shards
+Memories = list[tuple[int, Hippocampus[Episode]]]
 
 _HASH = re.compile(r"0x[0-9a-f]{64}")
 
 
-def memories_of(learned: Learned) -> list[tuple[int, Hippocampus[Episode]]]:
+class _Hit(NamedTuple):
+    case: PastCase
+    similarity: float | None = None
+    completed: bool = False
+
+
+def memories_of(learned: Learned) -> Memories:
     return [(chain, Episodes(unpack(state, EpisodesState)).memory) for chain, state in learned]
 
 
-def recall(store: Store, learned: Learned, cue: str | None, n: int) -> list[RecalledEpisode]:
+def recall(
+    store: Store, names: Names, learned: Learned, cue: str | None, n: int, chain_id: int | None
+) -> list[RecalledEpisode]:
     memories = memories_of(learned)
-    traces = [(chain, m, t) for chain, m in memories for t in m.long_term + m.staging]
-    if not traces:
+    cases = past_cases(store, memories, chain_id)
+    if not cases:
         return []
     if cue is None:
-        found = [_described(*held) for held in traces]
+        hits = [_Hit(case) for case in cases.values()]
+    elif _HASH.fullmatch(tx_hash := cue.strip().lower()):
+        hits = _like(store, tx_hash, memories, cases)
     else:
-        asked = _read_cue(store, cue, [trace.episode for *_, trace in traces])
-        found = [
-            _described(chain, memory, match.trace, match.cosine, completed=match.completed)
-            for chain, memory in memories
-            for match in memory.recall(asked)
-        ]
-    found.sort(key=lambda episode: (-(episode.similarity or 0), -episode.strength))
-    # A label reaches every shard of its chain, and is told once.
-    distinct: dict[tuple[int, str, str | None], RecalledEpisode] = {}
-    for episode in found:
-        distinct.setdefault((episode.chain_id, episode.hash, episode.label), episode)
-    return [_placed(store, episode) for episode in list(distinct.values())[:n]]
+        hits = _fitting(cue, list(cases.values()))
+    hits.sort(key=lambda hit: (hit.similarity or 0, hit.case.gravity, hit.case.hash), reverse=True)
+    shown = _one_an_incident(hits)[:n]
+    _summarise(store, names, [hit.case for hit in shown])
+    sizes = Counter(_incident_of(case) for case in cases.values() if case.alerts)
+    return [_described(hit, sizes[_incident_of(hit.case)]) for hit in shown]
 
 
-def _read_cue(
-    store: Store, cue: str, episodes: list[Episode]
-) -> Vector | Callable[[Episode], float]:
-    if _HASH.fullmatch(tx_hash := cue.strip().lower()):
-        rows = store.find([tx_hash], columns=["features"]).transactions
-        if not rows.num_rows:
-            raise NotFoundError(f"transaction {tx_hash} is not in the store; ingest it first")
-        return vector_of(rows["features"][0].as_py())
-    labels = (word for episode in episodes for word in name_words(episode.label))
-    protocols = {word for episode in episodes for word in name_words(episode.protocol)}
-    algebra = ConceptAlgebra(
-        [*feature_words(), *SIGNAL_WORDS, *labels], also=protocols.__contains__
-    )
-    terms = parse(algebra, cue.replace("*", "+"), ". A transaction hash is a cue too")
-
-    def likeness(episode: Episode) -> float:
-        words = {*episode.concepts, *name_words(episode.label), *name_words(episode.protocol)}
-        description = [(word,) for word in sorted(words)]
-        share = algebra.share_held(terms, description) if words else 0.0
-        return share if share > 0.5 else 0.0
-
-    return likeness
-
-
-def _described(
-    chain_id: int,
-    memory: Hippocampus[Episode],
-    trace: Trace[Episode],
-    cosine: float | None = None,
-    *,
-    completed: bool = False,
-) -> RecalledEpisode:
-    copied = ("hash", "block_number", "time", "label", "note", "protocol", "concepts")
-    return RecalledEpisode(
-        **{key: getattr(trace.episode, key) for key in copied},
-        chain_id=chain_id,
-        stage="long_term" if trace in memory.long_term else "staging",
-        strength=round(trace.strength, 3),
-        similarity=None if cosine is None else round(cosine, 3),
-        confidence=None if cosine is None else round(cosine * trace.strength, 3),
-        completed=completed,
-    )
-
-
-def _placed(store: Store, episode: RecalledEpisode) -> RecalledEpisode:
-    """A label does not say where its transaction is; the store does, until it is pruned."""
-    if episode.block_number is not None:
-        return episode
-    columns = ["block_number", "block_time", "protocol"]
-    rows = store.find([episode.hash], chain_id=episode.chain_id, columns=columns).transactions
+def _like(
+    store: Store, tx_hash: str, memories: Memories, cases: Mapping[Place, PastCase]
+) -> list[_Hit]:
+    rows = store.find([tx_hash], columns=["features"]).transactions
     if not rows.num_rows:
-        return episode
-    time = rows["block_time"].cast("timestamp[ms]").cast("int64")[0].as_py()
-    return msgspec.structs.replace(
-        episode,
-        block_number=rows["block_number"][0].as_py(),
-        time=None if time is None else time // 1000,
-        protocol=rows["protocol"][0].as_py(),
+        raise NotFoundError(f"transaction {tx_hash} is not in the store; ingest it first")
+    asked = vector_of(rows["features"][0].as_py())
+    hits = {
+        place: _Hit(cases[place], round(match.cosine, 3), match.completed)
+        for chain, memory in memories
+        for match in memory.recall(asked)
+        if (place := (chain, match.trace.episode.hash)) in cases
+    }
+    return list(hits.values())
+
+
+def _fitting(cue: str, cases: list[PastCase]) -> list[_Hit]:
+    labels = (word for case in cases for one in case.labels for word in name_words(one.label))
+    protocols = {word for case in cases for word in name_words(case.facts.get("protocol"))}
+    known = [*feature_words(), *SIGNAL_WORDS, *map(str, Kind), *SEVERITIES, *VERDICTS, *labels]
+    algebra = ConceptAlgebra(list(dict.fromkeys(known)), also=protocols.__contains__)
+    terms = parse(algebra, cue.replace("*", "+"), ". A transaction hash is a cue too")
+    described = [tuple(sorted(case.words)) for case in cases]
+    shares = {
+        words: algebra.share_held(terms, [(word,) for word in words]) if words else 0.0
+        for words in set(described)
+    }
+    found = [(case, shares[words]) for case, words in zip(cases, described, strict=True)]
+    gap = not any(case.stage == "long_term" and share > 0.5 for case, share in found)
+    return [
+        _Hit(case, round(share, 3), gap and case.stage == "staging")
+        for case, share in found
+        if share > 0.5
+    ]
+
+
+def _incident_of(case: PastCase) -> Place:
+    return case.chain_id, case.incident or case.hash
+
+
+def _one_an_incident(hits: Iterable[_Hit]) -> list[_Hit]:
+    """Keep each incident's first hit, and every case that has a label."""
+    kept, told = [], set()
+    for hit in hits:
+        if hit.case.labels or _incident_of(hit.case) not in told:
+            kept.append(hit)
+        told.add(_incident_of(hit.case))
+    return kept
+
+
+def _summarise(store: Store, names: Names, cases: list[PastCase]) -> None:
+    """Use today's names and trace where the row is still stored; else the alert's words stand."""
+    found = find_all(store, (case.hash for case in cases), None) if cases else {}
+    for case in cases:
+        for stored in found.get(case.hash, []):
+            if stored.row["chain_id"] == case.chain_id:
+                case.learn(summary=account_of(stored, names).summary)
+
+
+def _described(hit: _Hit, alerts: int) -> RecalledEpisode:
+    case, similarity = hit.case, hit.similarity
+    told = ("block_number", "time", "protocol", "kind", "usd", "summary")
+    notes = dict.fromkeys(label.note for label in case.labels if label.note)
+    return RecalledEpisode(
+        **{name: case.facts.get(name) for name in told},  # type: ignore[arg-type]
+        hash=case.hash,
+        chain_id=case.chain_id,
+        stage=case.stage,
+        label=case.labels[0].label if case.labels else None,
+        labels=[label.label for label in case.labels],
+        note=" · ".join(notes) or None,
+        concepts=case.facts.get("concepts", []),
+        strength=round(case.strength, 3),
+        similarity=similarity,
+        confidence=None if similarity is None else round(similarity * case.strength, 3),
+        completed=hit.completed,
+        severity=case.severity,
+        incident=case.incident,
+        alerts=alerts,
     )

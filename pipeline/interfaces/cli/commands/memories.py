@@ -59,10 +59,9 @@ def find(expression: tuple[str, ...], as_json: bool, **filters: Any) -> None:
 @chain_option()
 @json_option
 def recall(cue: tuple[str, ...], n: int, chain_id: int | None, as_json: bool) -> None:
-    """Bring back past alerts and labelled cases from a cue.
+    """Bring back past incidents and labelled cases, the worst first.
 
-    CUE is a transaction hash, or some of the words of `find` and labels. With no cue, the
-    strongest episodes are listed.
+    CUE is a transaction hash, or words: those of `find`, a kind, a severity or a label.
 
     \b
     golem recall flash_loan drain

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.cli.common import console
+from pipeline.interfaces.cli.render.page import Page
 from pipeline.learning.memories import results
 from pipeline.learning.memories.scales import UNKNOWN
 
@@ -22,12 +23,19 @@ def found(rows: list[results.Found]) -> None:
 
 
 def episodes(rows: list[results.RecalledEpisode]) -> None:
+    page = Page()
     for row in rows:
-        stage = "completed from staging" if row.completed else row.stage.replace("_", "-")
-        likeness = "" if row.similarity is None else f", similarity {row.similarity:.2f}"
-        _line(f"{row.hash}  {row.label or 'alert'}", "bold")
-        _line(f"  {stage}, strength {row.strength:.2f}{likeness} · {_place(row)}")
-        _line(f"  {' · '.join(filter(None, [' + '.join(row.concepts), row.note]))}")
+        page.gap()
+        severity = row.severity and (row.severity, _SEVERITY_STYLES.get(row.severity, ""))
+        labels = [(label, "cyan") for label in row.labels]
+        page.line([severity, *labels, (row.summary or " + ".join(row.concepts), "bold")])
+        page.line([row.hash], lead="  ")
+        size = f"one of {row.alerts:,} alerts of its incident" if row.alerts > 1 else None
+        likeness = None if row.similarity is None else f"similarity {row.similarity:.2f}"
+        page.line([(fact, "dim") for fact in (_place(row), size, likeness) if fact], lead="  ")
+        if row.note and row.note != row.summary:
+            page.line([row.note], lead="  note: ")
+    page.print()
 
 
 def drifts(rows: list[results.Drift]) -> None:
