@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.interfaces.verbs.access import Access
-from pipeline.query.lookalikes.results import Lookalike
+from pipeline.query.lookalikes.results import USUAL_RANK, Lookalike
 
 _MOST_HITS = 100_000
 
@@ -29,7 +29,7 @@ def similar(
     from pipeline.evm.transaction import checked_hex
     from pipeline.query.lookalikes.candidates import Scope
     from pipeline.query.lookalikes.search import Search
-    from pipeline.query.lookalikes.wording import lookalikes
+    from pipeline.query.lookalikes.wording import in_doubt, lookalikes, usual_of
 
     if not 1 <= k <= _MOST_HITS:
         raise UsageError(f"k must be between 1 and {_MOST_HITS:,}, got {k}")
@@ -51,15 +51,20 @@ def similar(
     queries = [places[tx_hash] for tx_hash in asked]
     scope = Scope(chain_id, before_block)
     search = Search(store, scope, other_senders=other_senders, addresses=not ignore_addresses)
-    matches = search.matches(found.transactions.take([place for place, _ in queries]), k)
+    asking = found.transactions.take([place for place, _ in queries])
+    matches = search.matches(asking, k)
+    usual = [usual_of(own) for own in matches]
+    if k < USUAL_RANK and (doubts := [at for at, own in enumerate(matches) if in_doubt(own)]):
+        for at, deeper in zip(doubts, search.matches(asking.take(doubts), USUAL_RANK), strict=True):
+            usual[at] = usual_of(deeper)
     names = Names(access.config, store)
     emitters, bounds = found.logs["address"], found.log_offsets
     return told_apart(
         lambda: [
             lookalike
-            for (place, row), own in zip(queries, matches, strict=True)
+            for (place, row), own, bar in zip(queries, matches, usual, strict=True)
             for lookalike in lookalikes(
-                row, emitters[bounds[place] : bounds[place + 1]].to_pylist(), own, names
+                row, emitters[bounds[place] : bounds[place + 1]].to_pylist(), own, bar, names
             )
         ]
     )

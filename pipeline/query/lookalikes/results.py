@@ -6,6 +6,10 @@ CLOSE = 0.3
 """From this similarity on, a match is worth calling a look-alike."""
 CLOSE_BEHAVIOUR = 0.8
 """So is one that does nearly the same on other contracts."""
+USUAL_RANK = 50
+"""The match at this rank shows what a query has in common with strangers."""
+STANDS_OUT, FAINT = 2.0, 0.15
+"""A match that many times as similar is close too, unless it is below `FAINT`."""
 
 
 class Lookalike(msgspec.Struct, frozen=True, kw_only=True):

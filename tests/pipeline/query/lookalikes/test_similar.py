@@ -14,6 +14,7 @@ from pipeline.query.lookalikes import candidates, ranking
 from pipeline.query.lookalikes.candidates import Scope
 from pipeline.query.lookalikes.search import Search
 from pipeline.sources.simulated import SimulatedChain
+from tests.support import read_records
 
 WETH = "0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2"
 _numbers = itertools.count(1)
@@ -96,7 +97,7 @@ def test_what_is_shared_is_told_most_telling_first(small):
     assert hits["twin"].shared[:3] == [
         "sent to 0x0000…000a",
         "calls 0x00000011",
-        "emits 0xe1ababababab…",
+        "emits the same unnamed event",
     ]
     assert "calls 0x00000011" not in hits["same contract"].shared
     assert hits["clone"].similarity < 0.3 < hits["clone"].behaviour_similarity == 1
@@ -116,6 +117,18 @@ def test_a_rare_contract_in_common_outweighs_a_common_one(grimoire):
     assert (first.hash, second.hash) == (hash_of(by_rare), hash_of(by_common))
     assert "touches 0x0000…0f00" in first.shared
     assert "touches WETH" in second.shared
+
+
+@pytest.mark.parametrize("k", [3, 60])
+def test_the_attacks_on_curve_stand_out_though_they_share_little(real_grimoire, real_data, k):
+    records = read_records(real_data / "labelled/exploits.jsonl.gz")
+    attacks = [hash_of(record) for record in records if record["incident"].startswith("Curve (")]
+    (peth,) = (tx_hash for tx_hash in attacks if tx_hash.startswith("0xa84aa065"))
+    hits = real_grimoire.similar(peth, k=k)
+    assert all(hit.hash in attacks and hit.close and hit.similarity < 0.3 for hit in hits[:3])
+    assert not any(hit.close for hit in hits[5:])
+    assert {"takes a flash loan", "removes liquidity"} <= set(hits[0].shared)
+    assert not any("emits 0x" in words for hit in hits for words in hit.shared)
 
 
 def test_two_creations_share_no_callee(grimoire):
