@@ -122,7 +122,7 @@ def _described(hit: _Hit, alerts: int) -> RecalledEpisode:
     told = ("block_number", "time", "protocol", "kind", "usd", "summary")
     notes = dict.fromkeys(label.note for label in case.labels if label.note)
     return RecalledEpisode(
-        **{name: case.facts.get(name) for name in told},  # type: ignore[arg-type]
+        **{name: case.facts.get(name) for name in told},
         hash=case.hash,
         chain_id=case.chain_id,
         stage=case.stage,
