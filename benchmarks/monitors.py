@@ -1,7 +1,8 @@
 """The share of the ingest rate that is left with 1,000 monitors, on the real blocks.
 
 Each monitor has one address, `control`, and a dollar limit over an hour. The addresses are drawn
-from the senders and callees in the blocks, so every one of them is active in every lap.
+from the senders and callees in the blocks, so every one is active in every lap; or they are
+made up, and so idle. Reading the settings counts.
 """
 
 import gzip
@@ -17,7 +18,7 @@ from benchmarks.ingest import BLOCKS, write_laps
 from pipeline import Grimoire
 from pipeline.core.config import load_config
 
-MONITORS, LAPS, ROUNDS = 1000, 3, 3
+MONITORS, LAPS, ROUNDS = 1000, 5, 3
 
 
 def settings(addresses: list[str]) -> str:

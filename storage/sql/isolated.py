@@ -82,6 +82,8 @@ def _watch(child: "subprocess.Popen[bytes]", limits: Limits) -> None:
         time.sleep(_POLL_SECONDS)
     if child.returncode == -signal.SIGALRM:
         raise errors.QueryError(f"The query went over its time limit of {limits.seconds:g} s.")
+    if child.returncode in (-signal.SIGINT, -signal.SIGTERM):
+        raise errors.QueryStoppedError(f"The query's process ended with status {child.returncode}.")
     if child.returncode:
         raise errors.QueryError(f"The query's process ended with status {child.returncode}.")
 

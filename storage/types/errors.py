@@ -50,5 +50,9 @@ class MissingFileError(DamageError):
         super().__init__(path, problem)
 
 
+class QueryStoppedError(QueryError):
+    """A signal to stop reached the query's process, so nothing is known of the query itself."""
+
+
 class UnknownViewError(QueryError):
     """A query names a view that does not exist."""

@@ -47,6 +47,11 @@ class Named:
         self._queries = None if where is None else _queries(layouts, lowered_hex(where))
         self._is_too_slow = False
 
+    @property
+    def keys(self) -> list[str]:
+        """Give its first topics, or its selectors."""
+        return list(self._layouts)
+
     def uses(self, stored: Transaction, addresses: frozenset[str], names: Names) -> Iterator[Use]:
         if stored.row["status"] == 0:
             return

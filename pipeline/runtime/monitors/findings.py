@@ -121,9 +121,8 @@ def _use_text(use: Use, subject: Subject) -> str:
     )
 
 
-def kind_or_score(rule: Rule, subject: Subject, touched: set[str]) -> Iterator[Finding]:
+def kind_or_score(rule: Rule, subject: Subject, addresses: tuple[str, ...]) -> Iterator[Finding]:
     kind, score, least = subject.row.get("kind"), subject.row["score"], rule.config.min_score
-    addresses = tuple(sorted(touched & rule.addresses(subject.chain.id)))
     if kind in rule.kinds:
         text = f"A transaction of the kind {kind} touched {rule.name}: {subject.summary}"
         yield Finding(f"kind {kind}", subject.usd, text, addresses)
@@ -133,12 +132,13 @@ def kind_or_score(rule: Rule, subject: Subject, touched: set[str]) -> Iterator[F
         yield Finding(f"score {int(score * 10)}", subject.usd, text, addresses)
 
 
-def queried(subject: Subject, row: Mapping[str, Any]) -> Finding:
+def queried(subject: Subject, row: Mapping[str, Any]) -> list[Finding]:
     """Word a row of a monitor's query: by its `summary`, else by its columns and what happened."""
     if row.get("summary"):
-        return Finding("sql", subject.usd, _cut(str(row["summary"]), _LONGEST_SUMMARY))
+        return [Finding("sql", subject.usd, _cut(str(row["summary"]), _LONGEST_SUMMARY))]
     shown = _values({name: value for name, value in row.items() if name not in HASH_COLUMNS})
-    return Finding("sql", subject.usd, subject.summary + f" The query gave {shown}." * bool(shown))
+    text = subject.summary + f" The query gave {shown}." * bool(shown)
+    return [Finding("sql", subject.usd, text)]
 
 
 def _values(values: Mapping[str, Any]) -> str:

@@ -19,13 +19,14 @@ from pipeline.core.taint import terminal_safe
 from pipeline.runtime.engine.report import Report
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.monitors.floods import Flood
-from pipeline.runtime.monitors.matcher import Hits, Matcher, hits_in
+from pipeline.runtime.monitors.matcher import Matcher, hits_in
 from pipeline.runtime.monitors.queries import ROWS_A_QUERY, Queried, failure_alert, run_query
 from pipeline.runtime.monitors.rules import Rule, Rules
 from pipeline.runtime.monitors.state import FLOOD, POSITION, QUERY, State
 from storage import Batch, QueryError, ShardWriter, Store
 from storage.files.faults import crash_point
 from storage.types.batch import Indices
+from storage.types.errors import QueryStoppedError
 from storage.types.schema import numbers
 from storage.types.values import NewRows
 
@@ -171,7 +172,7 @@ class _ShardMonitors:
             self._match(matcher, rows, stop)
 
     def _match(self, matcher: Matcher, rows: Batch, stop: int) -> None:
-        hits: Hits = hits_in(rows, matcher.rules)
+        hits = hits_in(rows, matcher.rules)
         matcher.match(hits)
         self._position = stop
         self._save()
@@ -225,6 +226,8 @@ class _ShardMonitors:
         cause = None
         try:
             rows = run_query(rule, self._rules(), self._store, new)
+        except QueryStoppedError:
+            return  # Ctrl-C reaches the query's process too, and its rows are still to be seen
         except QueryError as error:
             cause = str(error)
         with self._lock:

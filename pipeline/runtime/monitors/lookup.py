@@ -1,67 +1,131 @@
-"""Finds the rows of a batch that touch any monitored address, with no loop over the rest."""
+"""Finds the rows of a batch that may matter to a monitor, with no loop over the rest.
 
-from collections.abc import Iterator
+A monitor of a busy token is touched by much of the chain, so each touch is also judged by what it
+could mean, and counts only if a monitor of that address asks about such things.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.evm.calls.authorizations import authorizations_of
-from pipeline.evm.events import TRANSFERS, topics
+from pipeline.evm.calls.wrappers import WRAPPERS
+from pipeline.evm.events import CONTROL, TRANSFERS, topic, topics
 from storage import Batch
 from storage.types.batch import Indices
 from storage.types.schema import numbers
 
+# What a touch could mean, as bits.
+ANY, MONEY, CHANGE, EVENT = 1, 2, 4, 8
+
+Touched = dict[str, int]  # what the touches of each address in a row could mean
+_Touches = tuple[Indices, Indices, Indices]  # each one's row, address and meaning
+
 
 class Lookup:
-    def __init__(self, addresses: list[str], reads_authorizations: bool) -> None:
-        self._addresses = addresses
-        self._plain = pa.array(addresses, pa.string())
-        self._padded = pa.array([f"0x{each[2:]:0>64}" for each in addresses], pa.string())
-        self._bare = pa.array([each[2:] for each in addresses], pa.string())
-        self._transfers = pa.array(topics(*TRANSFERS), pa.string())
-        self._reads_authorizations = reads_authorizations
+    """`wanted` gives each address the meanings that count; `events` are the topics of `EVENT`."""
 
-    def hits(self, batch: Batch) -> dict[int, set[str]]:
-        """Give the monitored addresses that each such row touches, in the order of the rows."""
-        found: dict[int, set[str]] = {}
-        for rows, places in self._matches(batch) if self._addresses else ():
-            for row, place in zip(rows.tolist(), places.tolist(), strict=True):
-                found.setdefault(row, set()).add(self._addresses[place])
-        if self._reads_authorizations:
-            for row, account in _authorizers(batch.transactions):
-                if account in self._addresses:
-                    found.setdefault(row, set()).add(account)
+    def __init__(self, wanted: Mapping[str, int], events: Iterable[str]) -> None:
+        self._wanted = wanted
+        self._addresses = list(wanted)
+        self._meanings = np.array(list(wanted.values()), np.int64)
+        self._plain = _texts(wanted)
+        self._padded = _texts(f"0x{each[2:]:0>64}" for each in wanted)
+        self._bare = _texts(each[2:] for each in wanted)
+        self._events = _texts(events)
+        self._transfers, self._changes = _texts(topics(*TRANSFERS)), _texts(topics(*CONTROL))
+        self._wrappers = _texts(topic(signature)[:10] for signature in WRAPPERS)
+
+    def hits(self, batch: Batch) -> dict[int, Touched]:
+        """Give what each such row touches, in the order of the rows."""
+        found: dict[int, Touched] = {}
+        for row, address, meaning in self._touches(batch) if self._wanted else ():
+            touched = found.setdefault(row, {})
+            touched[address] = touched.get(address, 0) | meaning
         return dict(sorted(found.items()))
 
-    def _matches(self, batch: Batch) -> Iterator[tuple[Indices, Indices]]:
+    def _touches(self, batch: Batch) -> Iterator[tuple[int, str, int]]:
+        wraps = self._wraps_calls(batch)
+        sources = self._of_transactions(batch, wraps), self._of_logs(batch, wraps)
+        for rows, places, meanings in chain(*sources, self._of_calls(batch)):
+            counted = self._meanings[places] & (meanings | ANY)
+            for row, place, meaning in np.c_[rows, places, counted][counted != 0].tolist():
+                yield row, self._addresses[place], meaning
+        if (self._meanings & CHANGE).any():
+            for row, account in _authorizers(batch.transactions):
+                if account in self._wanted:
+                    yield row, account, ANY | CHANGE
+
+    def _of_transactions(self, batch: Batch, wraps: Indices) -> Iterator[_Touches]:
+        table = batch.transactions
         for name in ("from_address", "to_address", "contract_address"):
-            yield _among(batch.transactions[name], self._plain)
-        logs, calls = batch.logs, batch.calls
-        for column, wanted, offsets in (
-            (logs["address"], self._plain, batch.log_offsets),
-            *((logs[f"topic{at}"], self._padded, batch.log_offsets) for at in (1, 2, 3)),
-            (calls["from_address"], self._plain, batch.call_offsets),
-            (calls["to_address"], self._plain, batch.call_offsets),
-        ):
-            children, places = _among(column, wanted)
-            yield offsets.searchsorted(children, "right") - 1, places
+            for rows, places in _among(table[name], self._plain):
+                pays = _is_not_zero(table["value"], rows) | _is_not_zero(table["mint"], rows)
+                yield rows, places, MONEY * pays | wraps[rows] * (name == "to_address")
+
+    def _of_logs(self, batch: Batch, wraps: Indices) -> Iterator[_Touches]:
+        logs = batch.logs
+        for name in ("address", "topic1", "topic2", "topic3"):
+            for at, places in _among(
+                logs[name], self._plain if name == "address" else self._padded
+            ):
+                rows, first = _owners(batch.log_offsets, at), logs["topic0"].take(at)
+                moves = _is_in(first, self._transfers)
+                if name == "address":
+                    own = CHANGE * _is_in(first, self._changes) | EVENT * _is_in(
+                        first, self._events
+                    )
+                    yield rows, places, own | wraps[rows] * (1 - moves)
+                else:
+                    yield rows, places, MONEY * moves | wraps[rows]
         # A few early tokens index nothing, and name the parties of a transfer in its data.
-        unindexed = pc.and_(logs["topic1"].is_null(), pc.is_in(logs["topic0"], self._transfers))
-        if len(children := np.flatnonzero(numbers(unindexed))):
-            data = logs["data"].take(children)
-            for start in (26, 90):
-                at, places = _among(pc.utf8_slice_codeunits(data, start, start + 40), self._bare)
-                yield batch.log_offsets.searchsorted(children[at], "right") - 1, places
+        unindexed = np.flatnonzero(numbers(logs["topic1"].is_null()))
+        unindexed = unindexed[_is_in(logs["topic0"].take(unindexed), self._transfers) > 0]
+        for start in (26, 90) if len(unindexed) else ():
+            words = pc.utf8_slice_codeunits(logs["data"].take(unindexed), start, start + 40)
+            for at, places in _among(words, self._bare):
+                yield _owners(batch.log_offsets, unindexed[at]), places, np.full(len(at), MONEY)
+
+    def _of_calls(self, batch: Batch) -> Iterator[_Touches]:
+        calls = batch.calls
+        for name in ("from_address", "to_address"):
+            for at, places in _among(calls[name], self._plain):
+                delegates = _is_in(calls["call_type"].take(at), _texts(["DELEGATECALL"]))
+                meanings = MONEY * _is_not_zero(calls["value"], at) | CHANGE * delegates
+                yield _owners(batch.call_offsets, at), places, meanings
+
+    def _wraps_calls(self, batch: Batch) -> Indices:
+        """With no trace, only a wrapper's input can show a Safe's delegatecall."""
+        starts = pc.binary_slice(batch.transactions["input"].cast(pa.binary()), 0, 10)
+        untraced = np.diff(batch.call_offsets) == 0
+        return CHANGE * (_is_in(starts.cast(pa.string()), self._wrappers) & untraced)
 
 
-def _among(column: pa.ChunkedArray, wanted: pa.Array) -> tuple[Indices, Indices]:
-    """Give the positions in a column that hold a wanted value, and which each holds."""
-    if column.null_count == len(column):
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    places = numbers(pc.index_in(column, wanted))
-    at = np.flatnonzero(places >= 0)
-    return at, places[at]
+def _texts(values: Iterable[str]) -> pa.Array:
+    return pa.array(list(values), pa.string())
+
+
+def _among(column: pa.ChunkedArray, wanted: pa.Array) -> Iterator[tuple[Indices, Indices]]:
+    """Yield the positions in a column that hold a wanted value, and which each holds, if any."""
+    if column.null_count < len(column):
+        places = numbers(pc.index_in(column, wanted))
+        if len(at := np.flatnonzero(places >= 0)):
+            yield at, places[at]
+
+
+def _is_in(column: pa.ChunkedArray, wanted: pa.Array) -> Indices:
+    return numbers(pc.is_in(column, wanted)).astype(np.int64)
+
+
+def _is_not_zero(column: pa.ChunkedArray, at: Indices) -> Indices:
+    return numbers(pc.not_equal(column.take(at), "0").fill_null(False)).astype(np.int64)
+
+
+def _owners(offsets: Indices, children: Indices) -> Indices:
+    return offsets.searchsorted(children, "right") - 1
 
 
 def _authorizers(transactions: pa.Table) -> Iterator[tuple[int, str]]:

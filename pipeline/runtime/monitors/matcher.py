@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from pipeline.evm.transaction import Transaction, unpack
 from pipeline.runtime.monitors import findings
 from pipeline.runtime.monitors.findings import Finding, Subject, is_worse
 from pipeline.runtime.monitors.floods import Flood
+from pipeline.runtime.monitors.lookup import CHANGE, MONEY, Touched
 from pipeline.runtime.monitors.outflows import outflows
 from pipeline.runtime.monitors.rules import Rule, Rules
 from pipeline.runtime.monitors.state import FLOOD, QUERY, TOLD, WINDOW, State
@@ -23,7 +25,7 @@ from storage.types.batch import Indices
 
 _log = logging.getLogger(__name__)
 
-Hits = list[tuple[Transaction, set[str]]]  # each with the monitored addresses that it touches
+Hits = list[tuple[Transaction, Touched]]
 
 
 def hits_in(batch: Batch, rules: Rules) -> Hits:
@@ -54,8 +56,9 @@ class Matcher:
             subject = Subject(stored, self.rules.names)
             every = (rule for address in sorted(touched) for rule in self.rules.by_address[address])
             for rule in dict.fromkeys(every):
-                if touched & rule.addresses(subject.chain.id):
-                    self._tell(rule, subject, self._findings(rule, subject, touched))
+                addresses = rule.addresses(subject.chain.id)
+                if own := {each: meaning for each, meaning in touched.items() if each in addresses}:
+                    self._tell(rule, subject, self._findings(rule, subject, own))
         for window in self._windows.values():
             window.save()
         self._windows.clear()  # other shards add to them
@@ -63,7 +66,9 @@ class Matcher:
     def match_queried(self, rule: Rule, rows: list[tuple[Transaction, Mapping[str, Any]]]) -> None:
         for stored, row in rows:
             subject = Subject(stored, self.rules.names)
-            self._tell(rule, subject, [findings.queried(subject, row)])
+            self._tell(
+                rule, subject, _guarded(rule, subject, partial(findings.queried, subject, row))
+            )
 
     def sum_up_floods(self, now: Callable[[int, int], int] | None = None) -> None:
         """Give the summaries that are due at `now(chain, its last match)`, or else all."""
@@ -113,27 +118,21 @@ class Matcher:
                     self._floods[key] = flood
         self._holding = {key for key, flood in self._floods.items() if flood.largest}
 
-    def _findings(self, rule: Rule, subject: Subject, touched: set[str]) -> list[Finding]:
+    def _findings(self, rule: Rule, subject: Subject, touched: Touched) -> list[Finding]:
         def find() -> Iterator[Finding]:
-            if rule.config.control:
+            if meanings & CHANGE:
                 yield from findings.control(rule, subject)
-            if rule.config.outflow_usd or rule.config.outflow:
+            if meanings & MONEY:
                 yield from outflows(rule, subject, sums)
             yield from findings.named(rule, subject)
             if rule.kinds or rule.config.min_score:
-                yield from findings.kind_or_score(rule, subject, touched)
+                yield from findings.kind_or_score(rule, subject, tuple(sorted(touched)))
 
+        meanings = rule.meanings & reduce(or_, touched.values())
         # `told_apart` may word a message twice, and a window must count a transaction once.
         counted: dict[bytes, Sum] = {}
         sums = partial(self._add, rule, subject.chain.id, counted)
-        try:
-            return told_apart(lambda: list(find()))
-        except StorageError:
-            raise
-        except Exception as error:  # one strange row must stop neither the writer nor the rule
-            _log.exception("monitor %r could not read %s", rule.name, subject.row["hash"])
-            text = f"Golem could not check a transaction of {rule.name} ({type(error).__name__})."
-            return [Finding("unchecked", 0, text, is_doubtful=True)]
+        return _guarded(rule, subject, lambda: list(find()))
 
     def _add(
         self,
@@ -181,6 +180,18 @@ class Matcher:
         shape = dict[str, float]
         every = [self.state.get(key, shape) or {}, *self.state.of_peers(key, shape)]
         return max(every, key=lambda told: told.get("", 0))
+
+
+def _guarded(rule: Rule, subject: Subject, find: Callable[[], list[Finding]]) -> list[Finding]:
+    """One strange row must neither stop the writer nor pass in silence."""
+    try:
+        return told_apart(find)
+    except StorageError:
+        raise
+    except Exception as error:
+        _log.exception("monitor %r could not read %s", rule.name, subject.row["hash"])
+        text = f"Golem could not check a transaction of {rule.name} ({type(error).__name__})."
+        return [Finding("unchecked", 0, text, is_doubtful=True)]
 
 
 def _alert(rule: Rule, subject: Subject, news: list[Finding]) -> Alert:

@@ -39,7 +39,7 @@ def run_query(rule: Rule, rules: Rules, store: Store, new: NewRows) -> Queried:
     return [
         (stored, dict(zip(result.columns, first[stored.row["hash"]], strict=True)))
         for at, stored in enumerate(unpack(batch))
-        if not rule.places or touched.get(at, set()) & rule.addresses(stored.row["chain_id"])
+        if not rule.places or touched.get(at, {}).keys() & rule.addresses(stored.row["chain_id"])
     ]
 
 

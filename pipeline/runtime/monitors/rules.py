@@ -4,7 +4,8 @@ import hashlib
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.config.monitors import MonitorConfig
@@ -15,7 +16,7 @@ from pipeline.evm.kinds import kind_named
 from pipeline.evm.names import Names
 from pipeline.evm.transfers import Asset
 from pipeline.runtime.monitors.arguments import Named, lowered_hex
-from pipeline.runtime.monitors.lookup import Lookup
+from pipeline.runtime.monitors.lookup import ANY, CHANGE, EVENT, MONEY, Lookup
 from pipeline.runtime.notify.targets import target_names
 from storage import QueryError, Store
 from storage.types.values import NewRows
@@ -47,6 +48,17 @@ class Rule:
     def window_key(self) -> bytes:
         """Names its windows, which start afresh if it comes to count something else."""
         return _digest(repr((self.name, sorted(map(str, self.places)), self.config.token)))
+
+    @cached_property
+    def meanings(self) -> int:
+        """Say which touches of its addresses could make it fire."""
+        own = self.config
+        return (
+            ANY * bool(own.function or own.kind or own.min_score or own.sql)
+            | MONEY * bool(own.outflow_usd or own.outflow)
+            | CHANGE * own.control
+            | EVENT * bool(own.event)
+        )
 
     @cached_property
     def _addresses(self) -> dict[int, frozenset[str]]:
@@ -92,7 +104,12 @@ class Rules:
             self.all.append(rule)
             for address in {address for _, address in rule.places}:
                 self.by_address.setdefault(address, []).append(rule)
-        self.lookup = Lookup(list(self.by_address), any(r.config.control for r in self.all))
+        wanted = {
+            address: reduce(or_, (rule.meanings for rule in rules))
+            for address, rules in self.by_address.items()
+        }
+        named = (rule.named for rule in self.all if rule.named)
+        self.lookup = Lookup(wanted, {key for each in named for key in each.keys})
 
 
 def _digest(text: str) -> bytes:

@@ -18,7 +18,7 @@ from apprise.plugins.pagerduty import NotifyPagerDuty, PagerDutyAction
 
 from pipeline.core.taint import Secret
 from pipeline.runtime.notify.message import Message
-from pipeline.runtime.notify.outcome import Failure, of_error, of_status
+from pipeline.runtime.notify.outcome import Failure, of_body, of_error, of_status
 
 _TYPES = {"info": NotifyType.INFO, "warning": NotifyType.WARNING, "critical": NotifyType.FAILURE}
 _SHORTEST_LIMIT, _LONGEST_LIMIT = 1024, 2000  # PagerDuty's and Discord's, title included
@@ -42,6 +42,8 @@ class _NotingRequests:
             raise
         if reply.status_code >= 300:
             failures.append(of_status(reply.status_code, reply.headers.get("Retry-After")))
+        elif failure := of_body(reply.content):
+            failures.append(failure)
         return reply
 
 

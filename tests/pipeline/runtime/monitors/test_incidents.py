@@ -1,12 +1,19 @@
 """Monitors on a real node, and on real thefts."""
 
-from pipeline.evm.names import short_hex
+import pytest
+
+from pipeline.evm.names import Names, short_hex
+from pipeline.evm.transaction import unpack
+from pipeline.runtime.monitors.findings import Subject
+from pipeline.runtime.monitors.lookup import CHANGE, MONEY, Lookup
+from pipeline.sources.records import decode_objects
 from tests.contracts import calldata
 from tests.pipeline.learning.triage.cases import ETHER, ZERO
 from tests.pipeline.runtime.monitors.support import THIEF, USER, monitored
 from tests.pipeline.sources.node.anvil import started
 from tests.pipeline.sources.node.following import running
 from tests.pipeline.stream.support import wait_for
+from tests.support import read_records
 
 EXECUTE = (
     "execTransaction(address,uint256,bytes,uint8,uint256,uint256,uint256,address,address,bytes)"
@@ -65,3 +72,17 @@ def test_wazirx_and_orbit(tmp_path, real_data):
         [found] = [each for each in fired if each.monitor == "Orbit" and loss in each.summary]
         assert (found.severity, found.held) == ("critical", False)
     assert {each.hash for each in fired} == {each.hash for each in grimoire.monitors_fired()}
+
+
+@pytest.mark.parametrize("name", ["labelled/exploits", "traced/exploits"])
+def test_the_look_up_misses_no_real_transfer_and_no_change_of_control(real_data, name):
+    batch = decode_objects(read_records(real_data / f"{name}.jsonl.gz"), source=name).widened()
+    names = Names()
+    subjects = [Subject(stored, names) for stored in unpack(batch)]
+    for meaning, parties in (
+        (MONEY, [set(each.net) for each in subjects]),
+        (CHANGE, [{change.contract for change in each.changes} for each in subjects]),
+    ):
+        assert any(parties)
+        hits = Lookup(dict.fromkeys(set().union(*parties), meaning), ()).hits(batch)
+        assert [row for row, own in enumerate(parties) if not own <= set(hits.get(row, ()))] == []

@@ -9,6 +9,7 @@ from pipeline.evm.names import short_hex
 from pipeline.runtime.drivers.embedded import Engine
 from pipeline.sources.records import decode_objects
 from storage.files import faults
+from storage.sql import isolated
 from tests.contracts import calldata
 from tests.pipeline.learning.triage.cases import ETHER, USDC, address, log, transfer
 from tests.pipeline.runtime.monitors.support import (
@@ -218,6 +219,21 @@ def test_a_query_sees_only_new_rows_and_a_slow_one_holds_up_nothing(tmp_path):
         "The query went over its time limit of 0.2 s.",
     ]
     assert [each.summary for each in grimoire.monitors_test("Query")] == ["70.0 of 2", "80.0 of 2"]
+
+
+def test_a_query_that_a_signal_stops_is_run_again(tmp_path, monkeypatch):
+    watch, stopped = isolated._watch, []
+
+    def stop_the_first(child, limits):
+        if not stopped:
+            stopped.append(child.terminate())
+        watch(child, limits)
+
+    monkeypatch.setattr(isolated, "_watch", stop_the_first)
+    query = {"sql": "SELECT hash, 'seen' AS summary FROM transactions"}
+    (grimoire := monitored(tmp_path, query)).ingest_records([Chain().block(theft(1))])
+    assert stopped
+    assert told(grimoire) == ["seen"]
 
 
 def test_a_crash_between_commit_and_match_loses_nothing(tmp_path, inbox):

@@ -32,7 +32,7 @@ HOSTILE = (
 
 
 class Wire(list):
-    status, headers = 200, ()
+    status, headers, content = 200, (), b"ok"
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,7 @@ def wire(monkeypatch):
     def answer(_session, request, **_):
         sent.append(json.loads(request.body))
         reply = requests.Response()
-        reply.status_code, reply._content = sent.status, b"ok"
+        reply.status_code, reply._content = sent.status, sent.content
         reply.headers.update(sent.headers)
         return reply
 
@@ -99,6 +99,14 @@ def test_a_throttle_is_told_from_a_refusal(service, wire, monkeypatch):
     wire.status, wire.headers = 429, {"Retry-After": "30"}
     failure = send(service, alert(1))
     assert (failure.is_permanent, failure.wait_seconds) == (False, 30)
+
+
+@pytest.mark.parametrize(("error", "is_final"), [("not_in_channel", True), ("ratelimited", False)])
+def test_slacks_api_refuses_with_a_200(wire, error, is_final):
+    wire.content = json.dumps({"ok": False, "error": error}).encode()
+    config = load_config(flags={"notify.ops.url": "slack://xoxb-1234-1234-abc124/#ops"})
+    failure = target_of("ops", config).send_alert(alert(1))
+    assert (failure.problem, failure.is_permanent) == (f"it answered {error}", is_final)
 
 
 def test_a_withdrawal_resolves_the_page(wire):
