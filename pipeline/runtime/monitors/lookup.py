@@ -125,7 +125,7 @@ def _is_not_zero(column: pa.ChunkedArray, at: Indices) -> Indices:
 
 
 def _owners(offsets: Indices, children: Indices) -> Indices:
-    return offsets.searchsorted(children, "right") - 1
+    return np.asarray(offsets.searchsorted(children, "right") - 1, np.int64)
 
 
 def _authorizers(transactions: pa.Table) -> Iterator[tuple[int, str]]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from pipeline.evm.account.phrases import counted, signed
+from pipeline.evm.account.outcome import signed
+from pipeline.evm.account.phrases import counted
 from pipeline.evm.dollars import usd_text
 from pipeline.evm.names import Names
 from pipeline.evm.transfers import Asset
