@@ -28,7 +28,11 @@ WARM_UP_BLOCKS = 5  # the first alerts load code
 LIVE_BLOCKS = 40
 LIVE_PAUSE_SECONDS = 0.1
 PATIENCE_SECONDS = 300
-AN_ALERT_A_BLOCK = {"triage.alerts_per_day": 50_000, "triage.repeat_seconds": 0}
+AN_ALERT_A_BLOCK = {
+    "triage.alerts_per_day": 50_000,
+    "triage.min_rarity": 0,
+    "triage.repeat_seconds": 0,
+}
 
 Settings = Mapping[str, object]
 

@@ -21,6 +21,12 @@ class Alert:
     score: float | None
     reasons: tuple[TaintedString, ...]
     withdrawn: bool = False  # by a reorg; only sinks see these
+    summary: TaintedString | None = None  # what happened, in one sentence
+    severity: str = "info"  # or "warning" or "critical"
+    tx_kind: str | None = None
+    usd: float | None = None  # at stake
+    incident: str | None = None
+    addresses: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

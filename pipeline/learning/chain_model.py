@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +19,15 @@ from pipeline.learning.learner import Emit, Learner, Notice, Tick
 from pipeline.learning.memories.memories import Memories
 from pipeline.learning.prices.prices import Prices, Quotes
 from pipeline.learning.protocols.protocols import Assigned, Protocols
+from pipeline.learning.triage.incidents import Incidents
 from pipeline.learning.triage.triage import Scores, Triage
 from storage.types.entries import Entry
+from storage.types.values import SEVERITIES
 
 Extra = Mapping[str, NDArray[np.float32]]
+
+ALERT_COLUMNS = ("severity", "incident")
+"""The columns of `score_table` that are stored with an alert, not with its row."""
 
 _CLOCK_SLACK_SECONDS = 86_400
 
@@ -35,16 +39,19 @@ class ScoredSpan:
     protocols: pa.Array
     scores: Scores
     alert: NDArray[np.bool_]
+    severities: list[str]  # one for each alert
+    incidents: list[str]
 
 
 class ChainModel:
     def __init__(self, config: GolemConfig, chain_id: int, spread: int, emit: Emit) -> None:
-        self._emit = emit
+        self._emit, self._warned = emit, False
         self._clock = ChainClock(config.clock)
         self.prices = Prices(config, chain_id)
         self.kinds = Kinds()
         self._protocols = Protocols(config, chain_id)
         self._triage = Triage(config, chain_id, spread)
+        self._incidents = Incidents(config.triage.repeat_seconds)
         self._mutes = Mutes(config, chain_id)
         self.memories = Memories(config, chain_id, self._triage.weights, emit)
         self._learners: dict[str, Learner] = {
@@ -52,6 +59,7 @@ class ChainModel:
             "kinds": self.kinds,
             "protocols": self._protocols,
             "triage": self._triage,
+            "incidents": self._incidents,
             "mutes": self._mutes,
             "memories": self.memories,
         }
@@ -64,9 +72,9 @@ class ChainModel:
 
     def score(self, facts: Facts, extra: Extra) -> list[ScoredSpan]:
         """Score rows by what came before them, and learn from them."""
-        times = np.maximum.accumulate(np.maximum(facts.timestamp, self._clock.time))
-        facts = dataclasses.replace(facts, chain_time=times)
         self._warn_of_future(facts)
+        times = self._clock.place(facts.timestamp, facts.block_number)
+        facts = dataclasses.replace(facts, **times._asdict())
         cuts = list(self._clock.spans(times, facts.block_number))
         parts = [facts.slice(start, stop) for start, stop, _ in cuts]
         # Protocols hear from no other learner, so they can run ahead through the ticks. Then the
@@ -79,20 +87,22 @@ class ChainModel:
             if own:
                 columns = {name: column[start:stop] for name, column in measured.items()}
                 spans.append(self._score_span(part, own, columns))
-            if tick:
+            if tick and tick.back:
+                self.memories.go_back(tick.time)
+            elif tick:
                 self._tick(tick)
         return spans
 
     def _warn_of_future(self, facts: Facts) -> None:
         horizon = time.time() + _CLOCK_SLACK_SECONDS
-        if self._clock.time <= horizon < facts.chain_time[-1]:
-            row = int(np.argmax(facts.chain_time > horizon))
+        future = facts.timestamp > horizon
+        if future.any() and not self._warned and self._clock.time <= horizon:
+            row, self._warned = int(future.argmax()), True
             _log.warning(
-                "block %d of chain %d is dated %s, in the future. Chain time never goes back, so "
-                "rows with true times will no longer move drift, regimes or the alert budget",
+                "block %d of chain %d is dated %s, in the future. It is stored with that date",
                 facts.block_number[row],
                 facts.chain_id[row],
-                datetime.fromtimestamp(int(facts.chain_time[row]), UTC).date(),
+                np.datetime64(int(facts.timestamp[row]), "s").astype("datetime64[D]"),
             )
 
     def _assign(self, facts: Facts, then: Tick | None) -> Assigned | None:
@@ -103,13 +113,18 @@ class ChainModel:
 
     def _score_span(self, facts: Facts, assigned: Assigned, measured: Extra) -> ScoredSpan:
         scores = self._triage.weigh(facts, measured)
-        alert = self._triage.alerts(facts, scores, self._mutes.hidden(facts, scores))
+        severity = self._triage.severities(facts, scores, self._mutes.hidden(facts, scores))
+        alert = severity >= 0
+        rows = np.flatnonzero(alert).tolist()
+        incidents = [self._incidents.join(facts.slice(row, row + 1)) for row in rows]
         self.memories.observe(facts, assigned, scores, alert)
-        return ScoredSpan(assigned.names, scores, alert)
+        severities: list[str] = [SEVERITIES[place] for place in severity[alert]]
+        return ScoredSpan(assigned.names, scores, alert, severities, incidents)
 
     def _tick(self, tick: Tick) -> None:
         self._triage.adjust(self.memories.tick(tick, self._triage.weights))
-        self._emit(Notice("tick", dict(vars(tick))))
+        body = {"time": tick.time, "block_number": tick.block_number, "delta": tick.delta}
+        self._emit(Notice("tick", body))
 
     def apply(self, entry: Entry) -> None:
         try:
@@ -128,10 +143,12 @@ class ChainModel:
         }
 
     def restore(self, states: Mapping[str, Mapping[str, bytes]]) -> None:
-        self._clock.restore(states["clock"])
         for name, learner in self._learners.items():
             if name in states:
                 learner.restore(states[name])
+        self._clock.restore(states["clock"], self.memories.spells)
+        if self._clock.is_unproven:
+            self.memories.go_back(self._clock.time)
 
 
 def score_table(spans: list[ScoredSpan]) -> pa.Table:
@@ -142,6 +159,11 @@ def score_table(spans: list[ScoredSpan]) -> pa.Table:
         "rarity": np.concatenate([span.scores.rarity for span in spans], dtype=np.float32),
         "alert": np.concatenate([span.alert for span in spans]),
     }
+    places = pa.array(np.cumsum(columns["alert"]) - 1, mask=~columns["alert"])
+    severities = [severity for span in spans for severity in span.severities]
+    incidents = [incident for span in spans for incident in span.incidents]
+    for name, words in zip(ALERT_COLUMNS, (severities, incidents), strict=True):
+        columns[name] = pa.array(words, pa.string()).take(places)
     for name in dict.fromkeys(name for span in spans for name in span.scores.columns):
         # A column that only some spans have is null in the others, as it is between batches.
         values = np.concatenate([_signal_column(span.scores, name) for span in spans])

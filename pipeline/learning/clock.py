@@ -1,13 +1,15 @@
 """Chain time, and the ticks that it fires."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from hdc.memory.world import Spell
 from pipeline.core.config.clock import ClockConfig
 from pipeline.learning.learner import Tick
+from pipeline.learning.timeline import ABSURD_SECONDS, Timeline, Times
 
 Integers = NDArray[np.int64]
 
@@ -18,6 +20,7 @@ class _Reading(msgspec.Struct):
     delta_time: int = 0
     theta_rows: int = 0  # since the last tick
     delta_rows: int = 0
+    timeline: list[int] | None = None  # format 1 has none
 
 
 class ChainClock:
@@ -28,30 +31,55 @@ class ChainClock:
 
     def __init__(self, config: ClockConfig) -> None:
         self._config = config
-        self._reading = _Reading()
+        self._reading, self._timeline = _Reading(), Timeline()
 
     @property
     def time(self) -> int:
         return self._reading.time
 
-    def spans(self, times: Integers, heights: Integers) -> Iterator[tuple[int, int, Tick | None]]:
-        """Cut rows at ticks: yield start, stop, and the tick that follows.
+    @property
+    def is_unproven(self) -> bool:
+        """Whether it was just restored from format 1, which let a backfill into the windows."""
+        return self._reading.timeline is None
 
-        `times` is each row's chain time, which never falls below `self.time`.
-        """
+    def place(self, timestamps: Integers, heights: Integers) -> Times:
+        """Place the next rows in time. Call `spans` with the result."""
+        return self._timeline.place(timestamps, heights)
+
+    def spans(self, times: Times, heights: Integers) -> Iterator[tuple[int, int, Tick | None]]:
+        """Cut rows at ticks, and where time goes back: yield start, stop, and what follows."""
+        reading, start = self._reading, 0
+        falls = np.flatnonzero(np.diff(times.chain_time, prepend=reading.time) < 0).tolist()
+        for stop in [*falls, len(heights)]:
+            part = slice(start, stop)
+            rising = self._rising(times.chain_time[part], heights[part], ~times.off_head[part])
+            yield from ((start + first, start + last, tick) for first, last, tick in rising)
+            if stop < len(heights):
+                time = reading.time = int(times.chain_time[stop])
+                reading.theta_time = min(reading.theta_time, time)
+                reading.delta_time = min(reading.delta_time, time)
+                reading.theta_rows = reading.delta_rows = 0
+                yield stop, stop, Tick(time, int(heights[stop]), delta=False, back=True)
+            start = stop
+
+    def _rising(
+        self, times: Integers, heights: Integers, counts: NDArray[np.bool_]
+    ) -> Iterator[tuple[int, int, Tick | None]]:
         reading, config = self._reading, self._config
         rises = np.flatnonzero(np.diff(times, prepend=reading.time))
-        rise_times = times[rises]
+        rows_before = np.concatenate([[0], np.cumsum(counts)])
+        rise_times, rise_rows = times[rises], rows_before[rises]
         if reading.time == 0 and len(rises):
             reading.theta_time = reading.delta_time = int(rise_times[0])
         start = 0
         while start < len(times):
-            enough_rows = start + config.theta_min_rows - reading.theta_rows
+            enough_rows = rows_before[start] + config.theta_min_rows - reading.theta_rows
             next_span = (reading.theta_time // config.theta_seconds + 1) * config.theta_seconds
-            rise = max(rises.searchsorted(enough_rows), rise_times.searchsorted(next_span))
+            rise = max(rise_rows.searchsorted(enough_rows), rise_times.searchsorted(next_span))
             stop = int(rises[rise]) if rise < len(rises) else len(times)
-            reading.theta_rows += stop - start
-            reading.delta_rows += stop - start
+            rows = int(rows_before[stop] - rows_before[start])
+            reading.theta_rows += rows
+            reading.delta_rows += rows
             reading.time = int(times[min(stop, len(times) - 1)])
             yield start, stop, self._tick(int(heights[stop])) if stop < len(times) else None
             start = stop
@@ -68,7 +96,24 @@ class ChainClock:
         return Tick(reading.time, block_number, delta)
 
     def snapshot(self) -> dict[str, bytes]:
+        self._reading.timeline = self._timeline.state()
         return {"reading": msgspec.json.encode(self._reading)}
 
-    def restore(self, state: Mapping[str, bytes]) -> None:
-        self._reading = msgspec.json.decode(state["reading"], type=_Reading)
+    def restore(self, state: Mapping[str, bytes], spells: Sequence[Spell] = ()) -> None:
+        """Format 1 believed any date, so its time is on trial as far back as its `spells` end."""
+        reading = self._reading = msgspec.json.decode(state["reading"], type=_Reading)
+        if reading.timeline:
+            self._timeline = Timeline(reading.timeline)
+        else:
+            self._timeline = Timeline.at(reading.time, *_last_sound(spells))
+
+
+def _last_sound(spells: Sequence[Spell]) -> tuple[int, int]:
+    """The time and the height that were reached before any absurd leap."""
+    time = height = 0
+    for spell in spells:
+        if time and spell.end - time > ABSURD_SECONDS:
+            break
+        if spell.end - spell.start <= ABSURD_SECONDS:
+            time, height = spell.end, spell.last
+    return time, height

@@ -12,6 +12,7 @@ class Tick:
     time: int  # chain time, Unix seconds, of the block that follows
     block_number: int  # the block that follows
     delta: bool
+    back: bool = False  # no tick: chain time was wrong, and goes back to `time`
 
 
 @dataclass(frozen=True)

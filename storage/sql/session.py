@@ -48,6 +48,12 @@ _ALERTS = pa.schema(
         "reasons": pa.list_(pa.string()),
         "withdrawn": pa.bool_(),
         "revision": pa.int32(),
+        "summary": pa.string(),
+        "severity": pa.string(),
+        "tx_kind": pa.string(),
+        "usd": pa.float64(),
+        "incident": pa.string(),
+        "addresses": pa.list_(pa.string()),
     }
 )
 _LABELS = pa.schema(

@@ -55,7 +55,9 @@ class Facts:
     block_number: Integers
     tx_index: Integers
     timestamp: Integers  # Unix seconds, as given
-    chain_time: Integers  # the highest timestamp so far; 0 before the first
+    chain_time: Integers  # the latest time that is believed; 0 before the first
+    elapsed: Integers  # (rows, 2): the seconds covered so far, at the head and away from it
+    off_head: NDArray[np.bool_]  # far from chain time: a backfill, or a wrong date
     hash_prefix: Keys  # the first eight bytes
     tx_type: Integers
     sender: Keys
@@ -206,6 +208,8 @@ def _row_columns(rows: pa.Table) -> dict[str, Any]:
         "tx_type": _integers(rows["tx_type"]),
         "timestamp": timestamp,
         "chain_time": np.maximum.accumulate(np.maximum(timestamp, 0)),
+        "elapsed": np.zeros((len(timestamp), 2), np.int64),  # the clock fills in these two
+        "off_head": np.zeros(len(timestamp), np.bool_),
         "hash_prefix": text.leading_numbers(*text.buffers(rows["hash"]), 16),
         "sender": text.addresses(rows["from_address"]),
         "callee": np.where(created, text.addresses(rows["contract_address"]), called),

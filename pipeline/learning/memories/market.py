@@ -113,6 +113,14 @@ class Market:
         }
         return Spell(window.start or end, end, window.first_block, window.last_block, levels)
 
+    def go_back(self, time: int) -> None:
+        state = self.state
+        state.window = _Window()
+        if state.closed_at > time:
+            state.closed_at = 0
+        if state.price.time > time:
+            state.price = PricePath()
+
     def _measure(self, window: _Window) -> dict[str, float]:
         measured = {}
         if window.priced_rows:

@@ -1,12 +1,13 @@
 """The learner that feeds one chain's memories, and says what they ask of its triage."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hdc import Vector
+from hdc.memory.world import Spell
 from pipeline.core.config import GolemConfig
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.names import Names
@@ -43,10 +44,29 @@ class Memories:
     ) -> None:
         if not (self._settings.enabled and len(facts)):
             return
-        self._market.observe(facts)
-        self._traffic.sample.add(facts, assigned.names, assigned.keys)
+        # Windows tell of the present, so a backfill stays out of them.
+        edges = np.flatnonzero(np.diff(facts.off_head, prepend=True, append=True))
+        for start, stop in edges.reshape(-1, 2).tolist():
+            run = facts.slice(start, stop)
+            self._market.observe(run)
+            self._traffic.sample.add(run, assigned.names[start:stop], assigned.keys[start:stop])
         for row in np.flatnonzero(alert).tolist():
             self._episodes.alerted(row, facts, assigned.names, scores)
+
+    @property
+    def spells(self) -> Sequence[Spell]:
+        return self._regimes.state().spells
+
+    def go_back(self, time: int) -> None:
+        """Chain time was wrong: drop the open windows, and what is dated after `time`."""
+        if not self._settings.enabled:
+            return
+        self._market.go_back(time)
+        # A time before all that is remembered is the likelier mistake, and erases nothing.
+        erase = any(spell.start <= time for spell in self.spells[:1])
+        self._traffic.go_back(time, erase=erase)
+        if erase:
+            self._regimes.go_back(time)
 
     def hear(self, signals: Mapping[str, object], timestamp: int | None) -> None:
         if self._settings.enabled:

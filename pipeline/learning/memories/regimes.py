@@ -97,6 +97,18 @@ class Regimes:
         self._emit(Notice("regime", body))
         return bool(previous), weights
 
+    def go_back(self, time: int) -> None:
+        state, spells = self._state, self._world.spells
+        while spells and spells[-1].start > time:
+            spells.pop()
+        if spells and spells[-1].end > time:
+            spells[-1] = spells[-1]._replace(end=time)
+        state.regime_starts = [start for start in state.regime_starts if start <= time]
+        state.away_since = min(state.away_since, time)
+        state.supplied = {
+            signal: (level, min(at, time)) for signal, (level, at) in state.supplied.items()
+        }
+
     def keep_weights(self, weights: Weights) -> None:
         """Credit the present regime with whatever feedback has changed."""
         if self._transitions.settled and weights != self._state.weights_seen:

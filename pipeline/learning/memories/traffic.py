@@ -78,6 +78,11 @@ class Traffic:
         self._keep(found)
         return found
 
+    def go_back(self, time: int, *, erase: bool) -> None:
+        self.sample = Sample(SampleState())
+        if erase:
+            self.reports = [drift for drift in self.reports if drift.time <= time]
+
     def _sentinel(self, protocol: str | None) -> DriftSentinel:
         lenience = _PROTOCOL_LENIENCE if protocol else 1
         known = self._sentinels.pop(protocol, None)  # and put back last, as the latest used

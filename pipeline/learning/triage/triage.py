@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 
 from hdc import Vector
 from pipeline.core.config import GolemConfig
+from pipeline.core.config.triage import ALERTS_PER_DAY
 from pipeline.core.errors import ConfigError, StoreError
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.triage.budget import Budget
 from pipeline.learning.triage.context import Arrays, History
 from pipeline.learning.triage.feedback import Feedback, FeedbackState
-from pipeline.learning.triage.ragged import Flags, Floats, Keys, ramp
+from pipeline.learning.triage.ragged import Flags, Floats, Integers, Keys, ramp
 from pipeline.learning.triage.rarity import Rarity
+from pipeline.learning.triage.severity import CIRCUMSTANTIAL, WARNING, points_of, stakes_of
 from pipeline.learning.triage.signals import SIGNALS
 from pipeline.learning.triage.signals.base import Reading
 from pipeline.learning.triage.signals.episode import Episode
@@ -43,8 +45,11 @@ _DETAIL_STEPS = 16
 _TIE_POINTS = 1e-4
 # However much feedback comes, no signal is silenced or left to decide alone.
 _LEAST_MULTIPLIER, _MOST_MULTIPLIER = 0.25, 4.0
-# An older checkpoint has no arrays of these signals, so they start empty.
-_LATER_LEARNERS = ("mint", "outflow", "foreign_code")
+# An older checkpoint lacks these arrays, so they start empty.
+_LATER_ARRAYS = (
+    *("mint.", "outflow.", "foreign_code."),
+    *("budget.losses", "backfill_budget.", "watch_budget."),
+)
 _EXPLORING = ("novelty", "surprise")
 
 
@@ -80,9 +85,19 @@ class Triage:
         self._history, self._rarity = History(), Rarity()
         self._signals = [signal() for signal in SIGNALS]
         (self._episode,) = (signal for signal in self._signals if isinstance(signal, Episode))
-        self._budget = Budget(
-            per_day=self._config.alerts_per_day / spread,
-            warm_up_rows=self._config.warm_up_rows,
+        # A backfill earns and spends apart from the live chain.
+        self._budget, self._backfill_budget = (
+            Budget(
+                per_day=self._config.alerts_per_day / spread,
+                warm_up_rows=self._config.warm_up_rows,
+                repeat_seconds=self._config.repeat_seconds,
+            )
+            for _ in range(2)
+        )
+        # Watches have a budget of their own, so that a busy one crowds out no other alert.
+        self._watch_budget = Budget(
+            per_day=max(self._config.alerts_per_day, ALERTS_PER_DAY) / spread,
+            warm_up_rows=0,
             repeat_seconds=self._config.repeat_seconds,
         )
         self._feedback = Feedback(FeedbackState())
@@ -136,9 +151,31 @@ class Triage:
         return Scores(score_of(evidence), _coarse(self._rarity.observe(evidence)), columns)
 
     def alerts(self, facts: Facts, scores: Scores, hidden: Flags) -> Flags:
-        """Mark the rows that the budget lets through. Call it once after each `score`."""
-        watched = scores.columns[SIGNAL_PREFIX + "watch"] > 0
-        return self._budget.choose(facts, evidence_of(scores.score), hidden, watched)
+        """Mark the rows that raise an alert. Call it, or `severities`, once after each `score`."""
+        return self.severities(facts, scores, hidden) >= 0
+
+    def severities(self, facts: Facts, scores: Scores, hidden: Flags) -> Integers:
+        """Give each alert's place in `SEVERITIES`, and -1 for the other rows."""
+        weights, evidence = self._weights(WEIGHTS), evidence_of(scores.score)
+        watch, circumstantial = (
+            points_of(scores.columns, {SIGNAL_PREFIX + name: weights[name] for name in names})
+            for names in (["watch"], [name for name in weights if name in CIRCUMSTANTIAL])
+        )
+        floor, watched = self._config.min_rarity, watch > 0
+        stakes = stakes_of(facts, evidence - watch, circumstantial, scores.rarity, floor)
+        stakes = stakes._replace(worthy=stakes.worthy | watched)
+        live_seconds, other_seconds = np.ascontiguousarray(facts.elapsed.T)
+        alert = np.zeros(len(facts), np.bool_)
+        for budget, own, senders, elapsed in (
+            (self._budget, ~watched & ~facts.off_head, facts.sender, live_seconds),
+            (self._backfill_budget, ~watched & facts.off_head, facts.sender, other_seconds),
+            # A watched sender is not silenced by its own earlier, different acts.
+            (self._watch_budget, watched, facts.hash_prefix, live_seconds + other_seconds),
+        ):
+            alert |= budget.choose(
+                facts, evidence, stakes, hidden=hidden | ~own, senders=senders, elapsed=elapsed
+            )
+        return np.where(alert, np.maximum(stakes.severity, WARNING * watched), -1)
 
     def apply(self, entry: Entry) -> None:
         if getattr(entry, "chain_id", None) not in (None, self._chain_id):
@@ -164,7 +201,7 @@ class Triage:
             if settings.version != _STATE_VERSION:
                 raise ValueError(f"it has version {settings.version}, not {_STATE_VERSION}")
             for key, array in self._arrays().items():
-                if key not in state and key.partition(".")[0] in _LATER_LEARNERS:
+                if key not in state and key.startswith(_LATER_ARRAYS):
                     array[...] = 0
                     continue
                 stored = np.frombuffer(zstandard.decompress(state[key]), array.dtype)
@@ -192,6 +229,8 @@ class Triage:
         owned["history"] = self._history.arrays()
         owned["rarity"] = self._rarity.arrays()
         owned["budget"] = self._budget.arrays()
+        owned["backfill_budget"] = self._backfill_budget.arrays()
+        owned["watch_budget"] = self._watch_budget.arrays()
         return {f"{name}.{key}": array for name in owned for key, array in owned[name].items()}
 
 

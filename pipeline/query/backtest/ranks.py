@@ -115,6 +115,7 @@ def _summed_up(name: str, hashes: list[str], ranked: dict[str, list[_Ranked]]) -
         out_of=best.out_of,
         score=best.score,
         alert=any(row.alert for row in rows),
+        alerted=tuple(row.hash for row in sorted(rows, key=lambda row: -row.score) if row.alert),
         gas_rank=ranks["gas"],
         log_count_rank=ranks["log_count"],
         isolation_forest_rank=ranks.get("isolation_forest"),

@@ -18,6 +18,7 @@ class IncidentRank(msgspec.Struct, frozen=True, kw_only=True):
     out_of: int | None = None  # the ordinary transactions, and this one
     score: float | None = None
     alert: bool = False  # whether any of its transactions raised one
+    alerted: tuple[str, ...] = ()  # those that did, the highest first
     gas_rank: int | None = None
     log_count_rank: int | None = None
     isolation_forest_rank: int | None = None  # needs scikit-learn

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import ConfigError, ExtensionError
+from pipeline.evm.account import account_of
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
 from pipeline.learning.triage.reasons import reasons
@@ -35,7 +36,12 @@ def route_stored(
     host.open()
     try:
         alerts = [
-            alert_for(one.row, reasons(one.row, one.logs, names, one.calls)) for one in transactions
+            alert_for(
+                one.row,
+                reasons(one.row, one.logs, names, one.calls),
+                account_of(one, names).summary,
+            )
+            for one in transactions
         ]
         routes = turns.take(0, alerts)
     finally:

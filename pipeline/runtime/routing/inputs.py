@@ -24,12 +24,23 @@ def _from_chain(reasons: Iterable[str]) -> tuple[TaintedString, ...]:
 
 def alert_of(stored: storage.Alert) -> Alert:
     names = ("kind", "chain_id", "hash", "block_number", "score", "withdrawn")
-    return Alert(**{n: getattr(stored, n) for n in names}, reasons=_from_chain(stored.reasons))
+    told = ("severity", "tx_kind", "usd", "incident", "addresses")
+    return Alert(
+        **{name: getattr(stored, name) for name in (*names, *told)},
+        reasons=_from_chain(stored.reasons),
+        summary=TaintedString(stored.summary, TaintLabel.CHAIN_DATA) if stored.summary else None,
+    )
 
 
-def alert_for(row: Row, reasons: Iterable[str]) -> Alert:
-    place = {name: row[name] for name in ("chain_id", "hash", "block_number", "score")}
-    return Alert(kind="transaction", **place, reasons=_from_chain(reasons))
+def alert_for(row: Row, reasons: Iterable[str], summary: str) -> Alert:
+    return Alert(
+        kind="transaction",
+        **{name: row[name] for name in ("chain_id", "hash", "block_number", "score")},
+        reasons=_from_chain(reasons),
+        summary=TaintedString(summary, TaintLabel.CHAIN_DATA),
+        tx_kind=row.get("kind"),
+        usd=row.get("usd"),
+    )
 
 
 def signals_of(row: Row) -> dict[str, float]:
@@ -45,5 +56,6 @@ def transaction_of(row: Row) -> dict[str, Any]:
 
 
 def messages_of(alert: Alert) -> tuple[Message, ...]:
-    heading = f"Transaction {alert.hash} on chain {alert.chain_id}. Why it stands out:"
+    lead = [f"Transaction {alert.hash} on chain {alert.chain_id}.", alert.summary]
+    heading = TaintedString.join([*filter(None, lead), "Why it stands out:"], " ")
     return (Message("user", TaintedString.join([heading, *alert.reasons], " * ")),)

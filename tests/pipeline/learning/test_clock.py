@@ -17,8 +17,9 @@ def ticks(timestamps, cuts=()):
     for start, stop in pairwise(edges):
         clock = ChainClock(CONFIG)
         clock.restore(state)
-        times = np.maximum.accumulate(np.maximum(np.array(timestamps[start:stop], int), clock.time))
-        spans = list(clock.spans(times, np.arange(start, stop)))
+        heights = np.arange(start, stop)
+        times = clock.place(np.array(timestamps[start:stop], int), heights)
+        spans = list(clock.spans(times, heights))
         assert sum(end - begin for begin, end, _ in spans) == stop - start
         found += [(tick.block_number, tick.time, tick.delta) for _, _, tick in spans if tick]
         state = clock.snapshot()
@@ -34,10 +35,10 @@ def test_a_jump_fires_one_tick():
 
 
 def test_missing_and_older_times_do_not_move_the_clock():
-    assert ticks([1000, 1000, 1000, -1, 5, 900, -1, 1001]) == []
+    assert ticks([1000, 1000, 1000, -1, 500, 900, -1, 1001]) == []
 
 
-@given(st.lists(st.integers(-1, 900), max_size=40), st.sets(st.integers(0, 40)), st.booleans())
+@given(st.lists(st.integers(-1, 3000), max_size=40), st.sets(st.integers(0, 40)), st.booleans())
 def test_ticks_do_not_depend_on_where_batches_end(timestamps, cuts, in_order):
     timestamps = sorted(timestamps) if in_order else timestamps
     assert ticks(timestamps, cuts) == ticks(timestamps)

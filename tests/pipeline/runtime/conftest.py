@@ -20,7 +20,7 @@ def running(tmp_path):
     def make(*extensions, store="store", **settings):
         flags = {name.replace("__", "."): value for name, value in settings.items()}
         load = [f"{extension.__module__}:{extension.__name__}" for extension in extensions]
-        usual = {"extensions.load": load, "triage.alerts_per_day": 2000}
+        usual = {"extensions.load": load, "triage.alerts_per_day": 2000, "triage.min_rarity": 0}
         for limit in ("signal_timeout", "hook_timeout", "shutdown"):
             usual[f"extensions.{limit}_seconds"] = 300  # a busy machine is not a hang
         return Grimoire(tmp_path / store, config=load_config(flags=usual | flags))

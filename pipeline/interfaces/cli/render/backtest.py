@@ -40,9 +40,15 @@ def _incident_table(results: list[IncidentRank], shown: dict[str, str]) -> Table
         if result.hash:
             numbers = [getattr(result, field) for field in (*shown.values(), "out_of")]
             cells = [short_hex(result.hash), *(f"{number:,}" for number in numbers)]
-            cells.append("yes" if result.alert else "no")
+            cells.append(_alert(result))
         table.add_row(Text(terminal_safe(name)), *cells)
     return table
+
+
+def _alert(result: IncidentRank) -> str:
+    if result.hash in result.alerted:
+        return "yes"
+    return f"on {short_hex(result.alerted[0])}" if result.alerted else "no"
 
 
 def _is_hash(result: IncidentRank) -> bool:

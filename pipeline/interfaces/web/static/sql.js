@@ -8,7 +8,7 @@ const EXAMPLES = {
   "Busiest protocols": "SELECT protocol, count(*) AS transactions, count(DISTINCT from_address) AS senders\nFROM transactions\nGROUP BY protocol\nORDER BY transactions DESC\nLIMIT 20",
   "Most moved tokens": "SELECT token_address, count(*) AS transfers, sum(value) AS total\nFROM token_transfers\nWHERE standard = 'erc20'\nGROUP BY token_address\nORDER BY transfers DESC\nLIMIT 20",
   "Failures by hour": "SELECT date_trunc('hour', block_time) AS hour, count(*) AS transactions,\n       round(avg((status = 0)::INT), 3) AS failed\nFROM transactions\nGROUP BY hour\nORDER BY hour DESC\nLIMIT 48",
-  "Latest alerts": "SELECT * FROM alerts ORDER BY block_time DESC LIMIT 20",
+  "Latest alerts": "SELECT summary, severity, block_time, hash, incident FROM alerts ORDER BY block_time DESC LIMIT 20",
 };
 const NUMERIC = /INT$|DOUBLE|FLOAT|^DECIMAL|BIGNUM/;
 const LONGEST_CELL = 100;

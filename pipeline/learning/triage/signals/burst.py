@@ -2,7 +2,7 @@
 
 As in MIDAS, count-min sketches hold recent and long-run counts. Each is
 divided by an equally decayed number of rows, so steady traffic scores 0 at any block height, and
-a busier chain is no burst.
+a busier chain is no burst. Neither is a backfill, whose rows are not counted.
 """
 
 import math
@@ -33,7 +33,11 @@ class Burst(Signal):
         return {"counts": self._counts, "rows": self._rows}
 
     def measure(self, context: SignalContext) -> Reading:
-        nats, ratio = _count(self._counts, self._rows, context.facts.callee, context.is_call)
+        callees, live = context.facts.callee, ~context.facts.off_head
+        nats, ratio = np.zeros((2, len(live)))
+        nats[live], ratio[live] = _count(
+            self._counts, self._rows, callees[live], context.is_call[live]
+        )
         return Reading(ramp(nats, 10, 100) * context.maturity, {"times": np.rint(ratio)})
 
 

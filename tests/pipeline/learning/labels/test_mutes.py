@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import Grimoire
-from pipeline.core.config import GolemConfig
+from pipeline.core.config import GolemConfig, load_config
 from pipeline.core.errors import NotFoundError
 from pipeline.evm.facts.features import FeatureType, feature
 from pipeline.interfaces.tools.toolbox import Toolbox
@@ -17,6 +17,8 @@ from pipeline.learning.triage.weights import WATCH_POINTS, evidence_of
 from pipeline.runtime.drivers.embedded import Engine
 from tests.pipeline.learning.triage.cases import ALICE, BOB, ETHER, VAULT, batch_of, log
 from tests.pipeline.query.queue.story import BOT, TREASURY, at, bot_run, hash_of, payment_to
+
+NO_FLOOR = {"triage.min_rarity": 0}
 
 
 def shown(grimoire, **view):
@@ -77,6 +79,7 @@ def test_what_is_marked_important_is_never_muted(stocked, story):
 
 def test_a_running_engine_stops_alerting_and_still_does_after_a_restart(stocked, story):
     days = iter(range(2, 20, 2))
+    stocked = Grimoire(stocked.store.path, config=load_config(flags=NO_FLOOR))
 
     def run():
         return at(86_400 * (day := next(days)), bot_run(10 + day))

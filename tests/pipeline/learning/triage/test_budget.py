@@ -3,7 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from pipeline.learning.timeline import Timeline
 from pipeline.learning.triage.budget import Budget
+from pipeline.learning.triage.severity import CRITICAL, Stakes
 
 DAY = 86_400
 
@@ -15,26 +17,32 @@ class Feed:
         self.budget = Budget(per_day=per_day, warm_up_rows=warm_up_rows, repeat_seconds=DAY)
         self.random = np.random.default_rng(0)
         self.time = 1_700_000_000
+        self.timeline = Timeline()
 
     def ordinary(self, count, shift=0):
         return self.random.gamma(2, 0.7, count) + shift
 
-    def run(self, evidence, seconds, *, bot=None, hidden=None):
+    def run(self, evidence, seconds, *, bot=None, hidden=None, loss=0.0):
         count = len(evidence)
         senders, callees = self.random.integers(2, 2**63, (2, count), np.uint64)
         if bot is not None:
             column, rows = bot
             {"sender": senders, "callee": callees}[column][rows] = 1
+        times = self.time + np.arange(count) * seconds // count // 12 * 12
         facts = SimpleNamespace(
-            chain_time=self.time + np.arange(count) * seconds // count // 12 * 12,
-            sender=senders,
-            hash_prefix=senders,
+            **self.timeline.place(times, times // 12)._asdict(),
+            timestamp=times,
             callee=callees,
             behaviour_id=np.ones(count, np.uint64),
         )
         self.time += seconds
         nobody = np.zeros(count, bool)
-        return self.budget.choose(facts, evidence, nobody if hidden is None else hidden, nobody)
+        stakes = Stakes(evidence >= 0, CRITICAL * (evidence > 21), np.zeros(count) + loss)
+        hidden = nobody if hidden is None else hidden
+        elapsed = facts.elapsed[:, 0].copy()
+        return self.budget.choose(
+            facts, evidence, stakes, hidden=hidden, senders=senders, elapsed=elapsed
+        )
 
 
 def test_the_budget_holds_over_a_dense_week_of_changing_traffic():
@@ -53,7 +61,7 @@ def test_other_budgets_hold_and_take_the_highest_rows(per_day):
     evidence = feed.ordinary(10**6)
     alerts = feed.run(evidence, 10 * DAY)
     assert alerts.sum() == pytest.approx(10 * per_day, rel=0.2)
-    assert alerts[np.argsort(evidence)[-3 * per_day :]].mean() > 0.8
+    assert alerts[np.argsort(evidence)[-3 * per_day :]].mean() >= 0.8
 
 
 def test_a_budget_of_zero_raises_nothing():
@@ -88,6 +96,23 @@ def test_a_repeat_that_is_far_worse_is_news():
     feed.run(feed.ordinary(50_000), DAY)
     alerts = feed.run(np.array([15.0, 16, 19]), 60, bot=("sender", slice(None)))
     assert alerts.tolist() == [True, False, True]
+
+
+def test_a_bigger_loss_is_never_a_repeat_and_a_steady_one_soon_is():
+    feed = Feed()
+    feed.run(feed.ordinary(50_000), DAY)
+    loss = np.array([5e4, 4e4, 2e7, 1e7, 2e4, *[1e7] * 20])
+    evidence = np.array([15.0, 15, 1, *[15] * 22])
+    alerts = feed.run(evidence, 600, bot=("sender", slice(None)), loss=loss)
+    assert np.flatnonzero(alerts).tolist() == [0, 2, 3, 5, 6]
+
+
+def test_no_flood_borrows_more_than_a_day_or_two_if_it_is_critical():
+    feed = Feed(warm_up_rows=0)
+    rising = np.linspace(0, 20, 5000)
+    assert 45 <= feed.run(np.repeat(rising, 2), 60).sum() + feed.run(rising, 60).sum() <= 51
+    assert 45 <= feed.run(np.linspace(22, 63, 100), 60).sum() <= 51
+    assert not feed.run(np.array([63.9]), 12).any()
 
 
 def test_hidden_rows_neither_alert_nor_raise_the_bar():

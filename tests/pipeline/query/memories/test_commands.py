@@ -151,7 +151,12 @@ def test_a_regime_before_any_block_shows_no_blocks_or_times(golem, grimoire):
 
 
 def test_a_spread_chain_recalls_the_alerts_of_every_shard_and_a_label_once(tmp_path):
-    flags = {"store.spread": 2, "triage.warm_up_rows": 100, "triage.alerts_per_day": 2000}
+    flags = {
+        "store.spread": 2,
+        "triage.warm_up_rows": 100,
+        "triage.alerts_per_day": 2000,
+        "triage.min_rarity": 0,
+    }
     grimoire = Grimoire(tmp_path / "spread", config=load_config(flags=flags))
     chain = SimulatedChain(transactions_per_block=40)
     grimoire.ingest_records(chain.blocks(60, incidents_at=[50, 55]))

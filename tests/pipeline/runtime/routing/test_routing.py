@@ -38,7 +38,7 @@ class Panel(Extension):
 
 @pytest.fixture(scope="module")
 def filled(chain, tmp_path_factory):
-    config = load_config(flags={"triage.alerts_per_day": 50_000})
+    config = load_config(flags={"triage.alerts_per_day": 50_000, "triage.min_rarity": 0})
     grimoire = Grimoire(tmp_path_factory.mktemp("routing") / "store", config=config)
     grimoire.ingest_records(chain.records)
     return grimoire.store
