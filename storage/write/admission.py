@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from storage.files.heights import HeightPlan, Reorg, plan_heights
 from storage.files.keys import Keys, note_key
@@ -19,6 +20,7 @@ from storage.types.ranges import Mask
 from storage.types.schema import HEADER_FACTS, numbers
 from storage.types.selection import Selection
 from storage.types.values import Counts
+from storage.write.headers import contradicting_headers
 from storage.write.matching import Arrivals, Matches, inherited_scores, match, merge_facts
 from storage.write.orphans import ORPHAN_COLUMNS, Orphans
 from storage.write.waiting_traces import Changes
@@ -66,7 +68,32 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
     with snapshot.shard.hot.read() as entries:
         heights = plan_heights(entries, arrivals.batch.records)
     arrivals = arrivals.cut(heights.stop)
+    is_plain = not (heights.reorg or heights.stale)
+    if is_plain and (faults := contradicting_headers(snapshot, arrivals.batch.records)):
+        return _admit_without_headers(snapshot, orphans, arrivals.batch, heights, faults)
     return _admit(snapshot, orphans, arrivals, heights, np.diff(arrivals.batch.tx_offsets))
+
+
+def _admit_without_headers(
+    snapshot: Snapshot, orphans: Orphans, batch: Batch, heights: HeightPlan, faults: dict[int, str]
+) -> Admission:
+    """Blank the contradicting headers, and add a reject for each. Their transactions go on."""
+    faulty, records = np.array(list(faults)), batch.records
+    hashes = records["block_hash"].take(faulty).to_pylist()
+    rejects = rejects_of(batch, faulty, list(faults.values()), hashes)
+    is_faulty = np.isin(np.arange(len(records)), faulty)
+    for name in set(HEADER_FACTS) - {"block_hash"}:
+        blanked = pc.if_else(is_faulty, None, records[name])
+        records = records.set_column(records.schema.get_field_index(name), name, blanked)
+    with snapshot.shard.hot.read() as entries:
+        replanned = plan_heights(entries, records)
+    # These records must stay one commit. Where they could not, the stored facts still win.
+    if replanned.stop < heights.stop:
+        records, replanned = batch.records, heights
+    whole = Batch.concat([replace(batch, records=records), rejects])
+    replanned = replace(replanned, stop=len(whole.records))
+    admission = _admit(snapshot, orphans, Arrivals.of(whole), replanned, np.diff(whole.tx_offsets))
+    return replace(admission, consumed=heights.stop)
 
 
 def _admit(

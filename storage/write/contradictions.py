@@ -19,6 +19,8 @@ _OUTCOME = ("status", "gas_used", "contract_address")  # fixed by the block
 FIXED_FACTS = (*_SIGNED, *_OUTCOME)
 COMPARED = (*FIXED_FACTS, "block_number", "log_count")
 COMPARED_IN_LOGS = ("address", "topic0", "topic1", "topic2", "topic3", "data")
+# Nodes of a chain with signers differ on the miner.
+FIXED_IN_HEADERS = ("parent_hash", "timestamp", "gas_used", "gas_limit", "base_fee_per_gas")
 
 
 def contradictions(new: Batch, ours: Indices, old: Batch, theirs: Indices) -> dict[int, str]:

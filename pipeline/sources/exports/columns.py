@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-from pipeline.sources.exports.tools import FLOAT_VALUE, Tool, fits, tool_of
+from pipeline.sources.exports.tools import FLOAT_VALUE, Tool, fits, refusal_of_parts, tool_of
 
 
 class Dataset(Enum):
@@ -216,6 +216,9 @@ def layout_of(names: Sequence[str]) -> Layout | None:
     dataset = next((each for each, signs in _SIGNS if fits(signs, set(plain))), None)
     if dataset is None or dataset is Dataset.OTHER:
         return dataset and Layout(dataset)
+    named = dict(zip(plain, names, strict=True))
+    if dataset is Dataset.TRANSACTIONS and (refusal := refusal_of_parts(named)):
+        return Layout(Dataset.OTHER, fault=refusal)
     columns = []
     for field in FIELDS[dataset]:
         spellings = (

@@ -33,7 +33,7 @@ from storage.types.batch import (
     offsets_of,
     table_of,
 )
-from storage.write.contradictions import FIXED_FACTS
+from storage.write.contradictions import COMPARED_IN_LOGS, FIXED_FACTS, FIXED_IN_HEADERS
 
 _COPIED = ("block_number", "hash", "from_address", "to_address", "nonce", "value", "input", "gas")
 
@@ -65,10 +65,15 @@ class _Join:
     def __init__(self, window: Window, chain_id: int, origins: Origins, tally: Tally) -> None:
         self.chain_id, self.origins, self.tally = chain_id, origins, tally
         self.heights = np.union1d(heights_of(window.transactions), heights_of(window.blocks))
-        blocks, keys = merged(window.blocks, self._block_of(window.blocks))
+        self.rejects: list[Batch] = []
+        blocks, keys = window.blocks, self._block_of(window.blocks)
+        if not np.diff(np.sort(keys)).all():
+            blocks, keys = self._uncontradicted(
+                blocks, keys, FIXED_IN_HEADERS, "block {block_number}"
+            )
+        blocks, keys = merged(blocks, keys)
         self.blocks = taken(blocks, positions(np.arange(len(self.heights)), keys))
 
-        self.rejects: list[Batch] = []
         rows, keys = self._agreed(window.transactions)
         order = np.lexsort((numbers(rows["tx_index"]), heights_of(rows)))
         self.rows, self._keys = taken(rows, order), keys[order]
@@ -78,28 +83,44 @@ class _Join:
 
         receipts, keys = self._agreed(self._of_these_blocks(window.receipts))
         self.receipts = taken(receipts, positions(self._keys, keys))
-        self.logs = self._of_these_blocks(window.logs)
+        self.logs = self._agreed_logs(self._of_these_blocks(window.logs))
 
     def _agreed(self, table: pa.Table) -> tuple[pa.Table, Indices]:
         """Merge the rows of each transaction, but reject one that contradicts an earlier one."""
         keys = self._key_of(table)
         if np.diff(np.sort(keys)).all():
             return table, keys
+        return merged(*self._uncontradicted(table, keys, FIXED_FACTS, "{hash}"))
+
+    def _agreed_logs(self, logs: pa.Table) -> pa.Table:
+        """Reject a log that is not the earlier one at its place. A mere repeat goes later."""
+        owner, place = positions(self._key_of(logs), self._keys), numbers(logs["place_in_receipt"])
+        index = np.where(place >= 0, place, numbers(logs["log_index"]))
+        keys = owner << 33 | (place >= 0).astype(np.int64) << 32 | index
+        keys[(owner < 0) | (index >> 32 != 0)] = -1
+        if np.diff(np.sort(keys[keys >= 0])).all():
+            return logs
+        return self._uncontradicted(logs, keys, COMPARED_IN_LOGS, "log {log_index} of {hash}")[0]
+
+    def _uncontradicted(
+        self, table: pa.Table, keys: Indices, facts: tuple[str, ...], subject: str
+    ) -> tuple[pa.Table, Indices]:
+        """Keep the rows that agree with the earlier ones of their key, and reject the others."""
         order = np.argsort(numbers(table["arrival"]), kind="stable")
         table, keys = table.take(order), keys[order]
         groups, agrees = np.unique(keys, return_inverse=True)[1], np.ones(len(keys), bool)
-        for name in (name for name in FIXED_FACTS if name in table.column_names):
+        for name in (name for name in facts if name in table.column_names):
             first = first_known(table[name], np.where(agrees, groups, -1), len(keys)).take(groups)
             differs = truths(pc.not_equal(table[name], first)) & agrees & (keys >= 0)
-            for row in table.filter(differs).select(["hash", "arrival"]).to_pylist():
+            for row in table.filter(differs).to_pylist():
                 file, line = divmod(row["arrival"], 2**LINE_BITS)
-                cause = f"the row contradicts the {name} in an earlier row of {row['hash']}"
-                source = self.origins.names[file]
+                named, source = subject.format_map(row), self.origins.names[file]
+                cause = f"the row contradicts the {name} in an earlier row of {named}"
                 self.rejects.append(
-                    Batch.reject(source=source, line=line, cause=cause, excerpt=row["hash"])
+                    Batch.reject(source=source, line=line, cause=cause, excerpt=named)
                 )
             agrees &= ~differs
-        return merged(kept(table, agrees), keys[agrees])
+        return kept(table, agrees), keys[agrees]
 
     def _block_of(self, table: pa.Table) -> Indices:
         return positions(heights_of(table), self.heights)

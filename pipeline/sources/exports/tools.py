@@ -93,6 +93,13 @@ TOOLS = (
     Tool("HyperSync", "sighash | kind from", {"tx_type": "type kind", "authorizations": ""}),
 )
 
+# Only a part of a transaction has these, so a table with one is no table of transactions.
+PART_SIGNS = {
+    "token transfers or events": "logindex eventindex evtindex token tokenaddress tokencontract"
+    " tokenid tokenname tokensymbol tokendecimals symbol decimals asset erc20 erc721",
+    "calls": "calltype callindex depth traceid traceindex transferindex",
+}
+
 # How tools spell a flag or a transaction's type in words.
 WORDS = {
     **dict.fromkeys(("true", "t", "yes", "success"), 1),
@@ -123,6 +130,17 @@ def fits(signs: str, names: Set[str]) -> bool:
     """
     groups = (group.split() for group in signs.split("|"))
     return any(all(not names.isdisjoint(sign.split("/")) for sign in group) for group in groups)
+
+
+def refusal_of_parts(names: Mapping[str, str]) -> str | None:
+    """Refuse what looks like transactions but lists their parts. `names` is by plain name."""
+    # Beside nothing else that a receipt or a signer gives, this is a token and not a creation.
+    is_bare = names.keys().isdisjoint(("input", "data", "nonce", "gas", "gasused", "status"))
+    for parts, signs in (*PART_SIGNS.items(), ("token transfers", "contractaddress" * is_bare)):
+        if sign := next((sign for sign in signs.split() if sign in names), None):
+            column = names[sign].strip()
+            return f"the column {column} shows a list of {parts}, not of transactions; {_TXLIST}"
+    return None
 
 
 def tool_of(names: Set[str]) -> Tool:

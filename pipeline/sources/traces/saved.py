@@ -20,6 +20,9 @@ from pipeline.sources.traces.replies import (
 TRACE_KEYS = {"result", "response", "txHash", "from", "structLogs", "action"}
 TRACE_KEYS |= {"transaction_traces", "trace_type"}
 _ROOT_TYPES = ("CALL", "CREATE", "CREATE2")
+# A row of a table has one of these. It holds one call, where a frame holds all below it too.
+_ROW_KEYS = {"hash", "tx_hash", "transaction_hash", "block_number", "isError", "traceId"}
+_ROW_KEYS |= {"subtraces", "sub_traces", "trace_address", "traceAddress"}
 _HASH_CHARACTERS = 66
 # BigQuery's JSON leaves out what is null.
 _NULLABLE = dict.fromkeys(
@@ -66,7 +69,7 @@ def _is_trace(value: object) -> bool:
     if not isinstance(value, dict):
         return False
     is_frame = "from" in value and str(value.get("type")).upper() in _ROOT_TYPES
-    return "structLogs" in value or (is_frame and not {"hash", "subtraces"} & value.keys())
+    return "structLogs" in value or (is_frame and _ROW_KEYS.isdisjoint(value))
 
 
 def _is_entry(value: object) -> bool:

@@ -152,3 +152,46 @@ def test_cryos_other_datasets_are_skipped(tmp_path):
     batch = read(saved(tmp_path, files | {"t.json": TX}), on_warning=warnings.append)
     assert (len(files), len(facts(batch)), rejects(batch)) == (33, 1, [])
     assert "skipped" in warnings[0]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.json"])
+@pytest.mark.parametrize(
+    "column", ["log_index", "Token", "contract_address", "call_type", "trace_id"]
+)
+def test_a_list_of_parts_of_transactions_is_refused_by_its_column(tmp_path, name, column):
+    row = ROW | PARTIES | {"tx_index": 0, "value": 5000, column: 1}
+    batch = read(saved(tmp_path, {name: [row]}) / name)
+    assert facts(batch) == []
+    assert f"the column {column} shows a list of" in rejects(batch)[0]["cause"]
+
+
+def test_another_log_at_the_same_index_is_rejected_but_a_repeat_is_not(tmp_path):
+    logs = [DUNE_LOG, DUNE_LOG, DUNE_LOG | {"data": "0x02"}, DUNE_LOG | {"index": 1}]
+    batch = read(saved(tmp_path, {"t.csv": [DUNE], "l.csv": logs}))
+    assert batch.logs["data"].to_pylist() == ["0x01", "0x01"]
+    assert [(r["line"], r["excerpt"]) for r in rejects(batch)] == [(4, f"log 0 of {HASH}")]
+
+
+def test_a_contradicting_row_of_a_block_is_rejected(tmp_path):
+    header = {"number": 9, "hash": BLOCK, "gas_used": 5, "transaction_count": 1}
+    blocks = [header, header, header | {"gas_used": 6}]
+    batch = read(saved(tmp_path, {"t.csv": [TX], "b.csv": blocks}))
+    assert batch.records["gas_used"][0].as_py() == 5
+    assert [(r["line"], r["excerpt"]) for r in rejects(batch)] == [(4, "block 9")]
+
+
+def test_an_internal_transfer_is_not_taken_for_a_whole_trace(tmp_path):
+    row = PARTIES | {"transactionHash": HASH, "type": "call", "errCode": "", "isError": "0"}
+    batch = read(saved(tmp_path, {"t.json": {"status": "1", "result": [row]}}) / "t.json")
+    assert facts(batch) == []
+    assert "a list of internal transfers" in rejects(batch)[0]["cause"]
+
+
+def test_dunes_rows_of_calls_make_one_trace(tmp_path):
+    call = ROW | PARTIES | {"type": "call", "call_type": "call", "error": None, "value": "5"}
+    rows = [
+        call | {"trace_address": [], "sub_traces": 1},
+        call | {"trace_address": [0], "sub_traces": 0},
+    ]
+    batch = read(saved(tmp_path, {"t.json": {"result": {"rows": rows, "metadata": {}}}}))
+    assert (batch.transactions["call_count"].to_pylist(), rejects(batch)) == ([2], [])

@@ -120,3 +120,21 @@ def test_no_order_of_rich_poor_and_contradicting_records_corrupts_a_row(tmp_path
 
     truth, _ = outcome("honest", honest, 1)
     assert outcome("mixed", records, chance.choice([1, 3, 99])) == (truth, 2 * len(LIES))
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [("timestamp", "timestamp"), ("parentHash", "parent_hash"), ("gasUsed", "gas_used")],
+)
+def test_a_contradicting_header_is_rejected_and_adds_nothing(store, driver, together, key, name):
+    facts = {"parentHash": digest("parent"), "gasUsed": "0x5"}
+    other = {key: digest("other") if key == "parentHash" else "0x7", "gasLimit": "0x9"}
+    records = [block(1, **facts), block(1, **facts | other), block(1, **facts), block(2)]
+    for group in [records] if together else zip(records):
+        driver.feed(*group)
+    [(cause, excerpt)] = stored(store, "rejects", "cause", "excerpt")
+    assert (f"its {name} is" in cause, excerpt) == (True, rig.block_hash(1))
+    headers = stored(store, "blocks", "block_number", "gas_used", "gas_limit")
+    assert headers == [(1, 5, None), (2, None, None)]
+    assert (len(scanned(store, "hash")), store.verify()) == (4, [])
