@@ -2,16 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from pipeline.evm.chains import Chains
 from pipeline.sources.exports.window import with_column
 from pipeline.sources.records import decode_lines
 from pipeline.stream.message import KafkaMessage
 from pipeline.stream.shard_messages import PLACE, with_places
-from pipeline.stream.values import MAX_LINES, REJECT_HEADER, BadValueError, Reject, unpack_lines
+from pipeline.stream.values import (
+    MAX_LINES,
+    REJECT_HEADER,
+    SECONDS_HEADER,
+    BadValueError,
+    Reject,
+    unpack_lines,
+)
 from storage.types.batch import Batch, RecordKind
 
 # Enough text to pay for the fixed cost of a batch, and little enough to stay in memory twice.
@@ -19,20 +28,28 @@ _BATCH_BYTES = 16 << 20
 _BATCH_LINES = 20_000
 
 
-def decode_events(messages: Sequence[KafkaMessage]) -> Iterator[Batch]:
+def decode_events(
+    messages: Sequence[KafkaMessage], chains: Chains | None = None
+) -> Iterator[Batch]:
     """Decode consecutive messages of one partition into batches whose records have places."""
-    lines = _Lines()
-    for count, message in enumerate(messages, 1):
-        lines.add(message)
-        if lines.is_full or (count == len(messages) and not lines.is_empty):
+    for units, alike in groupby(
+        messages, lambda message: None if message.headers.get(SECONDS_HEADER[0]) else chains
+    ):
+        lines = _Lines(units)
+        for message in alike:
+            lines.add(message)
+            if lines.is_full:
+                yield lines.decode()
+                lines = _Lines(units)
+        if not lines.is_empty:
             yield lines.decode()
-            lines = _Lines()
 
 
 class _Lines:
     """Lines that wait to be decoded together."""
 
-    def __init__(self) -> None:
+    def __init__(self, chains: Chains | None) -> None:
+        self._chains = chains
         self._source = ""
         self._texts: list[bytes] = []
         self._places: list[int] = []
@@ -79,7 +96,9 @@ class _Lines:
         return batch.take(np.argsort(batch.records[PLACE].to_numpy(), kind="stable"))
 
     def _decode_texts(self) -> Batch:
-        batch = decode_lines(self._texts, source=self._source, line_numbers=self._places)
+        batch = decode_lines(
+            self._texts, source=self._source, line_numbers=self._places, chains=self._chains
+        )
         places = batch.records["line"].to_numpy()
         records = with_column(batch.records, "line", pa.array(places // MAX_LINES))
         rejected = np.flatnonzero(records["kind"].to_numpy() == RecordKind.REJECT).tolist()

@@ -45,6 +45,8 @@ def _name_of(chain_id: int, line: bytes) -> str:
 class LineSender:
     """What is sent is safe once `flush` or `close` returns. After a failure it sends no more."""
 
+    _marks: tuple[tuple[str, bytes], ...] = ()  # headers of the records that are sent next
+
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
         self._topic = f"{config.prefix}.events"
@@ -116,7 +118,7 @@ class LineSender:
     def _send_in_parts(self, chain_id: int, value: bytes, line: bytes) -> None:
         name = _name_of(chain_id, line) if len(value) > parts.room_in(self._limit) else ""
         for piece, headers in parts.split(value, limit=self._limit, name=name):
-            self._send_value(chain_id, piece, headers)
+            self._send_value(chain_id, piece, [*headers, *self._marks])
 
     def _send_alone(self, chain_id: int, line: bytes) -> str | None:
         if len(line) > MAX_TEXT_BYTES:

@@ -39,7 +39,7 @@ class Partitioner:
     async def partition_events(self, messages: Sequence[KafkaMessage]) -> None:
         """Pass on consecutive messages of one partition of the events topic."""
         origin = self._topics.events.place_of(messages[0].partition)
-        await self.forward(decode_events(messages), origin)
+        await self.forward(decode_events(messages, self._topics.chains), origin)
 
     async def forward(self, batches: Iterator[Batch], origin: str | None) -> None:
         loop = asyncio.get_running_loop()

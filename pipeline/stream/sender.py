@@ -3,8 +3,9 @@
 import msgspec
 
 from pipeline.sources.records import encode_records
+from pipeline.sources.records.times import tell_their_unit
 from pipeline.stream.line_sender import LineSender
-from pipeline.stream.values import REJECT_HEADER, Reject
+from pipeline.stream.values import REJECT_HEADER, SECONDS_HEADER, Reject
 from storage.types.batch import Batch, RecordKind
 
 
@@ -23,6 +24,7 @@ class Sender(LineSender):
             for _ in range(record["tx_count"] if record["kind"] == RecordKind.LOOSE else 1)
         ]
         chains = (record["chain_id"] for record in owners)
+        self._marks = () if tell_their_unit(batch.records["timestamp"]) else (SECONDS_HEADER,)
         refused = self.send_lines(zip(chains, encode_records(batch), strict=True))
         rejects += [Reject(owners[at]["source"], owners[at]["line"], refused[at]) for at in refused]
         for reject in rejects:

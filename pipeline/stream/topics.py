@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import ConfigError
+from pipeline.evm.chains import Chains
 from pipeline.runtime.engine.stores import open_store
 from pipeline.stream import shard_messages
 from pipeline.stream.cluster import Cluster, Topic
@@ -20,6 +21,7 @@ class Topics:
     alerts: Topic
     rejects: Topic
     spread: int
+    chains: Chains | None = None  # for the times in `events`, if any chain has a unit of its own
 
 
 def prepare_store(cluster: Cluster, config: GolemConfig) -> tuple[Store, Topics]:
@@ -38,7 +40,9 @@ def ensure_topics(cluster: Cluster, config: GolemConfig) -> Topics:
         f"{prefix}.shards", partitions=shards or 1, max_bytes=shard_messages.MAX_MESSAGE_BYTES
     )
     _require_same("shards", topic, found=topic.partitions, wanted=shards)
+    chains = Chains(config.names.chains)
     return Topics(
+        chains=chains if any(chain.time_unit != "s" for chain in chains) else None,
         spread=_agree_on_spread(cluster, topic, spread),
         shards=topic,
         events=cluster.ensure(

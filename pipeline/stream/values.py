@@ -15,6 +15,8 @@ MAX_TEXT_BYTES = 256 << 20
 MAX_LINES = 100_000
 # Marks what `produce` could not read, so that it reaches the `rejects` view with file and line.
 REJECT_HEADER = ("golem-reject", b"1")
+# Marks records whose times were put in seconds already, so that no worker converts them again.
+SECONDS_HEADER = ("golem-seconds", b"1")
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _PRETTY_START = re.compile(rb"\s*\{[ \t\r]*\n")

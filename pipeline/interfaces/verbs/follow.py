@@ -61,6 +61,7 @@ def follow(
 
     return follow_node(
         config,
+        chains,
         open_sink,
         access.store.path,
         (from_block, to_block),

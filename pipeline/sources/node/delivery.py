@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
+from pipeline.evm.chains import Chains
 from pipeline.sources.files.lines import Problem, as_rejects
 from pipeline.sources.node.progress import ProgressFile, joined, without
 from pipeline.sources.node.results import Followed
@@ -50,9 +51,10 @@ class Delivery:
         on_report: Callable[[Followed], None],
         *,
         traces: bool,
+        chains: Chains,
     ) -> None:
         self.chain_id, self.sink, self._file = chain_id, sink, file
-        self._on_report, self._traces = on_report, traces
+        self._on_report, self._traces, self._chains = on_report, traces, chains
         self.progress = file.load()
         self.report = Followed(chain_id=chain_id)
         self._named: set[tuple[int, str]] = set()  # malformed traces, which are asked for again
@@ -111,7 +113,9 @@ class Delivery:
         self, lines: list[bytes], numbers: list[int]
     ) -> tuple[Batch, list[tuple[int, str]]]:
         """Give the sound records, and the number and cause of each reject."""
-        batch = decode_lines(lines, source=_SOURCE, chain_id=self.chain_id, line_numbers=numbers)
+        batch = decode_lines(
+            lines, source=_SOURCE, chain_id=self.chain_id, line_numbers=numbers, chains=self._chains
+        )
         is_reject = batch.records["kind"].to_numpy() == RecordKind.REJECT
         causes = [(r["line"], r["cause"]) for r in batch.records.filter(is_reject).to_pylist()]
         return batch.take(np.flatnonzero(~is_reject)) if causes else batch, causes

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pipeline.core.config.rpc import RpcConfig
 from pipeline.core.errors import UnavailableError, UsageError
+from pipeline.evm.chains import Chains
 from pipeline.sources.limits import BATCH_TRANSACTIONS
 from pipeline.sources.node.blocks import Blocks
 from pipeline.sources.node.connection import Connection, StoppedError
@@ -37,6 +38,7 @@ _log = logging.getLogger(__name__)
 
 def follow_node(
     config: RpcConfig,
+    chains: Chains,
     open_sink: Callable[[ExitStack], Sink],
     data_dir: Path,
     span: tuple[int | None, int | None],
@@ -51,7 +53,9 @@ def follow_node(
         sink = open_sink(opened)
         file = ProgressFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
         with file.locked():
-            delivery = Delivery(chain_id, sink, file, on_report, traces=config.traces)
+            delivery = Delivery(
+                chain_id, sink, file, on_report, traces=config.traces, chains=chains
+            )
             Follower(connection, delivery, config).run(*span)
     return delivery.report if delivery else Followed()
 

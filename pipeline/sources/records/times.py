@@ -21,3 +21,9 @@ def in_seconds(times: pa.Array, chain_ids: pa.Array, chains: Chains | None) -> p
     for unit in _TICKS.values():
         ticks[(counts >= _FIRST_LIKELY * unit) & (counts < _LAST_LIKELY * unit)] = unit
     return pa.array(counts // ticks, mask=np.asarray(times.is_null()))
+
+
+def tell_their_unit(seconds: pa.ChunkedArray) -> bool:
+    """Say whether all these times would be read as seconds, whatever the chain's profile."""
+    counts = seconds.drop_null().to_numpy()
+    return bool(((counts >= _FIRST_LIKELY) & (counts < _LAST_LIKELY)).all())

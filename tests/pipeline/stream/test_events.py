@@ -10,11 +10,19 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.core.config.names import ChainConfig
 from pipeline.core.errors import ConfigError
+from pipeline.evm.chains import Chains
 from pipeline.sources.records import decode_objects
 from pipeline.stream import events, shard_messages
 from pipeline.stream.message import KafkaMessage
-from pipeline.stream.values import MAX_LINES, MAX_TEXT_BYTES, REJECT_HEADER, pack_lines
+from pipeline.stream.values import (
+    MAX_LINES,
+    MAX_TEXT_BYTES,
+    REJECT_HEADER,
+    SECONDS_HEADER,
+    pack_lines,
+)
 from storage.types.batch import Batch, RecordKind
 from tests.pipeline.stream.support import blocks
 
@@ -173,3 +181,14 @@ def test_a_pretty_printed_record_keeps_every_digit():
 def test_a_stray_brace_spoils_only_its_line():
     kinds = decoded(b"{\n" + LINES[0]).records["kind"].to_pylist()
     assert kinds == [RecordKind.REJECT, RecordKind.BLOCK]
+
+
+def test_times_take_the_chains_unit_unless_they_are_marked_as_seconds():
+    record = RECORDS[0] | {"block": RECORDS[0]["block"] | {"timestamp": 90_500}}
+    chains = Chains([ChainConfig(id=record["chain_id"], time_unit="ms")])
+    messages = [
+        KafkaMessage("events", 0, offset, json.dumps(record).encode(), headers)
+        for offset, headers in enumerate([{}, dict([SECONDS_HEADER]), {}])
+    ]
+    batch = Batch.concat(list(events.decode_events(messages, chains)))
+    assert batch.records["timestamp"].to_pylist() == [90, 90_500, 90]

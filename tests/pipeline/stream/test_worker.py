@@ -280,3 +280,16 @@ def test_fausts_own_command_names_a_wrong_broker(site, scheme, cause):
     log = site.start(command=command, settings=wrong).wait(status=1)
     assert cause in log.splitlines()[-1]
     assert "Traceback" not in log
+
+
+def test_a_time_in_the_chains_own_unit_is_converted_once(site, golem, tmp_path):
+    records = blocks(2, transactions_per_block=1)
+    for record in records:
+        record["block"]["timestamp"] = hex(90_500)
+    profile = tmp_path / "units.toml"
+    profile.write_text(f'[[names.chains]]\nid = {SIMULATED_CHAIN_ID}\ntime_unit = "ms"')
+    path = write_records(tmp_path / "in.jsonl", records[:1])
+    assert golem("produce", path, "--config", profile, env=site.variables()).exit_code == 0
+    site.produce(records[1:])
+    site.drain("--config", str(profile))
+    assert query(site.data_dir, "SELECT epoch(block_time) s FROM blocks") == [{"s": 90}] * 2

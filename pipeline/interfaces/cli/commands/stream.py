@@ -72,11 +72,15 @@ def produce(
     \b
     golem produce blocks.jsonl.gz --kafka 127.0.0.1:9092
     """
+    from pipeline.evm.chains import Chains
     from pipeline.sources.reading import Reading
     from pipeline.stream.sender import Sender
 
-    config = settings({"kafka.brokers": brokers}).kafka
-    batches = Reading(paths, chain_id=chain_id, on_warning=lambda text: say(f"Warning: {text}"))
+    whole = settings({"kafka.brokers": brokers})
+    config, chains = whole.kafka, Chains(whole.names.chains)
+    batches = Reading(
+        paths, chain_id=chain_id, chains=chains, on_warning=lambda text: say(f"Warning: {text}")
+    )
     with Sender(config) as sender:
         for batch in batches:
             shown = sender.rejected

@@ -4,6 +4,8 @@ import itertools
 
 import pytest
 
+from pipeline import Grimoire
+from pipeline.core.config import load_config
 from tests.pipeline.sources.node.following import follower, served, stored
 from tests.pipeline.sources.node.provider import RpcError
 
@@ -54,3 +56,11 @@ def test_skipped_heights_are_no_gap(tmp_path, provider, answer):
     reports = [grimoire.follow(provider.url, from_block=100, to_block=end) for end in (110, 111)]
     assert [(r.blocks, r.gaps, r.reorgs) for r in reports] == [(7, (), 0), (1, (), 0)]
     assert (stored(grimoire), grimoire.store.gaps()) == (served(kept), [])
+
+
+def test_times_are_in_the_unit_of_the_chains_profile(tmp_path, provider):
+    (tmp_path / "golem.toml").write_text('[[names.chains]]\nid = 1\ntime_unit = "ms"')
+    provider.records[0]["block"]["timestamp"] = hex(90_500)
+    grimoire = Grimoire(tmp_path / "store", config=load_config(tmp_path / "golem.toml"))
+    grimoire.follow(provider.url, from_block=100, to_block=100)
+    assert grimoire.store.sql("SELECT epoch(block_time) FROM blocks").rows == [(90,)]
