@@ -11,11 +11,16 @@ _LITERAL = re.compile(r"'[^']*'")
 
 
 class Definition(msgspec.Struct, frozen=True):
-    """A view; with `parameters`, a macro, whose body starts with TABLE if it gives rows."""
+    """A view; with `parameters`, a macro, whose body starts with TABLE if it gives rows.
+
+    In a view `of_transfers`, each row comes from one transaction alone, has its chain, height,
+    time and `tx_hash`, and has only addresses that it names in the columns `pruning.PARTIES`.
+    """
 
     name: str
     body: str
     parameters: str | None = None
+    of_transfers: bool = False
 
     @property
     def is_view(self) -> bool:

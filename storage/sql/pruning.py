@@ -6,22 +6,28 @@ A filter that is not understood selects everything, so it costs time but never a
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from storage.files import terms
 from storage.files.keys import hash_keys
 from storage.read.shard import Snapshot
+from storage.read.touching import seqs_with
 from storage.sql.views import identifier
-from storage.types.schema import ROW_TABLES
+from storage.types.schema import ROW_TABLES, TABLES
 from storage.types.selection import EVERYTHING, LARGEST, Selection
 
 _MARK = "__of_"
 _HASH = re.compile(r"0x[0-9a-f]{64}")
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
+_TOPIC = re.compile(r"0x[0-9a-fA-F]{64}")
+# The columns of a view of transfers that name an address which its transaction's index has.
+PARTIES = "from_address", "to_address", "token_address"
 _LITERAL = r"-?\d+|(?:TIMESTAMP )?'[\w :.-]*'"
 _TEST = re.compile(
     rf"\"?(\w+){_MARK}\w+\"? (?:(=|[<>]=?) ({_LITERAL})(?=\)|$| AND | OR )"
@@ -33,18 +39,33 @@ _FEW_HASHES = 5000
 _JOINTS = re.compile(r"(?:[() ]|AND|OR|optional:)*")
 
 
+_Terms = frozenset[tuple[str, int]]  # each a table and a key; a row must have any one of them
+
+
 @dataclass(frozen=True)
 class Scan:
     """What one scan of a table can return."""
 
     selection: Selection = EVERYTHING
     hashes: frozenset[str] | None = None
+    terms: tuple[_Terms, ...] = ()
+    _found: dict[tuple[int, int], Selection] = field(default_factory=dict, compare=False)
 
     def within(self, snapshot: Snapshot) -> Selection:
-        if self.hashes is None:
-            return self.selection
-        hashes = pa.array(list(filter(_HASH.fullmatch, self.hashes)), pa.string())
-        return replace(self.selection, seqs=np.unique(snapshot.lookup(hash_keys(hashes))[1]))
+        if (state := (snapshot.shard.number, snapshot.head.version)) not in self._found:
+            self._found[state] = self._look_up(snapshot)
+        return self._found[state]
+
+    def _look_up(self, snapshot: Snapshot) -> Selection:
+        selection = self.selection
+        if self.hashes is not None:
+            hashes = pa.array(list(filter(_HASH.fullmatch, self.hashes)), pa.string())
+            return replace(selection, seqs=np.unique(snapshot.lookup(hash_keys(hashes))[1]))
+        for any_of in self.terms:
+            keys = np.array([key for _, key in any_of], np.uint64)
+            tables = sorted({table for table, _ in any_of})
+            selection = replace(selection, seqs=seqs_with(snapshot, keys, selection, tables))
+        return selection
 
 
 def stand_in(table: str, schema: pa.Schema) -> tuple[pa.Schema, str]:
@@ -58,6 +79,18 @@ def stand_in(table: str, schema: pa.Schema) -> tuple[pa.Schema, str]:
     return pa.schema(fields), ", ".join(renamed)
 
 
+def view_stand_in(view: str, types: Mapping[str, str]) -> tuple[pa.Schema, str]:
+    """Like `stand_in`, for a view's columns with their SQL types."""
+    plain = {"BIGINT": pa.int64(), "TIMESTAMP": pa.timestamp("us")}
+    fields = [(n + _MARK + view, plain.get(own, pa.string())) for n, own in types.items()]
+    cast = (f"{identifier(n + _MARK + view)}::{own} AS {identifier(n)}" for n, own in types.items())
+    return pa.schema(fields), ", ".join(cast)
+
+
+def names_address(query: str, params: object) -> bool:
+    return bool(re.search(rf"{_ADDRESS.pattern}\b", f"{query} {params!r}"))
+
+
 def scans_in(query: str, plan: str, snapshots: Sequence[Snapshot]) -> dict[str, list[Scan]] | None:
     """List each table's scans in a plan given as JSON; None if one cannot be placed."""
     nodes = list(_nodes(msgspec.json.decode(plan)))
@@ -65,10 +98,10 @@ def scans_in(query: str, plan: str, snapshots: Sequence[Snapshot]) -> dict[str, 
     for node in nodes:
         if "ARROW_SCAN" in node["name"]:
             columns, filters = (_texts(node["extra_info"], k) for k in ("Projections", "Filters"))
-            if not columns:
+            if not (named := [*columns, *filters]):
                 return None
-            if _MARK in columns[0]:
-                found[id(node)] = columns[0].rpartition(_MARK)[2].strip('"'), _scan(filters)
+            if marked := re.search(rf"{_MARK}(\w+)", named[0]):
+                found[id(node)] = marked[1], _scan(marked[1], filters)
     for kind, conditions, left, right in _joins(nodes) if _is_plain(query) else ():
         if all(side in found and found[side][0] in ROW_TABLES for side in (left, right)):
             by_hash = " = ".join(_hash_column(found[side][0]) for side in (left, right))
@@ -110,11 +143,11 @@ def _joins(nodes: list[dict[str, Any]]) -> Iterator[tuple[str, list[str], int, i
 
 def _few_hashes(table: str, scan: Scan, snapshots: Sequence[Snapshot]) -> frozenset[str] | None:
     """Give the hashes that a scan can return, if they are few and quickly known."""
-    if scan.hashes is not None or not (scan.selection.blocks or scan.selection.times):
+    if scan.hashes is not None or not (scan.terms or scan.selection.blocks or scan.selection.times):
         return scan.hashes
     column, hashes = _hash_column(table), set[str]()
     for snapshot in snapshots:
-        for rows in snapshot.read(table, [column], scan.selection):
+        for rows in snapshot.read(table, [column], scan.within(snapshot)):
             hashes.update(rows[column].unique().to_pylist())
             if len(hashes) > _FEW_HASHES:
                 return None
@@ -132,12 +165,15 @@ def _texts(info: dict[str, Any], key: str) -> list[str]:
     return [found] if isinstance(found, str) else found
 
 
-def _scan(filters: list[str]) -> Scan:
-    """Each filter tests one column, and all of them hold."""
-    hashes, ranges = None, {}
+def _scan(table: str, filters: list[str]) -> Scan:
+    """All the filters hold. Only one that names terms may test several columns."""
+    hashes, ranges, named = None, {}, []
     for text in filters:
         tests, joints = _TEST.findall(text), _TEST.sub("", text)
-        if len({test[0] for test in tests}) != 1 or not _JOINTS.fullmatch(joints):
+        if not tests or not _JOINTS.fullmatch(joints):
+            continue
+        named += filter(None, [_terms(table, tests)])
+        if len({test[0] for test in tests}) != 1:
             continue
         column = tests[0][0]
         values = [(sign or "=", re.findall(_LITERAL, one or many)) for _, sign, one, many in tests]
@@ -153,7 +189,38 @@ def _scan(filters: list[str]) -> Scan:
         blocks=ranges.get("block_number"),
         times=ranges.get("block_time"),
     )
-    return Scan(selection, hashes)
+    return Scan(selection, hashes, tuple(named))
+
+
+def _terms(table: str, tests: list[tuple[str, str, str, str]]) -> _Terms | None:
+    """Give the terms of which a row that passes any test has one, if every test names some."""
+    found: set[tuple[str, int]] = set()
+    for column, sign, one, many in tests:
+        values = [literal.strip("'") for literal in re.findall(_LITERAL, one or many)]
+        if sign not in ("", "="):
+            return None
+        if column.startswith("topic"):
+            values = ["0x" + v[-40:] if _TOPIC.fullmatch(v) else "" for v in values]
+        if (table, column) == ("transactions", "kind"):
+            found.update((table, key) for key in terms.kind_keys(values).tolist())
+        elif not (places := _places(table, column, values)):
+            return None
+        else:
+            for place in places:
+                own = "logs" if place == terms.LOG_DATA else place
+                found.update((own, key) for key in terms.address_keys(values, [place]).tolist())
+    return frozenset(found)
+
+
+def _places(table: str, column: str, values: list[str]) -> Sequence[str]:
+    """Tell where the index has a column's addresses."""
+    if not all(map(_ADDRESS.fullmatch, values)):
+        return ()
+    if table in TABLES:
+        return [table] if column in terms.ADDRESS_COLUMNS.get(table, ()) else ()
+    # A mint names nobody, and so may a party in a log's data that looks like a number.
+    indexed = column in PARTIES and not any(value.startswith(terms.SMALL) for value in values)
+    return terms.PLACES if indexed else ()
 
 
 def _range(tests: list[tuple[str, list[str]]], *, either: bool) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.sql import views
 from storage.sql.definitions import Definition, Definitions, words
-from storage.sql.pruning import Scan, scans_in, stand_in
+from storage.sql.pruning import Scan, names_address, scans_in, stand_in, view_stand_in
 from storage.sql.sources import ColdFiles, DirectTable, Failures
 from storage.types.errors import QueryError, UnknownViewError
 from storage.types.schema import ROW_TABLES, TABLES, schema_of, signal_columns
@@ -32,6 +32,7 @@ _SETTINGS = {
     "enable_external_file_cache": False,
 }
 FEW_FILES, _FEW_ROWS = 16, 250_000
+_DIRECT_ROWS = 20_000  # DuckDB reads more than these faster from the files
 _EXPLAIN = "EXPLAIN (FORMAT JSON) "
 _READS_THE_CATALOG = re.compile(r"\bshow\b|information_schema|duckdb_|pg_|sqlite_|pragma|query")
 
@@ -95,6 +96,7 @@ class Session:
         self._only = only
         self._snapshots = store.snapshots() if store else []
         self._planned: list[str] = []  # tables that have stand-ins until `narrow`
+        self._of_transfers: list[Definition] = []
         self._failures: Failures = []
         self._files = ColdFiles(self._failures)
         spill = Path(tempfile.gettempdir(), f"golem-{uuid.uuid4()}")  # made only when needed
@@ -125,11 +127,14 @@ class Session:
             self._planned = tables
         else:
             self._hold(dict.fromkeys(tables, (Scan(),)))
-        for name in views.NEEDS:
-            if name in wanted:
-                self.connection.execute(Definition(name, self._body(name)).statement())
-        if added:
-            self.connection.execute("".join(each.statement() for each in added))
+        own = [
+            Definition(name, self._body(name), of_transfers=name == "token_transfers")
+            for name in views.NEEDS
+            if name in wanted
+        ]
+        self._of_transfers = [each for each in (*own, *added) if each.of_transfers]
+        if own or added:
+            self.connection.execute("".join(each.statement() for each in (*own, *added)))
 
     def _is_large(self, tables: Sequence[str]) -> bool:
         """Whether pruning can save more than planning the query a second time costs."""
@@ -149,17 +154,47 @@ class Session:
         connection.begin()  # so that now() is the same in the plan and in the query
         try:
             if [each.type.name for each in connection.extract_statements(query)] == ["SELECT"]:
-                [(_, plan)] = connection.execute(_EXPLAIN + query, params).fetchall()
+                plan = self._plan_by_party(query, params) or self._plan(query, params)
         except duckdb.Error:  # the query itself will say what is wrong with it
             connection.rollback()
         held_for = None
         while held_for is not self._snapshots:  # a join's hashes are those of these snapshots
             held_for = self._snapshots
             scans = scans_in(query, plan, held_for) if plan else None
-            wanted = {t: [Scan()] if scans is None else scans.get(t, []) for t in self._planned}
+            wanted = {t: [Scan()] if scans is None else self._of(t, scans) for t in self._planned}
             self._hold(wanted)
         for table, own in wanted.items():
             connection.execute(Definition(table, self._table(table, own)).statement())
+
+    def _plan(self, query: str, params: Parameters) -> str:
+        return str(self.connection.execute(_EXPLAIN + query, params).fetchall()[0][1])
+
+    def _plan_by_party(self, query: str, params: Parameters) -> str | None:
+        """Plan with stand-ins for the views of transfers, if each use of them names a party.
+
+        A party is computed in such a view, so a filter on it never reaches the tables.
+        """
+        if not self._of_transfers or not names_address(query, params):
+            return None
+        for view in self._of_transfers:
+            shown = self.connection.view(view.name)
+            types = dict(zip(shown.columns, map(str, shown.types), strict=True))
+            select = self._stand_in(view.name, *view_stand_in(view.name, types))
+            self.connection.execute(Definition(view.name, select).statement())
+        plan = self._plan(query, params)
+        self.connection.execute("".join(view.statement() for view in self._of_transfers))
+        scans = scans_in(query, plan, self._snapshots) or {}
+        uses = [scan for view in self._of_transfers for scan in scans.get(view.name, [])]
+        return plan if uses and all(scan.terms for scan in uses) else None
+
+    def _of(self, table: str, scans: Mapping[str, list[Scan]]) -> list[Scan]:
+        """Give a table's own scans, and those of the views that stood in for it."""
+        readers = [view.name for view in self._of_transfers] if table in ROW_TABLES else []
+        return [scan for name in (table, *readers) for scan in scans.get(name, [])]
+
+    def _stand_in(self, name: str, marked: pa.Schema, columns: str) -> str:
+        empty = DirectTable(name, marked, [], self._failures)
+        return f"SELECT {columns} FROM {self._register(f'planned_{name}', empty)}"
 
     def _hold(self, wanted: Mapping[str, Sequence[Scan]]) -> None:
         """Hold the files to be read, starting again if a merge has just taken one."""
@@ -175,10 +210,7 @@ class Session:
     def _body(self, name: str) -> str:
         if name in self._planned:
             schema, extra = self._columns(name)
-            marked, columns = stand_in(name, schema)
-            empty = DirectTable(name, marked, [], self._failures)
-            select = f"SELECT {columns} FROM {self._register(f'planned_{name}', empty)}"
-            return views.table_view(name, [select], extra)
+            return views.table_view(name, [self._stand_in(name, *stand_in(name, schema))], extra)
         if name in views.PUBLIC_COLUMNS:
             return self._table(name, [Scan()])
         if name == "gaps":
@@ -222,8 +254,8 @@ class Session:
             shard, first, stop = self._only
             own = self._snapshots[shard : shard + 1]
             direct = [(each, Selection(from_seq=first, to_seq=stop)) for each in own]
-        elif scans and all(scan.hashes is not None for scan in scans):
-            # The keys name the very rows, so not even a bloom filter need be read.
+        elif scans and all(map(self._names_rows, scans)):
+            # The keys or the index name the very rows, so not even a bloom filter need be read.
             for each in self._snapshots:
                 seqs = np.unique(np.concatenate([scan.within(each).seqs for scan in scans]))
                 direct.append((each, Selection(seqs=seqs)))
@@ -237,6 +269,11 @@ class Session:
             source = DirectTable(table, schema, direct, self._failures)
             selects.append("FROM " + self._register(f"direct_{table}", source))
         return views.table_view(table, selects, extra)
+
+    def _names_rows(self, scan: Scan) -> bool:
+        if scan.hashes is not None or not scan.terms:
+            return scan.hashes is not None
+        return sum(np.size(scan.within(each).seqs) for each in self._snapshots) <= _DIRECT_ROWS
 
     def _locate(self, snapshot: Snapshot, part: Part) -> str:
         return views.quote(self._files.add(snapshot.file(part)))

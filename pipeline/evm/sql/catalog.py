@@ -30,7 +30,8 @@ class Catalog:
 
     def __call__(self, store: StoreReader) -> Makers:
         def view(name: str) -> list[Definition]:
-            return [Definition(name, _VIEWS[name](self._names, store))]
+            body = _VIEWS[name](self._names, store)
+            return [Definition(name, body, of_transfers=name == "transfers")]
 
         return {
             **{name: partial(macros.macro, name) for name in macros.MACROS},

@@ -4,14 +4,28 @@ import pytest
 
 from storage import QueryError
 from storage.files import policy
-from storage.sql import session
+from storage.sql import session, views
 from tests.storage import rig
 from tests.storage.read.test_catalog import watched
 from tests.storage.rig import block, digest
 
 A, B = digest("7a1"), digest("11a0")
+RARE, OTHER = digest("rare")[:42], digest("other")[:42]
 TIME = "TIMESTAMP '2023-11-14 22:14:44'"  # of block 7
 JOIN = "logs l JOIN transactions t ON t.hash = l.tx_hash"
+
+
+def padded(address):
+    return "0x" + address[2:].zfill(64)
+
+
+def with_rare_parties(record):
+    record["block"]["transactions"][0] |= {"from": RARE, "to": OTHER}
+    topics = [views._TRANSFER, padded(RARE), padded(OTHER)]
+    record["receipts"][0]["logs"] = [{"address": RARE, "topics": topics, "data": padded("0x5")}]
+    return record
+
+
 # Each with its parameters, and the most Parquet files that it may read.
 QUERIES = [
     ("FROM transactions WHERE hash = ?", [A], 1),
@@ -28,6 +42,21 @@ QUERIES = [
     ("FROM logs LEFT JOIN transactions t ON hash = tx_hash AND t.block_number = 7", [], 13),
     ("FROM transactions t RIGHT JOIN logs ON hash = tx_hash AND t.block_number = 7", [], 13),
     ("FROM logs ANTI JOIN transactions t ON hash = tx_hash AND t.block_number = 7", [], 13),
+    ("FROM transactions WHERE from_address = ?", [RARE], 1),
+    ("SELECT count(*) FROM transactions WHERE to_address IN (?, ?)", [OTHER, RARE], 2),
+    ("FROM transactions WHERE from_address = $1 OR to_address = $1", [RARE], 1),
+    (f"FROM transactions WHERE from_address = '{RARE}' OR nonce = 1", [], 12),
+    (f"FROM transactions WHERE from_address <> '{RARE}'", [], 12),
+    (f"FROM transactions WHERE from_address >= '{RARE}'", [], 12),
+    ("FROM logs WHERE address = ?", [RARE], 1),
+    ("FROM logs WHERE topic2 = ?", [padded(OTHER)], 1),
+    (f"FROM {JOIN} WHERE t.from_address = ?", [RARE], 2),
+    ("FROM token_transfers WHERE to_address = ? AND value > 0::BIGNUM", [OTHER], 2),
+    (
+        "SELECT (SELECT count(*) FROM logs), * FROM token_transfers WHERE to_address = ?",
+        [OTHER],
+        12,
+    ),
     ("FROM logs WHERE block_number BETWEEN 3 AND 4", [], 2),
     ("FROM blocks WHERE block_number IN (5, 6)", [], 2),
     ("FROM protocol_blocks WHERE block_number = 5", [], 1),
@@ -51,11 +80,11 @@ def many(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, rig.Driver(store, warm_seconds=0) as driver:
         patch.setattr(policy, "parts_to_merge", lambda *_, **__: [])
         for height in range(12):
-            driver.feed(block(height))
+            driver.feed(with_rare_parties(block(height)) if height == 1 else block(height))
             driver.maintain()
         driver.feed(block(20), block(4, fork="b"), *(block(n) for n in range(21, 23)))
         for height in range(23, 28):
-            driver.feed(block(height))
+            driver.feed(with_rare_parties(block(height)) if height == 25 else block(height))
     return store
 
 
