@@ -1,51 +1,113 @@
 """What stands after the journal's entries. `Journal.fold` brings one up to date."""
 
-from collections import Counter, defaultdict
-from typing import ClassVar
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Protocol, cast
 from unicodedata import normalize
 
+import msgspec
+
 from storage.types.entries import Entry, LabelEntry, UnlabelEntry, UnwatchEntry, WatchEntry
+
+LabelKey = tuple[int, str, str]  # chain, hash and name
+_WatchKey = tuple[int | None, str]
+
+
+class Source(Protocol):
+    """What a fold may ask of its journal."""
+
+    def at(self, numbers: Iterable[int]) -> list[Entry]: ...
+
+    def saved(self, name: str) -> bytes | None: ...
+
+    def save(self, name: str, data: bytes) -> None: ...
 
 
 class Fold:
     reads: ClassVar[tuple[type[Entry], ...]]
     read_through = 0  # the number up to which the journal was read
     changed_at = 0  # the number of the last entry taken from it
+    journal: Source | None = None
 
     def take(self, entry: Entry, time: int = 0) -> None:
         raise NotImplementedError
 
 
-class Labels(Fold):
-    """The labels in force. A transaction may have several, each name once."""
+class SavedFold(Fold):
+    """A fold that the journal saves now and then, so that a reader takes only the later entries."""
 
+    name: ClassVar[str]
+
+    def dump(self) -> bytes:
+        raise NotImplementedError
+
+    def load(self, data: msgspec.Raw) -> None:
+        raise NotImplementedError
+
+
+class Labels(SavedFold):
+    """The labels in force. A transaction may have several, each name once.
+
+    Entries are large, so those of a saved fold are read only when they are asked for.
+    """
+
+    name = "labels"
     reads = LabelEntry, UnlabelEntry
 
     def __init__(self) -> None:
-        self._given: dict[tuple[int, str], dict[str, LabelEntry]] = defaultdict(dict)
-        self.times: dict[tuple[int, str, str], int] = {}  # by key, in the order given
+        self.times: dict[LabelKey, int] = {}  # in the order given
+        self.numbers: dict[LabelKey, int] = {}  # of their entries
+        self.muted: dict[LabelKey, None] = {}  # in the order given
+        self._entries: dict[LabelKey, LabelEntry] = {}
         self._counts: Counter[str] = Counter()
 
     def take(self, entry: Entry, time: int = 0) -> None:
         if not isinstance(entry, self.reads):
             return
-        place = entry.chain_id, entry.hash
-        given = self._given[place]
-        for name in [name for name in given if entry.label in (None, name)]:
-            del self.times[given.pop(name).key]
-            self._counts -= Counter([name])
+        for name in list(self._counts) if entry.label is None else [entry.label]:
+            if (key := (entry.chain_id, entry.hash, name)) in self.times:
+                self._drop(key)
         if isinstance(entry, LabelEntry):
-            given[entry.label], self.times[entry.key] = entry, time
+            key = entry.key
+            self._entries[key], self.times[key], self.numbers[key] = entry, time, self.changed_at
             self._counts[entry.label] += 1
-        if not given:
-            del self._given[place]
+            if entry.mute:
+                self.muted[key] = None
+
+    def _drop(self, key: LabelKey) -> None:
+        for held in (self.times, self.numbers, self.muted, self._entries):
+            held.pop(key, None)
+        self._counts[key[2]] -= 1
+        if not self._counts[key[2]]:
+            del self._counts[key[2]]
+
+    def dump(self) -> bytes:
+        listed = self.times, self.times.values(), self.numbers.values(), self.muted
+        return msgspec.msgpack.encode([*map(list, listed), list(self._counts.items())])
+
+    def load(self, data: msgspec.Raw) -> None:
+        shape = tuple[list[LabelKey], list[int], list[int], list[LabelKey], list[tuple[str, int]]]
+        keys, times, numbers, muted, counts = msgspec.msgpack.decode(data, type=shape)
+        self.times = dict(zip(keys, times, strict=True))
+        self.numbers = dict(zip(keys, numbers, strict=True))
+        self.muted, self._counts = dict.fromkeys(muted), Counter(dict(counts))
+
+    def entries(self, keys: Sequence[LabelKey]) -> list[LabelEntry]:
+        if (unread := [key for key in keys if key not in self._entries]) and self.journal:
+            read = cast(list[LabelEntry], self.journal.at(self.numbers[key] for key in unread))
+            self._entries.update(zip(unread, read, strict=True))
+        return [self._entries[key] for key in keys]
 
     def all(self) -> list[LabelEntry]:
         """List them oldest first."""
-        return [self._given[chain_id, tx_hash][label] for chain_id, tx_hash, label in self.times]
+        return self.entries(list(self.times))
 
     def of(self, chain_id: int, tx_hash: str) -> list[LabelEntry]:
-        return list(self._given.get((chain_id, tx_hash), {}).values())
+        keys = [key for name in self._counts if (key := (chain_id, tx_hash, name)) in self.times]
+        return self.entries(sorted(keys, key=self.numbers.__getitem__))
+
+    def names(self) -> set[str]:
+        return set(self._counts)
 
     def spelling(self, name: str) -> str:
         """Spell a name as the label in force that differs only in case or in letters' forms."""
@@ -53,15 +115,23 @@ class Labels(Fold):
         return plain.get(normalize("NFKC", name).lower(), name)
 
 
-class Watches(Fold):
+class Watches(SavedFold):
+    name = "watches"
     reads = WatchEntry, UnwatchEntry
 
     def __init__(self) -> None:
         # By chain and address, oldest first, each with the time when it was set.
-        self.in_force: dict[tuple[int | None, str], tuple[WatchEntry, int]] = {}
+        self.in_force: dict[_WatchKey, tuple[WatchEntry, int]] = {}
 
     def take(self, entry: Entry, time: int = 0) -> None:
         if isinstance(entry, self.reads):
             self.in_force.pop((entry.chain_id, entry.address), None)
         if isinstance(entry, WatchEntry):
             self.in_force[entry.chain_id, entry.address] = entry, time
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(list(self.in_force.items()))
+
+    def load(self, data: msgspec.Raw) -> None:
+        shape = list[tuple[_WatchKey, tuple[WatchEntry, int]]]
+        self.in_force = dict(msgspec.msgpack.decode(data, type=shape))

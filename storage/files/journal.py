@@ -1,19 +1,26 @@
-"""The store-wide journal, to which any process may append."""
+"""The store-wide journal, to which any process may append.
+
+Beside the entries lies what was saved of their folds. It is derived, and may be lacking.
+"""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 
-from storage.files.folds import Fold, Labels
+from storage.files.folds import Fold, Labels, SavedFold, Watches
 from storage.files.hot import Hot
 from storage.types.entries import BY_KIND, Entry, Journalled
+from storage.types.errors import DiskError
 from storage.types.values import Gap
 
 MOST_GAPS = 1000
-_ENTRY, _GAP = b"C", b"G"
+_ENTRY, _GAP, _SAVED = b"C", b"G", b"S"
+_SAVED_EVERY = 256  # entries
+_LAST_SAVED = "through"
 
 E = TypeVar("E", bound=Entry)
 F = TypeVar("F", bound=Fold)
@@ -25,6 +32,12 @@ class _Stored(msgspec.Struct, frozen=True, array_like=True):
     kind: str
     time: float
     body: msgspec.Raw
+
+
+class _Saved(msgspec.Struct, frozen=True, array_like=True):
+    read_through: int
+    changed_at: int
+    state: msgspec.Raw
 
 
 class Journal:
@@ -46,7 +59,37 @@ class Journal:
             last = entries.last(_ENTRY)
             number = int.from_bytes(last[0]) + 1 if last else 1
             entries.put(_ENTRY + number.to_bytes(8), msgspec.msgpack.encode(stored))
+        if number - int.from_bytes(self.saved(_LAST_SAVED) or b"") >= _SAVED_EVERY:
+            # The entry stands already, so a full disk must not make its author try again.
+            with suppress(DiskError):
+                self._save_folds(number)
         return Journalled(number, stored.kind, stored.time, entry)
+
+    def _save_folds(self, through: int) -> None:
+        for fold in (Labels(), Watches()):
+            self.fold(fold, through=through)
+            saved = _Saved(through, fold.changed_at, msgspec.Raw(fold.dump()))
+            self.save(fold.name, msgspec.msgpack.encode(saved))
+        self.save(_LAST_SAVED, through.to_bytes(8))
+
+    def saved(self, name: str) -> bytes | None:
+        if (hot := self._open(False)) is None:
+            return None
+        with hot.read() as entries:
+            return entries.get(_SAVED + name.encode())
+
+    def save(self, name: str, data: bytes) -> None:
+        """Keep something that was derived from the entries, in place of its last version."""
+        with self._writable().write() as entries:
+            entries.put(_SAVED + name.encode(), data)
+
+    def at(self, numbers: Iterable[int]) -> list[Entry]:
+        """Give the entries with these numbers."""
+        if (hot := self._open(False)) is None:
+            return []
+        with hot.read() as entries:
+            values = ((n, entries.require(_ENTRY + n.to_bytes(8))) for n in numbers)
+            return [_decoded(number, _decode_stored(value)).entry for number, value in values]
 
     def read(self, *shapes: type[Entry], after: int = 0) -> list[Journalled]:
         """List the entries of these types, or all of them, oldest first."""
@@ -55,7 +98,7 @@ class Journal:
         found = []
         with hot.read() as entries:
             for key, value in entries.items(_ENTRY, (max(after, 0) + 1).to_bytes(8)):
-                stored = msgspec.msgpack.decode(value, type=_Stored)
+                stored = _decode_stored(value)
                 if not shapes or BY_KIND.get(stored.kind) in shapes:
                     found.append(_decoded(int.from_bytes(key), stored))
         return found
@@ -66,13 +109,24 @@ class Journal:
     def fold(self, fold: F, *, through: int | None = None) -> F:
         """Give a fold the entries that it has not had, up to a number or else the newest."""
         through = self.last() if through is None else through
+        fold.journal = self
+        if isinstance(fold, SavedFold) and not fold.read_through:
+            self._load(fold, through)
         if through > fold.read_through:
             for each in self.read(*fold.reads, after=fold.read_through):
                 if each.number <= through:
-                    fold.take(each.entry, int(each.time))
                     fold.changed_at = each.number
+                    fold.take(each.entry, int(each.time))
             fold.read_through = through
         return fold
+
+    def _load(self, fold: SavedFold, through: int) -> None:
+        if data := self.saved(fold.name):
+            saved = msgspec.msgpack.decode(data, type=_Saved)
+            if saved.changed_at <= through:
+                fold.load(saved.state)
+                fold.read_through = min(saved.read_through, through)
+                fold.changed_at = saved.changed_at
 
     def last(self) -> int:
         """Give the newest entry's number, or 0."""
@@ -123,4 +177,5 @@ def _decoded(number: int, stored: _Stored) -> Journalled:
     return Journalled(number, stored.kind, stored.time, entry)
 
 
+_decode_stored = msgspec.msgpack.Decoder(_Stored).decode
 _decode_gap = msgspec.msgpack.Decoder(Gap).decode

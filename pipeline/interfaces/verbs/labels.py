@@ -45,7 +45,7 @@ def label(
     in_force = access.store.journal.fold(reader.labels)
     given = in_force.of(stored.row["chain_id"], stored.row["hash"])
     name = in_force.spelling(request.name)
-    return describe_labels(in_force, [one for one in given if one.label == name])[0]
+    return describe_labels(in_force, [one for one in given if one.label == name], save=True)[0]
 
 
 def label_file(
@@ -77,22 +77,35 @@ def label_file(
             added += 1
     if entries:
         access.append(entries)
+        _save_categories(access)
     unchanged = len(requests) - added - len(missing)
     return LabelImport(added=added, unchanged=unchanged, missing=missing)
 
 
 def labels(access: Access, name: str | None = None, *, chain_id: int | None = None) -> list[Label]:
     """List the labels in force, newest first."""
+    return _labels(access, name, chain_id, None)
+
+
+def _labels(
+    access: Access, name: str | None, chain_id: int | None, tx_hash: str | None
+) -> list[Label]:
     from pipeline.learning.labels.categories import describe_labels
 
     in_force = access.store.journal.fold(Labels())
     name = name and in_force.spelling(teacher.label_name(name))
     chosen = [
-        entry
-        for entry in reversed(in_force.all())
-        if name in (None, entry.label) and chain_id in (None, entry.chain_id)
+        key
+        for key in reversed(in_force.times)
+        if chain_id in (None, key[0]) and tx_hash in (None, key[1]) and name in (None, key[2])
     ]
-    return describe_labels(in_force, chosen)
+    return describe_labels(in_force, in_force.entries(chosen))
+
+
+def _save_categories(access: Access) -> None:
+    from pipeline.learning.labels.categories import describe_labels
+
+    describe_labels(access.store.journal.fold(Labels()), [], save=True)
 
 
 def unlabel(
@@ -103,11 +116,12 @@ def unlabel(
     Returns those taken.
     """
     tx_hash = checked_hex(tx_hash, "transaction hash", 64)
-    taken = [label for label in labels(access, name, chain_id=chain_id) if label.hash == tx_hash]
+    taken = _labels(access, name, chain_id, tx_hash)
     if not taken:
         raise NotFoundError(f"{tx_hash} has no label{f' {name!r}' if name else ''}")
     undoing = (teacher.entries_to_undo(old.chain_id, old.hash, old.label) for old in taken)
     access.append([entry for entries in undoing for entry in entries])
+    _save_categories(access)
     return taken
 
 
@@ -145,7 +159,7 @@ def watch(
     """Raise every transaction that touches an address, those stored already too."""
     address = checked_hex(address, "address", 40)
     teacher.check_note(note)
-    others = [w for w in watches(access) if (w.address, w.chain_id) != (address, chain_id)]
+    others = access.store.journal.fold(Watches()).in_force.keys() - {(chain_id, address)}
     if len(others) >= MAX_WATCHES:
         raise UsageError(f"at most {MAX_WATCHES:,} addresses can be watched; remove one first")
     (given,) = access.append([WatchEntry(chain_id, address, note)])

@@ -7,6 +7,7 @@ import numpy as np
 import hdc
 from hdc.memory.prototypes import Categories, Disposition
 from pipeline.evm.facts.features import KIND_SHIFT, FeatureType
+from pipeline.learning.labels import quarantine
 from pipeline.learning.labels.results import Classification, Label
 from storage.files.folds import Labels
 from storage.types.entries import VERDICTS, LabelEntry
@@ -65,10 +66,10 @@ class Classifier:
         )
 
 
-def describe_labels(labels: Labels, chosen: list[LabelEntry]) -> list[Label]:
-    # Only a second category can contradict.
-    several = chosen and len({name for *_, name in labels.times} - set(VERDICTS)) > 1
-    quarantined = Classifier(labels.all()).quarantined if several else set()
+def describe_labels(labels: Labels, chosen: list[LabelEntry], *, save: bool = False) -> list[Label]:
+    """Whoever has just written to the journal should `save` what is learned, for the readers."""
+    asked = [entry.key for entry in chosen if entry.label not in VERDICTS]
+    quarantined = quarantine.quarantined(labels, asked, encode, save)
     return [
         Label(
             hash=entry.hash,

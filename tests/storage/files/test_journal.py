@@ -1,6 +1,9 @@
+import random
+
 import msgspec
 import pytest
 
+from storage.files import journal
 from storage.files.folds import Labels, Watches
 from storage.types import entries
 from storage.types.entries import (
@@ -81,3 +84,26 @@ def test_a_fold_stops_at_a_number_and_goes_on_from_there(store):
     assert store.journal.fold(labels).all() == [theft]
     assert (labels.spelling("BOT"), labels.changed_at) == ("BOT", 4)
     assert list(store.journal.fold(Watches()).in_force) == [(1, "0xc")]
+
+
+def test_a_saved_fold_gives_what_the_entries_do(store, monkeypatch):
+    pick, given = random.Random(1).choice, []
+    monkeypatch.setattr(journal, "_SAVED_EVERY", 16)
+    for _ in range(75):
+        place, name = (1, pick("abcd")), pick("xyz")
+        label = LabelEntry(*place, name, mute=pick([True, False]))
+        others = UnlabelEntry(*place, pick([name, None])), WatchEntry(*place), UnwatchEntry(*place)
+        given.append(store.journal.append(pick([label, label, *others, CompactEntry()])).entry)
+    for through in (10, 63, 64, 75):
+        labels, watches = Labels(), Watches()
+        for entry in given[:through]:
+            labels.take(entry)
+            watches.take(entry)
+        folded = store.journal.fold(Labels(), through=through)
+        assert (folded.all(), list(folded.muted)) == (labels.all(), list(labels.muted))
+        assert folded.of(1, "a") == [one for one in labels.all() if one.hash == "a"]
+        assert [*store.journal.fold(Watches(), through=through).in_force] == [*watches.in_force]
+    taken = []
+    monkeypatch.setattr(Labels, "take", lambda _, entry, time: taken.append(entry))
+    store.journal.fold(Labels())
+    assert taken == [entry for entry in given[64:] if isinstance(entry, Labels.reads)]
