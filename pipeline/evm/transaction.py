@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -62,19 +62,24 @@ def _grouped(table: pa.Table, offsets: Indices) -> list[list[Row]]:
     return [rows[first:last] for first, last in pairwise(offsets.tolist())]
 
 
+Unpacker = Callable[[Batch], list[Transaction]]
+
+
 def find_all(
-    store: Store, hashes: Iterable[str], chain_id: int | None
+    store: Store, hashes: Iterable[str], chain_id: int | None, read: Unpacker = unpack
 ) -> dict[str, list[Transaction]]:
     """Find each hash on every chain that has it. Hashes that no chain has are left out."""
     found: dict[str, list[Transaction]] = {}
-    for stored in unpack(store.find(list(dict.fromkeys(hashes)), chain_id=chain_id)):
+    for stored in read(store.find(list(dict.fromkeys(hashes)), chain_id=chain_id)):
         found.setdefault(stored.row["hash"], []).append(stored)
     return found
 
 
-def find_each(store: Store, hashes: Iterable[str], chain_id: int | None) -> list[Transaction]:
+def find_each(
+    store: Store, hashes: Iterable[str], chain_id: int | None, read: Unpacker = unpack
+) -> list[Transaction]:
     wanted = [checked_hex(text, "transaction hash", 64) for text in hashes]
-    found = find_all(store, wanted, chain_id)
+    found = find_all(store, wanted, chain_id, read)
     for tx_hash in wanted:
         if tx_hash not in found:
             where = "" if chain_id is None else f" on chain {chain_id}"

@@ -21,10 +21,3 @@ def checked_usd(least: float | None) -> float | None:
     if least is not None and not 0 <= least < math.inf:
         raise UsageError(f"the least dollars must be a number from 0 up, not {least}")
     return None if least is None else float(least)
-
-
-def conditions(kinds: Iterable[str], min_usd: float | None) -> list[str]:
-    """Give SQL over `transactions`. Nothing but a known kind and a number reaches its text."""
-    listed = ", ".join(f"'{kind}'" for kind in checked_kinds(kinds))
-    by_usd = [] if min_usd is None else [f"usd >= {checked_usd(min_usd)!r}"]
-    return [f"kind IN ({listed})", *by_usd] if listed else by_usd

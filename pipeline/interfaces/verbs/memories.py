@@ -18,7 +18,7 @@ from pipeline.learning.memories.results import (
     Period,
     RecalledEpisode,
 )
-from pipeline.query.wanted import checked_kinds, conditions
+from pipeline.query.wanted import checked_kinds, checked_usd
 from storage.types.entries import (
     Entry,
     LegacyEntry,
@@ -49,8 +49,8 @@ def find(
     """
     from pipeline.query.memories.find import find
 
-    wanted = conditions(checked_kinds(kind), min_usd)
-    return find(access.store, Names(access.config), expression, _positive(n), chain_id, wanted)
+    wanted = checked_kinds(kind), checked_usd(min_usd)
+    return find(access.store, Names(access.config), expression, _positive(n), chain_id, *wanted)
 
 
 def recall(

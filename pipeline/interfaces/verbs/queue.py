@@ -12,6 +12,7 @@ from pipeline.evm.transaction import checked_hex, find_each
 from pipeline.interfaces.verbs.access import Access
 from pipeline.interfaces.verbs.similar import similar
 from pipeline.learning.labels.teacher import label_name
+from pipeline.query.queue.abridged import abridge
 from pipeline.query.queue.candidates import Filters
 from pipeline.query.queue.ranking import read_queue
 from pipeline.query.queue.reader import Reader
@@ -74,7 +75,7 @@ def explain(
 def _explain(access: Access, tx_hash: str, chain_id: int | None, recall: bool) -> Explanation:
     from pipeline.query.explain.explanation import explain
 
-    (stored,) = find_each(access.store, [tx_hash], chain_id)
+    (stored,) = find_each(access.store, [tx_hash], chain_id, abridge)
     reader, row = Reader(access.store, access.config), stored.row
     if not recall:
         return explain(stored, reader, [], None)

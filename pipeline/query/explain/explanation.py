@@ -7,7 +7,6 @@ from collections.abc import Iterable
 import msgspec
 import pyarrow as pa
 
-from pipeline.evm.account import account_of
 from pipeline.evm.calls.authorizations import authorizations_of
 from pipeline.evm.dollars import Prices, prices_of
 from pipeline.evm.names import Names
@@ -22,13 +21,15 @@ from pipeline.query.explain import flows
 from pipeline.query.explain.calls import describe_calls
 from pipeline.query.explain.logs import describe_log
 from pipeline.query.lookalikes.results import Lookalike
+from pipeline.query.queue.abridged import Abridged, honest_account
 from pipeline.query.queue.reader import MUTE_COLUMNS, Reader, Reading
 from pipeline.query.queue.results import Amount, Delegation, Explanation, SignalShare
 
 _AS_STORED = (
     *("hash", "chain_id", "block_number", "tx_index", "from_address", "to_address"),
-    *("contract_address", "protocol", "nonce", "status", "gas_used", "call_count"),
+    *("contract_address", "protocol", "nonce", "status", "gas_used", "call_count", "log_count"),
 )
+_CUT = "The winners, losers, net changes, flows and logs are those of {}. SQL has them all."
 _ADDRESS = re.compile(r"0x[0-9a-f]{40}\b")
 
 
@@ -37,7 +38,7 @@ def explain(
 ) -> Explanation:
     row, names, reading = stored.row, reader.names, reader.read(stored)
     chain = names.chain(row["chain_id"])
-    account, prices = account_of(stored, names), prices_of(stored)
+    account, prices = honest_account(stored, names), prices_of(stored)
     logs = [describe_log(log, names) for log in stored.logs]
     extra_fee = int(row["extra_fee"] or 0)
     case = Explanation(
@@ -71,8 +72,10 @@ def explain(
         muted_by=_muted_by(reading, reader),
         similar=similar,
         familiarity=familiarity,
+        cut=_CUT.format(stored.share) if isinstance(stored, Abridged) else None,
     )
-    addresses = stored.touches().union(_ADDRESS.findall(msgspec.json.encode(case).decode()))
+    shown = Transaction(row, stored.logs).touches()
+    addresses = shown.union(_ADDRESS.findall(msgspec.json.encode(case).decode()))
     named = _named(addresses, names, chain.id)
     return msgspec.structs.replace(case, names=named, short=unusual_spellings(addresses))
 

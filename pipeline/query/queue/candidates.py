@@ -1,23 +1,27 @@
 """The best-scored rows that pass the filters, with the columns that muting and folding need."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
-import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.learning.journal_progress import KEY, JournalProgress
 from pipeline.learning.labels.stakes import WATCH_COLUMN
-from pipeline.learning.triage.weights import evidence_of
 from pipeline.query.queue.page_token import Moment
 from pipeline.query.queue.reader import MUTE_COLUMNS, Reader
-from pipeline.query.wanted import conditions
+from pipeline.query.queue.watched import Touched
+from pipeline.query.sieve import Flags, Wanted, in_both, is_among
 from storage import Store
-from storage.types.entries import WatchEntry
+from storage.files.keys import hash_keys
+from storage.read.finding import Scores, Sieve
+from storage.read.shard import Snapshot
+from storage.types.batch import Indices
+from storage.types.schema import numbers, overlaid
+from storage.types.selection import Selection
 
-BEST_FIRST = [("score", "descending"), ("shard", "ascending"), ("seq", "ascending")]
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -36,25 +40,18 @@ def best_rows(
     store: Store, reader: Reader, filters: Filters, moment: Moment, depth: int
 ) -> pa.Table:
     """Give `depth` rows or all there are, best first, scored under the reader's watches."""
-    searching = filters.touching is not None or (filters.label is not None and not filters.muted)
-    searching |= bool(filters.kinds) or filters.min_usd is not None
-    # From these rows on the stored order holds, and the store gives the best without a scan.
-    settled = moment.next_seqs if searching else _scored_under_watches(store, reader, moment)
+    wanted, settled = _Filtered(filters, reader), _scored_under_watches(store, reader, moment)
+    changed = _Rewatched(wanted, reader, settled) if any(settled) else None
     earliest = moment.earliest
-    parts = [
-        store.best(
-            depth,
-            MUTE_COLUMNS,
-            chain_id=filters.chain_id,
-            since=None if earliest is None else dict.fromkeys(store.heads(), earliest),
-            from_seq=dict(enumerate(settled)),
-            to_seq=dict(enumerate(moment.next_seqs)),
-        )
-    ]
-    if any(settled):
-        earlier = msgspec.structs.replace(moment, next_seqs=settled)
-        parts += _with_columns(store, _Ranking(reader, filters, earlier).run(store, depth))
-    return pa.concat_tables(parts, promote_options="permissive").sort_by(BEST_FIRST)[:depth]
+    rows = store.best(
+        depth,
+        MUTE_COLUMNS,
+        chain_id=filters.chain_id,
+        since=None if earliest is None else dict.fromkeys(store.heads(), earliest),
+        to_seq=dict(enumerate(moment.next_seqs)),
+        sieves=[changed, _Raised(changed)] if changed else [wanted],
+    )
+    return changed.marked(rows) if changed else rows
 
 
 def _scored_under_watches(store: Store, reader: Reader, moment: Moment) -> list[int]:
@@ -68,74 +65,80 @@ def _scored_under_watches(store: Store, reader: Reader, moment: Moment) -> list[
     return firsts
 
 
-def _with_columns(store: Store, ranked: pa.Table) -> Iterator[pa.Table]:
-    columns = [name for name in MUTE_COLUMNS if name not in ranked.column_names]
-    for shard in ranked["shard"].unique().to_pylist():
-        keys = ranked.filter(pc.equal(ranked["shard"], shard)).sort_by("seq")
-        rows = store.fetch(shard, keys["seq"].to_numpy(), columns)
-        # A reorg may have taken a row away in between.
-        keys = keys.filter(pc.is_in(keys["seq"], rows["seq"]))
-        yield pa.table({name: part[name] for part in (keys, rows) for name in part.column_names})
-
-
-class _Ranking:
-    """One query. Only numbers and this module's own text are put into the SQL."""
-
-    def __init__(self, reader: Reader, filters: Filters, moment: Moment) -> None:
-        self._parameters: list[object] = []
-        shards = (f"(shard = {s} AND seq < {end:d})" for s, end in enumerate(moment.next_seqs))
-        # Logs have these columns too, so their scan is narrowed alike.
-        scope = [f"({' OR '.join(shards)})"]
-        if filters.chain_id is not None:
-            scope.append(f"chain_id = {filters.chain_id:d}")
-        if moment.earliest is not None:
-            scope.append(f"block_time >= epoch_ms({moment.earliest * 1000:d})")
-        self._scope = " AND ".join(scope)
-        self._watched, self._watch_points = self._is_watched(reader.watches), reader.watch_points
-        self._conditions = [self._scope, *conditions(filters.kinds, filters.min_usd)]
-        if filters.touching is not None:
-            self._conditions.append(self._touches([filters.touching]))
+class _Filtered(Wanted):
+    def __init__(self, filters: Filters, reader: Reader) -> None:
+        touching = [[filters.touching]] if filters.touching else []
+        super().__init__(filters.kinds, filters.min_usd, touching)
+        self._hashes = None
         if filters.label is not None and not filters.muted:
-            given = [key for key in reader.labels.times if key[2] == filters.label]
-            self._conditions.append(f"hash IN ({self._list([key[1] for key in given])})")
+            given = [key[1] for key in reader.labels.times if key[2] == filters.label]
+            self._hashes, self.columns = pa.array(given, pa.string()), [*self.columns, "hash"]
 
-    def run(self, store: Store, depth: int) -> pa.Table:
-        half = evidence_of(0.5)
-        # Today's watches add their points, and those of the row's own day take theirs back.
-        change = f"(watched - coalesce({WATCH_COLUMN}, 0)) * {float(self._watch_points)!r}"
-        points = f"greatest({half} * score / (1 - score) + {change}, 0)"
-        score = f"CASE WHEN {change} = 0 THEN score ELSE {points} / ({points} + {half}) END"
-        columns = f"shard, seq, score, {WATCH_COLUMN}, {self._watched} AS watched"
-        return store.query(
-            f"SELECT shard, seq, {score} AS score, watched AS {WATCH_COLUMN} "
-            f"FROM (SELECT {columns} FROM transactions WHERE {' AND '.join(self._conditions)}) "
-            f"ORDER BY 3 DESC, 1, 2 LIMIT {depth:d}",
-            self._parameters,
-        )
+    def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
+        found = super().among(snapshot, selection)
+        if self._hashes is None:
+            return found
+        return in_both(found, np.unique(snapshot.lookup(hash_keys(self._hashes))[1]))
 
-    def _is_watched(self, watches: Sequence[WatchEntry]) -> str:
-        by_chain = defaultdict(list)
-        for watch in watches:
-            by_chain[watch.chain_id].append(watch.address)
-        tests = [
-            self._touches(addresses) + ("" if chain is None else f" AND chain_id = {chain:d}")
-            for chain, addresses in by_chain.items()
-        ]
-        return f"coalesce({' OR '.join(tests) or 'false'}, false)::DOUBLE"
+    def passes(self, rows: pa.Table) -> Flags:
+        passing = super().passes(rows)
+        if self._hashes is not None:
+            passing &= pc.is_in(rows["hash"], self._hashes).to_numpy()
+        return passing
 
-    def _touches(self, addresses: Sequence[str]) -> str:
-        given = self._list(addresses)
-        digits = self._list([address[2:] for address in addresses])
-        parties = ("from_address", "to_address", "contract_address")
-        direct = " OR ".join(f"{party} IN ({given})" for party in parties)
-        topics = " OR ".join(f"right(topic{place}, 40) IN ({digits})" for place in (1, 2, 3))
-        row = "seq * 65536 + shard"
-        logged = (
-            f"SELECT {row} FROM logs WHERE {self._scope} AND (address IN ({given}) OR {topics})"
-        )
-        return f"({direct} OR {row} IN ({logged}))"
 
-    def _list(self, values: Sequence[str]) -> str:
-        first = len(self._parameters) + 1
-        self._parameters += values
-        return ", ".join(f"${first + place}" for place in range(len(values))) or "NULL"
+class _Rewatched(Sieve):
+    """Scores the rows before each shard's `settled` under today's watches.
+
+    It leaves those that a watch may raise to `_Raised`, so the others' stored scores bound theirs.
+    """
+
+    def __init__(self, wanted: Wanted, reader: Reader, settled: list[int]) -> None:
+        self._wanted, self.reader, self._settled = wanted, reader, settled
+        self.columns = [*wanted.columns, WATCH_COLUMN]
+        self._touched: dict[int, Touched] = {}
+        self.raised: dict[int, Indices] = {}
+
+    def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
+        shard, found = snapshot.shard.number, self._wanted.among(snapshot, selection)
+        earlier = replace(selection, seqs=found, to_seq=self._settled[shard])
+        self._touched[shard] = self.reader.watched.within(snapshot, earlier)
+        self.raised[shard] = self._touched[shard].seqs
+        return found
+
+    def scores(self, shard: int, rows: pa.Table) -> Scores:
+        left = is_among(numbers(rows["seq"]), self.raised[shard])
+        return np.where(left, np.nan, self.rescored(shard, rows))
+
+    def rescored(self, shard: int, rows: pa.Table) -> Scores:
+        changes = self._watched(shard, rows) - numbers(rows[WATCH_COLUMN], 0)
+        return self.reader.under_watches(self._wanted.scores(shard, rows), changes)
+
+    def _watched(self, shard: int, rows: pa.Table) -> Scores:
+        earlier = numbers(rows["seq"]) < self._settled[shard]
+        return np.where(earlier, self._touched[shard].holds(rows), numbers(rows[WATCH_COLUMN], 0))
+
+    def marked(self, rows: pa.Table) -> pa.Table:
+        """Give the rows' watch signal today's value."""
+        shards, watched = numbers(rows["shard"]), np.zeros(rows.num_rows)
+        for shard in np.unique(shards).tolist():
+            watched = np.where(shards == shard, self._watched(shard, rows), watched)
+        return overlaid(rows, pa.table({WATCH_COLUMN: watched}))
+
+
+class _Raised(Sieve):
+    """It must follow its `_Rewatched` among the sieves."""
+
+    def __init__(self, others: _Rewatched) -> None:
+        self._others, self.columns = others, others.columns
+
+    def among(self, snapshot: Snapshot, selection: Selection) -> Indices:
+        return self._others.raised[snapshot.shard.number]
+
+    def scores(self, shard: int, rows: pa.Table) -> Scores:
+        return self._others.rescored(shard, rows)
+
+    def ceiling(self, score: float) -> float:
+        if score >= 1:  # a file of format 1 does not know its best score
+            return math.inf
+        return float(self._others.reader.under_watches(score, 1)) + _ROUNDING

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import UsageError
-from pipeline.evm.account import account_of
-from pipeline.evm.transaction import Transaction, unpack
+from pipeline.evm.transaction import Transaction
 from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.stakes import WATCH_COLUMN, covered_by, stakes_in
+from pipeline.query.queue.abridged import abridge, honest_account
 from pipeline.query.queue.candidates import Filters, best_rows
 from pipeline.query.queue.page_token import Moment, PageToken
 from pipeline.query.queue.reader import Reader
@@ -57,16 +57,16 @@ def read_queue(
     moment = token.moment if token else _now(store, filters, reader)
     asked = {key: value for key, value in asdict(filters).items() if value != _DEFAULTS[key]}
     filters = _as_applied(filters, reader)
-    if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.muted):
+    if n == 0 or not any(moment.next_seqs) or (filters.muted and not reader.labels.muted):
         return []
-    depth = max(_FIRST_DEPTH, n)
+    depth = max(_FIRST_DEPTH, n) if filters.fold else n
     while True:
         rows = best_rows(store, reader, filters, moment, depth)
         groups = (g for g in _groups(store, rows, reader, filters) if not token or g.follows(token))
         page = list(islice(groups, n))
         if len(page) == n or rows.num_rows < depth or depth >= max(_LAST_DEPTH, 4 * n):
             break
-        depth *= 4
+        depth = max(4 * depth, _FIRST_DEPTH) if token or depth > n else 4 * depth
     # Only a folded queue needs the depth, and other cursors should not vary with it.
     start = PageToken(moment, checksum, 0, 0, 0, asked, depth if filters.fold else 0)
     return _described(store, reader, rows, page, start)
@@ -136,7 +136,8 @@ def _groups(store: Store, rows: pa.Table, reader: Reader, filters: Filters) -> I
         return
     muted_by = reader.muted_by(rows)
     left = np.array([_is_shown(label, filters) for label in muted_by])
-    behaviours, circles = Behaviours.from_table(rows), _circles(store, rows, reader)
+    behaviours = Behaviours.from_table(rows)
+    circles = _circles(store, rows, reader) if filters.fold else np.empty(0, np.int64)
     stakes, rank = stakes_in(rows, reader.watch_points), 0
     dollars = np.fmax(rows["usd"].to_numpy(), _PETTY_DOLLARS)
     for leader in np.flatnonzero(left).tolist():
@@ -159,12 +160,12 @@ def _key(rows: pa.Table, place: int) -> tuple[float, int, int]:
 def _circles(store: Store, rows: pa.Table, reader: Reader) -> NDArray[np.int64]:
     """Number the rows that may fold together: of one chain, touching the same watched addresses."""
     keys: list[tuple[object, ...]] = [(chain_id,) for chain_id in rows["chain_id"].to_pylist()]
-    watched = np.flatnonzero(rows[WATCH_COLUMN].to_numpy() > 0).tolist()
-    places = {(rows["shard"][at].as_py(), rows["seq"][at].as_py()): at for at in watched}
+    watched = np.flatnonzero(rows[WATCH_COLUMN].to_numpy() > 0)
     # With a single watch, there is no need to read which one a row touches.
-    stored = _whole_rows(store, places) if len(reader.watches) > 1 else {}
-    for place, at in places.items():
-        keys[at] += ("watched", *(reader.watches_on(stored[place]) if place in stored else ()))
+    several = len(reader.watches) > 1 and len(watched)
+    touched = reader.watched.addresses_of(store, rows.take(watched)) if several else None
+    for place, at in enumerate(watched.tolist()):
+        keys[at] += ("watched", touched and touched[place])
     numbers = {key: number for number, key in enumerate(set(keys))}
     return np.array([numbers[key] for key in keys])
 
@@ -185,7 +186,7 @@ def _whole_rows(
     return {
         (shard, stored.row["seq"]): stored
         for shard in seqs
-        for stored in unpack(store.fetch_rows(shard, sorted(seqs[shard])))
+        for stored in abridge(store.fetch_rows(shard, sorted(seqs[shard])))
     }
 
 
@@ -215,6 +216,6 @@ def _describe(
         folded=rows["hash"].take(group.members[:_FOLDED_SHOWN]).to_pylist(),
         cursor=token.encode(),
         kind=row["kind"],
-        summary=account_of(stored, reader.names).summary,
+        summary=honest_account(stored, reader.names).summary,
         usd=row["usd"],
     )

@@ -1,17 +1,21 @@
 """What the reader has taught, applied to rows whose stored scores never change."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 
 from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
 from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.stakes import (
+    MAX_EXAMPLES,
     NOT_MUTED,
     STAKE_COLUMNS,
     WATCH_COLUMN,
@@ -20,6 +24,8 @@ from pipeline.learning.labels.stakes import (
 )
 from pipeline.learning.triage import reasons
 from pipeline.learning.triage.weights import evidence_of, score_of, watch_points_of
+from pipeline.query.queue.abridged import logs_for_reasons
+from pipeline.query.queue.watched import Watched
 from storage import Store
 from storage.files.folds import Labels, Watches
 from storage.types.entries import IMPORTANT, WatchEntry
@@ -49,24 +55,35 @@ class Reader:
         through = store.journal.last() if journal_end is None else journal_end
         self.labels = store.journal.fold(Labels(), through=through)
         watches = store.journal.fold(Watches(), through=through)
-        self.watches = [watch for watch, _ in watches.in_force.values()]
+        self.watches = watches.in_force
+        self.watched = Watched(self.watches)
         self.last_watch_change = watches.changed_at
         self.journal_end = max(self.labels.changed_at, watches.changed_at)
         self.names = Names(config, store)
         self.watch_points = watch_points_of(config)
-        muted = [label for label in self.labels.all() if label.mute]
-        self.muted = {
-            chain_id: MutedExamples([label for label in muted if label.chain_id == chain_id])
-            for chain_id in {label.chain_id for label in muted}
+
+    @cached_property
+    def muted(self) -> dict[int, MutedExamples]:
+        by_chain = defaultdict(list)
+        for key in self.labels.muted:
+            by_chain[key[0]].append(key)
+        return {
+            chain_id: MutedExamples(self.labels.entries(keys[-MAX_EXAMPLES:]))
+            for chain_id, keys in by_chain.items()
         }
+
+    def under_watches(self, scores: ArrayLike, changes: ArrayLike) -> NDArray[np.float64]:
+        """Give rows a watch's points (a change of 1), or take back those that they had (-1)."""
+        scores, points = np.asarray(scores, np.float64), np.asarray(changes) * self.watch_points
+        return np.where(points, score_of(np.maximum(evidence_of(scores) + points, 0)), scores)
 
     def read(self, stored: Transaction) -> Reading:
         row = dict(stored.row)
         watches = self.watches_on(stored)
         change = bool(watches) - (row.pop(WATCH_COLUMN, None) or 0.0)
         if change:
-            row["score"] = score_of(max(evidence_of(row["score"]) + change * self.watch_points, 0))
-        others = reasons.reasons(row, stored.logs, self.names, stored.calls)
+            row["score"] = float(self.under_watches(row["score"], change))
+        others = reasons.reasons(row, logs_for_reasons(stored), self.names, stored.calls)
         if not watches:
             return Reading(row, [], others)
         told = [self._watch_reason(row["chain_id"], watch) for watch in watches.values()]
@@ -95,9 +112,12 @@ class Reader:
         return labels
 
     def watches_on(self, stored: Transaction) -> dict[str, WatchEntry]:
+        """Give the watches that a row touches, oldest first, by address."""
         touched = stored.touches() if self.watches else set()
-        here = (watch for watch in self.watches if watch.chain_id in (None, stored.row["chain_id"]))
-        return {watch.address: watch for watch in here if watch.address in touched}
+        here = {(chain, address) for chain in (None, stored.row["chain_id"]) for address in touched}
+        keys = here & self.watches.keys()
+        ordered = [key for key in self.watches if key in keys] if len(keys) > 1 else keys
+        return {key[1]: self.watches[key][0] for key in ordered}
 
     def _watch_reason(self, chain_id: int, watch: WatchEntry) -> str:
         note = f" ({watch.note[:80]})" if watch.note else ""

@@ -180,4 +180,6 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     call_count: int | None = None  # None without a trace: then ether inside calls is unseen
     calls: list[CallLine] = []  # without a trace, what the input asks for
     delegations: list[Delegation] = []
+    log_count: int | None = None
+    cut: str | None = None  # what is left out of a transaction with too many logs, in a sentence
     short: dict[str, str] = {}  # longer spellings, for addresses above whose ends are alike

@@ -76,6 +76,8 @@ class _Account:
         case, line = self._case, self._page.line
         line([(case.hash, "bold cyan")])
         line([(case.summary, "bold")])
+        if case.cut:
+            line([(case.cut, "yellow")])
         self._page.gap()
         alert = ("alert", "bold red") if case.alert else None
         muted = (f"muted as {case.muted_by}", "magenta") if case.muted_by else None

@@ -1,0 +1,58 @@
+"""What `top` and `find` ask of the store's ranking: kinds, dollars and addresses."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from storage.files.keys import Keys
+from storage.files.terms import address_keys, kind_keys
+from storage.read.finding import Scores, Sieve
+from storage.read.shard import Snapshot
+from storage.read.touching import seqs_with
+from storage.types.batch import Indices
+from storage.types.schema import numbers
+from storage.types.selection import Selection
+
+Flags = NDArray[np.bool_]
+
+# As in `Transaction.touches`, the parties of inner calls do not count.
+TOUCHING = ("transactions", "logs")
+
+
+class Wanted(Sieve):
+    """Passes the rows of any of the kinds, that touch an address of every group."""
+
+    def __init__(
+        self, kinds: Sequence[str], min_usd: float | None, groups: Sequence[Sequence[str]] = ()
+    ) -> None:
+        self._min_usd = min_usd
+        self._terms: list[tuple[Keys, Sequence[str]]] = [
+            (address_keys(group, TOUCHING), TOUCHING) for group in groups
+        ]
+        if kinds:
+            self._terms.append((kind_keys(kinds), ["transactions"]))
+        self.columns = [] if min_usd is None else ["usd"]
+
+    def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
+        found = (seqs_with(snapshot, keys, selection, tables) for keys, tables in self._terms)
+        return reduce(in_both, found, None)
+
+    def passes(self, rows: pa.Table) -> Flags:
+        if self._min_usd is None:
+            return np.ones(rows.num_rows, np.bool_)
+        return numbers(rows["usd"]) >= self._min_usd
+
+    def scores(self, shard: int, rows: pa.Table) -> Scores:
+        return np.where(self.passes(rows), numbers(rows["score"]), np.nan)
+
+
+def in_both(some: Indices | None, others: Indices) -> Indices | None:
+    """Intersect ascending numbers. None stands for all."""
+    return others if some is None else some[is_among(some, others)]
+
+
+def is_among(seqs: Indices, ascending: Indices) -> Flags:
+    return ascending.searchsorted(seqs) < ascending.searchsorted(seqs, "right")
