@@ -228,8 +228,18 @@ class Compactor:
                 if not (changing and part.refreshed_to == encoder):
                     self._merge(self._shard.snapshot(), [part], fingerprint)
                     self._delete_retired(0)
+            self._add_terms()
             with self._manifest.edit() as edit:
                 edit.head.encoder_version = encoder
+
+    def _add_terms(self) -> None:
+        """Index the files of format 1 by address."""
+        for part in self._shard.snapshot().parts():
+            if part.table in ROW_TABLES and not part.indexes:
+                self._merge(self._shard.snapshot(), [part])
+                self._delete_retired(0)
+        if self._shard.snapshot().catalog.spans_from != 0:
+            self.rebuild_keys()
 
     def rebuild_keys(self) -> None:
         """Make the files that find rows by hash anew, without reading the old ones."""
