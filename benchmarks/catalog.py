@@ -6,12 +6,10 @@ Times are processor seconds on a newly opened store, without start-up. It takes 
 import shutil
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
-from pipeline import Grimoire
+from benchmarks.queries import compare, opened, reads_of
 from pipeline.core.config import GolemConfig
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.sources.records import decode_objects
@@ -29,13 +27,9 @@ class _Unsynced(Disk):
         pass
 
 
-def _open(path: Path) -> Grimoire:
-    return Grimoire(path, config=GolemConfig())
-
-
 def _split(path: Path, files: int) -> None:
     """Cut a compacted store's files into so many, by height, as if nothing were ever merged."""
-    store = _open(path).store
+    store = opened(path).store
     with store.writer(0) as writer:
         manifest, snapshot, parts = writer._manifest, store.snapshots()[0], []
         for table in _TABLES:
@@ -53,47 +47,33 @@ def _split(path: Path, files: int) -> None:
         with manifest.edit() as edit:
             edit.catalog.loose = list(filter(None, parts))
         writer.compactor.add_bounds()
+        writer.compactor.rebuild_keys()
 
 
 def _compare(stores: dict[str, Path]) -> None:
-    wanted = _open(next(iter(stores.values()))).store.best(50, ["hash"])["hash"][-1].as_py()
-    reads: dict[str, Callable[[Grimoire], object]] = {
-        "top": lambda golem: golem.top(),
-        "explain": lambda golem: golem.explain(wanted),
-        "similar": lambda golem: golem.similar(wanted),
-        "SQL by hash": lambda golem: golem.sql("FROM transactions WHERE hash = ?", [wanted]),
-    }
-    print(f"\n| | {' | '.join(stores)} | Ratio |\n|---|---|---|---|")
-    for name, read in reads.items():
-        best = dict.fromkeys(stores, float("inf"))
-        for label, path in list(stores.items()) * 3:
-            golem, started = _open(path), time.process_time()
-            read(golem)
-            best[label] = min(best[label], time.process_time() - started)
-        first, second = best.values()
-        print(f"| {name} | {first:.3f} | {second:.3f} | {second / first:.1f} |", flush=True)
+    compare(stores, reads_of(next(iter(stores.values()))))
 
 
 def many_files(work: Path) -> None:
     few, many = work / "few", work / "many"
-    _open(few).ingest_records(SimulatedChain(transactions_per_block=5).blocks(4000))
-    _open(few).compact()
+    opened(few).ingest_records(SimulatedChain(transactions_per_block=5).blocks(4000))
+    opened(few).compact()
     shutil.copytree(few, many)
     _split(few, 120)
     _split(many, 12_000)
-    _compare({f"{_open(p).store.status().shards[0].cold_files:,} files": p for p in (few, many)})
+    _compare({f"{opened(p).store.status().shards[0].cold_files:,} files": p for p in (few, many)})
 
 
 def live(work: Path, per_block: int = 5, commits: int = 480) -> None:
     warm, cold = work / f"live{per_block}", work / f"compacted{per_block}"
     config = GolemConfig()
-    with ShardEngine(_open(warm).store, 0, config, None) as engine:
+    with ShardEngine(opened(warm).store, 0, config, None) as engine:
         # A block a second, so that every commit stays in the warm window.
         chain = SimulatedChain(transactions_per_block=per_block, block_seconds=1)
         for record in chain.blocks(commits):
             engine.process(decode_objects([record], source="live"))
     shutil.copytree(warm, cold)
-    _open(cold).compact()
+    opened(cold).compact()
     _compare({"Compacted": cold, f"{commits} commits of {per_block} rows": warm})
 
 
