@@ -61,7 +61,8 @@ def pairs_of(keys: Keys, seqs: Indices) -> Pairs:
 
 
 def pack_spans(firsts: Indices, lasts: Indices) -> Indices:
-    return NO_ROW - 1 - (firsts << _SPAN_BITS | np.minimum(lasts - firsts, _ENDLESS))
+    packed: Indices = firsts << _SPAN_BITS | np.minimum(lasts - firsts, _ENDLESS)
+    return NO_ROW - 1 - packed
 
 
 def spans_in(values: Indices) -> tuple[Indices, Indices]:

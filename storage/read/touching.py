@@ -16,7 +16,7 @@ from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import MissingFileError
 from storage.types.schema import ROW_TABLES, concat, conform, numbers, schema_of
-from storage.types.selection import EVERYTHING, LARGEST, Selection
+from storage.types.selection import EVERYTHING, LARGEST, Bounds, Selection
 
 _FEW_TERMS = 256  # more are in most files
 _PLACE = ("chain_id", "block_number", "tx_index", "shard", "seq")
@@ -153,9 +153,10 @@ def _first_places(
     for snapshot in snapshots:
         seqs = seqs_with(snapshot, keys, selection)
         matching = replace(selection, seqs=seqs)
-        parts = [(p, [p.chain_id or 0]) for p in snapshot.parts("transactions", matching)]
-        frames = [(f.header, f.header.chains) for f in _frames(snapshot, matching)]
-        for bounds, chains in (*parts, *frames):
+        holders: list[tuple[Bounds, Sequence[int]]]
+        holders = [(p, [p.chain_id or 0]) for p in snapshot.parts("transactions", matching)]
+        holders += [(f.header, f.header.chains) for f in _frames(snapshot, matching)]
+        for bounds, chains in holders:
             own = seqs[
                 seqs.searchsorted(bounds.seqs[0]) : seqs.searchsorted(bounds.seqs[1], "right")
             ]

@@ -167,7 +167,7 @@ def _texts(info: dict[str, Any], key: str) -> list[str]:
 
 def _scan(table: str, filters: list[str]) -> Scan:
     """All the filters hold. Only one that names terms may test several columns."""
-    hashes, ranges, named = None, {}, []
+    hashes, ranges, named = None, {}, list[_Terms]()
     for text in filters:
         tests, joints = _TEST.findall(text), _TEST.sub("", text)
         if not tests or not _JOINTS.fullmatch(joints):

@@ -273,7 +273,8 @@ class Session:
     def _names_rows(self, scan: Scan) -> bool:
         if scan.hashes is not None or not scan.terms:
             return scan.hashes is not None
-        return sum(np.size(scan.within(each).seqs) for each in self._snapshots) <= _DIRECT_ROWS
+        found = (scan.within(each).seqs for each in self._snapshots)
+        return sum(len(seqs) for seqs in found if seqs is not None) <= _DIRECT_ROWS
 
     def _locate(self, snapshot: Snapshot, part: Part) -> str:
         return views.quote(self._files.add(snapshot.file(part)))

@@ -55,7 +55,7 @@ QUERIES = [
     (
         "SELECT (SELECT count(*) FROM logs), * FROM token_transfers WHERE to_address = ?",
         [OTHER],
-        12,
+        13,
     ),
     ("FROM logs WHERE block_number BETWEEN 3 AND 4", [], 2),
     ("FROM blocks WHERE block_number IN (5, 6)", [], 2),
