@@ -18,7 +18,7 @@ from benchmarks.ingest import BLOCKS, write_laps
 from pipeline import Grimoire
 from pipeline.core.config import load_config
 
-MONITORS, LAPS, ROUNDS = 1000, 5, 3
+MONITORS, LAPS, ROUNDS = 1000, 3, 3
 
 
 def settings(addresses: list[str]) -> str:
