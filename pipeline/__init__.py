@@ -11,6 +11,7 @@ from pipeline.core.errors import (
     UnavailableError,
     UsageError,
 )
+from pipeline.core.kernel_cache import provide_kernel_cache
 
 if TYPE_CHECKING:
     from pipeline.interfaces.grimoire import Grimoire
@@ -25,6 +26,8 @@ __all__ = [
     "UnavailableError",
     "UsageError",
 ]
+
+provide_kernel_cache()
 
 
 def __getattr__(name: str) -> object:

@@ -6,6 +6,7 @@ DuckDB is slow to import and many commands need no SQL, so it is imported late.
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Event
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -118,18 +119,20 @@ class Store(StoreReader):
         *,
         limits: Limits | None = None,
         only: NewRows | None = None,
+        cancel: Event | None = None,
     ) -> SqlResult:
         """Run one reading statement of a user's on the public views.
 
         A limit on time or memory runs it in a child process, which takes half a second to start.
         With `only`, the views of transactions, logs and calls hold no other rows.
+        Setting `cancel` ends such a child.
         """
         limits = limits or Limits()
         with self._defining(query) as added:
             if limits.seconds or limits.memory_bytes:
                 from storage.sql.isolated import run_isolated
 
-                return run_isolated(self, query, params, added, limits, only)
+                return run_isolated(self, query, params, added, limits, only, cancel)
             from storage.sql.sandbox import run
 
             return run(self, query, params, added, limits, only=only)

@@ -69,7 +69,7 @@ def _check_journal(store: StoreReader) -> None:
 
 
 def _check_entries(shard: Shard) -> None:
-    check_pages(shard.hot.path)
+    check_pages(shard.hot_path)
     with shard.hot.read() as entries:
         head = load_head(entries)
         prefixes = Counter(key[:1] for key, _ in entries.items(b""))

@@ -54,6 +54,7 @@ from pipeline.interfaces.verbs.memories import (
 from pipeline.interfaces.verbs.monitors import monitors, monitors_fired, monitors_test
 from pipeline.interfaces.verbs.notify import notify_test
 from pipeline.interfaces.verbs.queue import explain, top
+from pipeline.interfaces.verbs.recovery import backup, repair, restore
 from pipeline.interfaces.verbs.similar import similar
 from pipeline.interfaces.verbs.store import (
     compact,
@@ -187,5 +188,8 @@ class Grimoire:
     compact = _method(compact)
     prune = _method(prune)
     reindex = _method(reindex)
+    backup = _method(backup)
+    restore = _method(restore)
+    repair = _method(repair)
 
     demo = _method(demo)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import msgspec
 
+from storage import DamageError, Store
+
 KEY = "journal"
 _KEPT_PLACES = 10_000
 _KEPT_FAILURES = 16
@@ -31,6 +33,14 @@ class JournalProgress(msgspec.Struct):
 
     def snapshot(self) -> dict[str, bytes]:
         return {KEY: msgspec.json.encode(self)}
+
+
+def entries_applied(store: Store, shard: int) -> int:
+    """Give the last entry that a shard has had, or 0 if damage hides it."""
+    try:
+        return JournalProgress.of(store.checkpoint(shard, KEY)).applied
+    except DamageError:
+        return 0
 
 
 def by_chain(checkpoint: Mapping[str, bytes]) -> dict[int, dict[str, dict[str, bytes]]]:

@@ -49,6 +49,16 @@ def put_height(entries: Entries, place: Place, height: Height | None) -> None:
             entries.delete(_key(prefix, place))
 
 
+def height_entry(place: Place, height: Height) -> tuple[bytes, bytes]:
+    return _key(_LOOSE if height.seq is None else _WHOLE, place), msgspec.msgpack.encode(height)
+
+
+def heights_in(entries: dict[bytes, bytes], chain_id: int) -> dict[int, Height]:
+    """Give all of a chain's heights, from entries that are held in memory."""
+    own = tuple(prefix + _NUMBER.pack(chain_id) for prefix in (_WHOLE, _LOOSE))
+    return {int.from_bytes(k[-8:]): _decode(v) for k, v in entries.items() if k.startswith(own)}
+
+
 def heights_between(
     entries: Entries, chain_id: int, first: int, last: int, *, loose: bool = False
 ) -> Iterator[tuple[int, Height]]:

@@ -5,23 +5,27 @@ Entry:  key -> crc32 of key and value, u32 little-endian | value
 
 import mmap
 import os
+import resource
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import lmdb
 import lmdb.verify
 from zlib_ng.zlib_ng import crc32
 
+from storage.files.hot_pages import check_headers
 from storage.types.errors import DamageError, DiskError, MissingFileError
 
-# Address space only; growing a map would break the other processes' transactions.
+# Address space only, and so much that a map never has to grow.
 _MAP_BYTES = 64 * 2**30
-_QUICK_CHECK_BYTES = 512 * 2**10  # a larger file's pages are walked only by `verify`
-_COMMIT = b"commit"
+# Where address space is limited, a map is its file and this much more, and grows with it.
+_ROOM_TO_READ, _ROOM_TO_WRITE = 32 * 2**20, 512 * 2**20
+_QUICK_CHECK_BYTES = 512 * 2**10  # of a larger file's pages, only the headers are checked
+COMMIT = b"commit"
 _DAMAGE = (
     lmdb.CorruptedError,
     lmdb.InvalidError,
@@ -81,7 +85,7 @@ class Entries:
 
     def contents(self) -> Iterator[tuple[bytes, bytes]]:
         """Yield all entries but the one that belongs to this very file."""
-        return (item for item in self.items(b"") if item[0] != _COMMIT)
+        return (item for item in self.items(b"") if item[0] != COMMIT)
 
     def last(self, prefix: bytes) -> tuple[bytes, bytes] | None:
         cursor = self._transaction.cursor()
@@ -93,7 +97,7 @@ class Entries:
 
     def put(self, key: bytes, value: bytes) -> None:
         self._transaction.put(key, crc32(value, crc32(key)).to_bytes(4, "little") + value)
-        if key != _COMMIT:
+        if key != COMMIT:
             self.changes[key] = value
 
     def delete(self, key: bytes) -> None:
@@ -123,38 +127,71 @@ class Hot:
                 raise MissingFileError(path, "the file is missing or empty")
             shared = _shared.get(_identity(path)) if path.exists() else None
             if shared is None:
-                shared = _Shared(_open(path, create), self.pid, weakref.WeakSet())
+                shared = _Shared(_open(path, create), self.pid)
                 _shared[_identity(path)] = shared
             shared.users.add(self)
-        self._environment = shared.environment
+        self._shared = shared
         # LMDB's first pages have no checksum, and a damaged one can lead to an earlier commit.
-        with _translated(path), self._environment.begin() as transaction:
-            marked = Entries(path, transaction).get(_COMMIT)
+        with _translated(path), self._shared.begin() as transaction:
+            marked = Entries(path, transaction).get(COMMIT)
             if marked and int.from_bytes(marked) != transaction.id():
                 raise DamageError(path, "its first pages do not lead to its last commit")
 
     @contextmanager
     def read(self) -> Iterator[Entries]:
-        with _translated(self.path), self._environment.begin() as transaction:
+        with _translated(self.path), self._shared.begin() as transaction:
             yield Entries(self.path, transaction)
 
     @contextmanager
     def write(self) -> Iterator[Entries]:
         """Commit and sync all changes on leaving, or none."""
-        with _translated(self.path), self._environment.begin(write=True) as transaction:
+        with _translated(self.path), self._shared.begin(write=True) as transaction:
             entries = Entries(self.path, transaction)
             yield entries
-            entries.put(_COMMIT, transaction.id().to_bytes(8))
+            entries.put(COMMIT, transaction.id().to_bytes(8))
 
     def clear_dead_readers(self) -> None:
         """Release the pages that killed readers still pin."""
-        self._environment.reader_check()
+        self._shared.environment.reader_check()
 
 
-class _Shared(NamedTuple):
+def _is_limited() -> bool:
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
+def map_bytes(path: Path, *, write: bool) -> int:
+    """Say how much address space to give an LMDB file."""
+    if not _is_limited():
+        return _MAP_BYTES
+    size = path.stat().st_size if path.exists() else 0
+    return size + (_ROOM_TO_WRITE if write else _ROOM_TO_READ)
+
+
+@dataclass
+class _Shared:
     environment: lmdb.Environment
     pid: int
-    users: weakref.WeakSet[Hot]
+    users: weakref.WeakSet[Hot] = field(default_factory=weakref.WeakSet)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    transactions: list[None] = field(default_factory=list)  # one for each that is open
+
+    @contextmanager
+    def begin(self, *, write: bool = False) -> Iterator[lmdb.Transaction]:
+        with self.lock:
+            if _is_limited() and not self.transactions:  # a new map would end them
+                self._make_room(_ROOM_TO_WRITE if write else _ROOM_TO_READ)
+            self.transactions.append(None)
+        try:
+            with self.environment.begin(write=write) as transaction:
+                yield transaction
+        finally:
+            self.transactions.pop()
+
+    def _make_room(self, room: int) -> None:
+        info = self.environment.info()
+        used = (info["last_pgno"] + 1) * mmap.PAGESIZE
+        if info["map_size"] < used + room // 2:
+            self.environment.set_mapsize(used + room)
 
 
 _shared: dict[tuple[int, int], _Shared] = {}
@@ -204,7 +241,7 @@ def _open(path: Path, create: bool) -> lmdb.Environment:
     environment = lmdb.open(
         str(path),
         subdir=False,
-        map_size=_MAP_BYTES,
+        map_size=map_bytes(path, write=False),
         max_readers=512,
         max_spare_txns=0,
         readonly=not writable,
@@ -217,4 +254,11 @@ def _open(path: Path, create: bool) -> lmdb.Environment:
     if path.stat().st_size < used:
         environment.close()
         raise DamageError(path, "it is cut short")
+    if path.stat().st_size > _QUICK_CHECK_BYTES:
+        try:
+            with environment.begin() as transaction:
+                check_headers(path, transaction.id())
+        except BaseException:
+            environment.close()
+            raise
     return environment

@@ -30,7 +30,11 @@ def get_token(entries: Entries, chain_id: int, address: str) -> tuple[int, Token
 
 
 def put_token(entries: Entries, chain_id: int, seq: int, token: Token) -> None:
-    entries.put(_key(chain_id, token.address), msgspec.msgpack.encode((seq, token)))
+    entries.put(*token_entry(chain_id, seq, token))
+
+
+def token_entry(chain_id: int, seq: int, token: Token) -> tuple[bytes, bytes]:
+    return _key(chain_id, token.address), msgspec.msgpack.encode((seq, token))
 
 
 def read_tokens(entries: Entries, chain_id: int | None) -> Iterator[tuple[int, Token]]:

@@ -19,6 +19,7 @@ from storage.types.errors import DamageError, DiskError, IncompatibleStoreError
 FORMAT_VERSION = 2
 MOST_SHARDS = 256
 JOURNAL_FILE = "journal.mdb"
+RESTORING = "restoring"  # an empty file, there until a restore is done
 
 
 class StoreLayout(msgspec.Struct, frozen=True, kw_only=True):
@@ -86,7 +87,7 @@ def read_layout(root: Path) -> StoreLayout | None:
 
 
 @contextmanager
-def _alone_in(root: Path) -> Iterator[None]:
+def alone_in(root: Path) -> Iterator[None]:
     with writing(root):
         folder = os.open(root, os.O_RDONLY)
     try:
@@ -96,29 +97,31 @@ def _alone_in(root: Path) -> Iterator[None]:
         os.close(folder)
 
 
-def _write_layout(root: Path, disk: Disk, layout: StoreLayout) -> None:
+def write_layout(root: Path, disk: Disk, layout: StoreLayout) -> None:
     disk.put(root / "store.json", [msgspec.json.format(msgspec.json.encode(layout)), b"\n"])
 
 
 def raise_format(root: Path, disk: Disk) -> None:
-    with _alone_in(root):
+    with alone_in(root):
         if (layout := read_layout(root)) and layout.format_version < FORMAT_VERSION:
             raised = msgspec.structs.replace(layout, format_version=FORMAT_VERSION)
-            _write_layout(root, disk, raised.with_checksum())
+            write_layout(root, disk, raised.with_checksum())
 
 
 def create_store(root: Path, disk: Disk, layout: StoreLayout, encoder_version: int) -> None:
     """Make an empty store, unless another process gets there first."""
     disk.make_folder(root)
-    with _alone_in(root):
+    with alone_in(root):
         if read_layout(root):
             return
+        if (root / RESTORING).exists():
+            raise IncompatibleStoreError(f"A restore into {root} was cut short. Run it again.")
         for number in range(layout.shards):
             _create_shard(root, disk, number, encoder_version)
         with writing(root):
             Hot(root / JOURNAL_FILE, create=True)
             disk.sync(root / JOURNAL_FILE)
-        _write_layout(root, disk, layout)
+        write_layout(root, disk, layout)
 
 
 def _create_shard(root: Path, disk: Disk, number: int, encoder_version: int) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from storage.files.disk import Disk
 from storage.files.heights import heights_between
 from storage.files.hot import Hot
 from storage.files.journal import Journal
+from storage.files.manifest import Catalog, Head
 from storage.files.monitors import read_monitor_state
 from storage.files.queues import read_deliveries
 from storage.files.terms import address_keys
@@ -31,7 +33,7 @@ from storage.read.layout import (
 from storage.read.shard import Shard, Snapshot, shard_folder
 from storage.types.batch import Batch, Indices
 from storage.types.destinations import Destination
-from storage.types.errors import IncompatibleStoreError
+from storage.types.errors import DamageError, IncompatibleStoreError
 from storage.types.schema import schema_of
 from storage.types.selection import LARGEST, Selection
 from storage.types.values import Alert, Gap, Token
@@ -78,7 +80,11 @@ class StoreReader:
         if layout:
             self._require_layout(layout)
             shards = [Shard(self.path, number) for number in range(layout.shards)]
-            if (stored := max(s.head().encoder_version for s in shards)) > self.encoder_version:
+            stored = 0
+            for shard in shards:
+                with suppress(DamageError):  # raised again by whatever needs that shard
+                    stored = max(stored, shard.head().encoder_version)
+            if stored > self.encoder_version:
                 raise IncompatibleStoreError(
                     f"{self.path} was written by encoder {stored}, and this Golem has encoder "
                     f"{self.encoder_version}. Nothing was changed. Upgrade Golem to open it."
@@ -171,8 +177,16 @@ class StoreReader:
         Rows are whole and have their logs and calls, unless `columns` picks some; `shard` and
         `seq` are always there.
         """
-        wanted = [hashes] if isinstance(hashes, str) else hashes
-        return finding.find(self.snapshots(), wanted, chain_id, columns)
+        wanted = [hashes] if isinstance(hashes, str) else list(hashes)
+        try:
+            return finding.find(self.snapshots(), wanted, chain_id, columns)
+        except DamageError:
+            # One shard's damage need not matter, if the others hold all that is asked for.
+            sound = hide_duplicates([_unless_damaged(s, wanted) for s in self.open_shards()])
+            found = finding.find(sound, wanted, chain_id, ["hash"]).transactions["hash"]
+            if {text.strip().lower() for text in wanted} - set(found.to_pylist()):
+                raise
+            return finding.find(sound, wanted, chain_id, columns)
 
     def touching(
         self,
@@ -279,6 +293,8 @@ class StoreReader:
         wanted = None if addresses is None else [address.lower() for address in addresses]
         found: dict[str, Token] = {}
         for shard in self.open_shards():
+            if self.shards > 1 and shard.number not in self.shards_of(chain_id):
+                continue
             with shard.hot.read() as entries:
                 if wanted is None:
                     held = read_tokens(entries, chain_id)
@@ -324,6 +340,15 @@ class StoreReader:
 
     def labels(self) -> list[dict[str, Any]]:
         return self.journal.labels()
+
+
+def _unless_damaged(shard: Shard, hashes: Sequence[str]) -> Snapshot:
+    """Give a shard's snapshot, or an empty one if the hashes cannot be looked up in it."""
+    try:
+        finding.find([snapshot := shard.snapshot()], hashes, None, None)
+    except DamageError:
+        return shard.open(Head(encoder_version=0), Catalog(), None)
+    return snapshot
 
 
 def shard_of(chain_ids: ArrayLike, heights: ArrayLike, *, shards: int, spread: int) -> Indices:

@@ -57,10 +57,15 @@ class Shard:
         self.opener = opener
         self.path = shard_folder(root, number)
         self.cold = root / "cold"
-        self.hot = Hot(self.path / "hot.mdb")
+        self.hot_path = self.path / "hot.mdb"
         self.publishing = threading.Lock()
         self._lock = threading.Lock()
         self._latest: Snapshot | None = None
+
+    @cached_property
+    def hot(self) -> Hot:
+        """Opened when first needed, so that its damage stops only those who need it."""
+        return Hot(self.hot_path)
 
     def segment_path(self, number: int) -> Path:
         return self.path / "warm" / f"{number:08}.log"
@@ -114,9 +119,9 @@ class Shard:
         if known and known.head.version == head.version:
             return known
         same = known and known.head.catalog_version == head.catalog_version
-        return self._open(head, known.catalog if known and same else load_catalog(entries), known)
+        return self.open(head, known.catalog if known and same else load_catalog(entries), known)
 
-    def _open(self, head: Head, catalog: Catalog, known: "Snapshot | None") -> "Snapshot":
+    def open(self, head: Head, catalog: Catalog, known: "Snapshot | None") -> "Snapshot":
         old = known or Snapshot(self, head, Catalog(), {}, {}, {}, {}, {})
         cold, runs, pages = old.cold, old.runs, old.pages
         if catalog is not old.catalog:

@@ -9,9 +9,9 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import msgspec
@@ -51,6 +51,7 @@ def run_isolated(
     added: list[Definition],
     limits: Limits,
     only: NewRows | None = None,
+    cancel: Event | None = None,
 ) -> SqlResult:
     given = dict(params) if isinstance(params, dict) else list(params)
     text = query.encode(errors="replace").decode()
@@ -62,7 +63,7 @@ def run_isolated(
         asked.seek(0)
         with subprocess.Popen(command, stdin=asked, stdout=answered, env=environment) as child:
             try:
-                _watch(child, limits)
+                _watch(child, limits, cancel or Event())
             finally:
                 child.kill()
         answered.seek(0)
@@ -75,11 +76,12 @@ def run_isolated(
     raise failure(*reply.arguments)
 
 
-def _watch(child: "subprocess.Popen[bytes]", limits: Limits) -> None:
+def _watch(child: "subprocess.Popen[bytes]", limits: Limits, cancel: Event) -> None:
     while child.poll() is None:
         if limits.memory_bytes and _private_bytes(child.pid) > limits.memory_bytes + _BASE_BYTES:
             raise errors.QueryError(_over_memory(limits))
-        time.sleep(_POLL_SECONDS)
+        if cancel.wait(_POLL_SECONDS):
+            raise errors.QueryError("The query was cancelled.")
     if child.returncode == -signal.SIGALRM:
         raise errors.QueryError(f"The query went over its time limit of {limits.seconds:g} s.")
     if child.returncode in (-signal.SIGINT, -signal.SIGTERM):

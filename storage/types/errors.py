@@ -37,7 +37,7 @@ class DamageError(StorageError):
             return "Run `golem reindex` to rebuild it from the rows."
         if self.path.suffix == ".sql":
             return "Run `golem compact` to write it again; only stock DuckDB reads it."
-        return "Restore the store from a backup, or ingest its sources into an empty directory."
+        return "Run `golem repair`, or restore a backup into an empty directory."
 
     def __str__(self) -> str:
         return f"{self.path} is damaged: {self.problem}. {self.remedy}"

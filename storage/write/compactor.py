@@ -248,7 +248,7 @@ class Compactor:
             runs: list[Blob] = []
             with self._undone_on_failure():
                 for part in snapshot.parts():
-                    pairs = sort_pairs(list(_keys_in(snapshot.only(parts=[part]))))
+                    pairs = sort_pairs(list(keys_in(snapshot.only(parts=[part]))))
                     runs += self._write_run([KeyRun(pairs), self._spans([part])], Ranges())
             bare = (p for p in snapshot.parts() if p.table in ROW_TABLES and not p.indexes)
             spans_from = max((part.seqs[1] + 1 for part in bare), default=0)
@@ -384,7 +384,7 @@ class Compactor:
         return [Blob(number, write_checked(self._manifest.disk, path, merge_runs(runs, without)))]
 
 
-def _keys_in(snapshot: Snapshot) -> Iterator[Pairs]:
+def keys_in(snapshot: Snapshot) -> Iterator[Pairs]:
     """Work out from the rows themselves the keys that should find them."""
     for rows in snapshot.read("transactions", ["hash", "seq"]):
         yield pairs_of(hash_keys(rows["hash"]), numbers(rows["seq"]))
@@ -394,16 +394,19 @@ def _keys_in(snapshot: Snapshot) -> Iterator[Pairs]:
                 yield pairs_of(numbers(rows["key"]), np.full(rows.num_rows, NO_ROW))
 
 
-def _refingerprint(snapshot: Snapshot, rows: pa.Table, fingerprint: Fingerprinter) -> pa.Table:
-    """Show the rows to `fingerprint` as loose transactions, one a record."""
+def as_records(stored: Batch) -> Batch:
+    """Make stored rows loose transactions, one a record."""
+    rows = stored.transactions
     records = rows.select(["chain_id", "block_number", "block_hash"])
     records = records.append_column("timestamp", pc.divide(rows["block_time"].cast("int64"), 1000))
     records = records.append_column("kind", [np.full(rows.num_rows, RecordKind.LOOSE, np.uint8)])
     records = records.append_column("tx_count", [np.ones(rows.num_rows, np.int32)])
-    transactions = rows.select(TRANSACTION_SCHEMA.names)
-    batch = Batch(
-        conform(records, RECORD_SCHEMA), transactions, *snapshot.with_children(rows).children
-    )
+    return Batch(conform(records, RECORD_SCHEMA), rows, *stored.children)
+
+
+def _refingerprint(snapshot: Snapshot, rows: pa.Table, fingerprint: Fingerprinter) -> pa.Table:
+    whole = as_records(snapshot.with_children(rows))
+    batch = Batch(whole.records, rows.select(TRANSACTION_SCHEMA.names), *whole.children)
     made = checked_columns(fingerprint(batch), FINGERPRINTS, rows.num_rows)
     for name in FINGERPRINTS.names:
         rows = rows.set_column(rows.schema.get_field_index(name), name, made[name])

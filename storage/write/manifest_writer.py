@@ -23,7 +23,7 @@ from storage.read.duplicates import NO_SUPERSESSIONS, update_supersessions
 from storage.read.shard import Shard, Snapshot
 from storage.sql.definitions import Definitions
 from storage.sql.stock import publish_views
-from storage.types.errors import DiskError, ShardBusyError, StorageError
+from storage.types.errors import DamageError, DiskError, ShardBusyError, StorageError
 from storage.types.ranges import Ranges
 from storage.types.schema import ROW_TABLES, numbers
 
@@ -109,7 +109,7 @@ class ManifestWriter:
         self.mutex = threading.RLock()
         # Each hears every commit's changes in order, before any file that it replaced is deleted.
         self.listeners: list[Callable[[Changes], None]] = []
-        self._lock: int | None = _take_lock(shard.path / "writer.lock", wait, on_wait)
+        self._lock: int | None = take_lock(shard.path / "writer.lock", wait, on_wait)
         self._numbers = itertools.count()
 
     @property
@@ -139,7 +139,12 @@ class ManifestWriter:
                 self.disk.remove(path)
 
     def publish(self) -> None:
-        publish_views(self.everyone, self.disk, self.shard.number, self._definitions)
+        try:
+            publish_views(self.everyone, self.disk, self.shard.number, self._definitions)
+        except DamageError as error:
+            # Another shard's damage must not stop this one. Its repair writes the views again.
+            if error.path.is_relative_to(self.shard.path):
+                raise
 
     def recover(self) -> None:
         """Check the warm log, cut it back to its committed end, and clear up after a crash."""
@@ -185,7 +190,7 @@ class ManifestWriter:
                 self.shard.release()
 
 
-def _take_lock(path: Path, wait: float | None, on_wait: Callable[[str], None] | None) -> int:
+def take_lock(path: Path, wait: float | None, on_wait: Callable[[str], None] | None) -> int:
     with writing(path):
         lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     started = time.monotonic()

@@ -17,6 +17,7 @@ from storage.files.keys import Keys, hash_keys
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.batch import Batch
+from storage.types.errors import DamageError
 from storage.types.schema import from_ipc, numbers, to_ipc
 from storage.write.lone_traces import is_spare
 
@@ -113,9 +114,12 @@ def count_waiting(store: StoreReader) -> int:
     count, shards = 0, store.open_shards()
     for shard in shards:
         peers = [each.snapshot() for each in shards if store.spread > 1 and each is not shard]
-        with shard.hot.read() as entries:
-            waiting = Waiting.load(entries)
-            bundles = [waiting.read(entries, name) for name in waiting.keys if peers]
+        try:
+            with shard.hot.read() as entries:
+                waiting = Waiting.load(entries)
+                bundles = [waiting.read(entries, name) for name in waiting.keys if peers]
+        except DamageError:
+            continue  # it must not fail an ingest into the other shards
         count += len(waiting)
         for bundle in bundles:
             chains = numbers(bundle.records["chain_id"])

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from storage import DamageError, DiskError, Limits
+from storage import DamageError, DiskError, Limits, Store
 from storage.files import checked
 from storage.types.entries import LabelEntry
 from tests.storage import forks as jobs
@@ -208,8 +208,9 @@ def test_damaged_keys_are_rebuilt_from_the_rows(sound, tmp_path):
 def test_a_lost_manifest_is_not_taken_for_an_empty_store(sound, tmp_path, name, harm):
     shutil.copytree(sound.path, tmp_path / "store")
     HARMS[harm](tmp_path / "store" / name)
+    read = Store.heads if name.endswith("hot.mdb") else Store.labels
     with pytest.raises(DamageError, match=name):
-        rig.open_store(tmp_path / "store", create=True).labels()
+        read(rig.open_store(tmp_path / "store", create=True))
     assert len(list(tmp_path.rglob("*.parquet"))) == len(list(sound.path.rglob("*.parquet")))
 
 

@@ -22,6 +22,7 @@ _SECTIONS = {
     "Agents": ("mcp", "route", "field"),
     "Kafka": ("topics", "produce", "worker"),
     "Keep": ("status", "verify", "compact", "prune", "reindex", "config"),
+    "Recover": ("backup", "restore", "repair"),
 }
 _OTHER_SECTION = "Remember"
 

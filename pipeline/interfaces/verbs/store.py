@@ -1,7 +1,9 @@
 """Querying and keeping the store."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -11,9 +13,11 @@ from pipeline.core.durations import seconds_of
 from pipeline.core.errors import NotFoundError
 from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
+from pipeline.learning.journal_progress import entries_applied
 from pipeline.runtime.notify.status import DestinationStatus, destination_statuses
 from pipeline.stream.lag import Lag, read_lag
-from storage import Gap, Limits, Problem, SqlResult
+from storage import DamageError, Gap, Limits, Problem, SqlResult
+from storage.read.layout import JOURNAL_FILE
 from storage.types.entries import CompactEntry, PruneEntry
 
 if TYPE_CHECKING:
@@ -76,13 +80,21 @@ def sql(access: Access, query: str, params: Sequence[Any] = ()) -> list[dict[str
 
 
 def sql_pages(
-    access: Access, query: str, params: Sequence[Any] = (), *, limits: Limits | None = None
+    access: Access,
+    query: str,
+    params: Sequence[Any] = (),
+    *,
+    limits: Limits | None = None,
+    cancel: Event | None = None,
 ) -> Iterator[SqlResult]:
-    """Yield a query's result in pages, at least one. With `limits` there is exactly one."""
+    """Yield a query's result in pages, at least one. With `limits` there is exactly one.
+
+    Setting `cancel`, from any thread, ends a query that has a limit on time or memory.
+    """
     if limits is None:
         yield from access.store.sql_pages(query, params)
     else:
-        yield access.store.sql(query, params, limits=limits)
+        yield access.store.sql(query, params, limits=limits, cancel=cancel)
 
 
 def connect(access: Access) -> "DuckDBPyConnection":
@@ -143,11 +155,26 @@ def verify(access: Access) -> list[Problem]:
 
     _require_store(access)
     problems = access.store.verify()
+    problems += _ahead_of_journal(access)
     remedy = "Run `golem reindex` to rebuild it from the rows."
     for shard in range(access.store.shards):
         folder = str(access.store.shard_path(shard) / "index")
-        problems += [Problem(folder, p, remedy) for p in ShardIndex(access.store, shard).verify()]
+        with suppress(DamageError):  # of its hot file, which is named already
+            found = ShardIndex(access.store, shard).verify()
+            problems += [Problem(folder, problem, remedy) for problem in found]
     return problems
+
+
+def _ahead_of_journal(access: Access) -> list[Problem]:
+    """Such a shard would pass over the next entries. A plain copy of a running store can be so."""
+    store = access.store
+    applied = max(entries_applied(store, shard) for shard in range(store.shards))
+    with suppress(DamageError):  # of the journal, which is named already
+        if applied > (last := store.journal.last()):
+            problem = f"a shard is ahead of it: it has had entry {applied}, and the last is {last}"
+            error = DamageError(store.path / JOURNAL_FILE, problem)
+            return [Problem(str(error.path), problem, error.remedy)]
+    return []
 
 
 def compact(access: Access) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from concurrent.futures import Executor
+from threading import Event
 
 import msgspec
 from aiohttp import web
@@ -16,13 +17,12 @@ RESULT_BYTES = 64 << 20
 
 
 async def run(grimoire: Grimoire, threads: Executor, asked: requests.Sql) -> web.Response:
-    limits = _limits(grimoire.config.web, asked)
-    running = asyncio.get_running_loop().run_in_executor(threads, _answer, grimoire, asked, limits)
+    cancel = Event()
+    running = asyncio.get_running_loop().run_in_executor(threads, _answer, grimoire, asked, cancel)
     try:
         return await running
     except asyncio.CancelledError:
-        # The store ends a query's process as soon as it is over its allowance of memory.
-        msgspec.structs.force_setattr(limits, "memory_bytes", -(2**62))
+        cancel.set()
         raise
 
 
@@ -35,8 +35,9 @@ def _limits(config: WebConfig, asked: requests.Sql) -> Limits:
     )
 
 
-def _answer(grimoire: Grimoire, asked: requests.Sql, limits: Limits) -> web.Response:
-    (result,) = grimoire.sql_pages(asked.query, limits=limits)
+def _answer(grimoire: Grimoire, asked: requests.Sql, cancel: Event) -> web.Response:
+    limits = _limits(grimoire.config.web, asked)
+    (result,) = grimoire.sql_pages(asked.query, limits=limits, cancel=cancel)
     headers = {"Golem-Truncated": str(result.truncated).lower()}
     if result.truncated:
         full = len(result.rows) == limits.rows

@@ -77,8 +77,8 @@ class Engine:
 
         One of several shards waits for its next block: its lock may be another chain's to take.
         """
-        shards = self._store.destinations()
-        for shard, destinations in enumerate(shards if len(shards) == 1 else ()):
+        shards = self._store.destinations() if self._store.shards == 1 else []
+        for shard, destinations in enumerate(shards):
             is_owed = any(each.waiting or each.failed for each in destinations.values())
             if is_owed or self._monitors.has_backlog(shard):
                 with suppress(ShardBusyError):

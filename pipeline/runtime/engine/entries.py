@@ -1,5 +1,6 @@
 """See that a journal entry is applied: by each shard's running writer, or else here."""
 
+import logging
 import time
 
 from pipeline.core.config import GolemConfig
@@ -7,9 +8,12 @@ from pipeline.core.errors import StoreError
 from pipeline.learning.journal_progress import KEY, JournalProgress
 from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.shard import ShardEngine
-from storage import ShardBusyError, Store
+from storage import DamageError, ShardBusyError, Store
+from storage.types.entries import CompactEntry, PruneEntry
 
 _POLL_SECONDS = 0.1
+
+_log = logging.getLogger(__name__)
 
 
 def settle(store: Store, config: GolemConfig, number: int, *, patience: float | None) -> bool:
@@ -19,8 +23,7 @@ def settle(store: Store, config: GolemConfig, number: int, *, patience: float | 
     """
     migrate_store(store, config)
     started = time.monotonic()
-    # A shard that never had a row reads the whole journal when it gets its first.
-    behind = [shard for shard in range(store.shards) if store.next_seq(shard)]
+    behind = list(range(store.shards))
     while behind := [shard for shard in behind if not _apply(store, config, shard, number)]:
         if patience is not None and time.monotonic() - started > patience:
             return False
@@ -29,14 +32,20 @@ def settle(store: Store, config: GolemConfig, number: int, *, patience: float | 
 
 
 def _apply(store: Store, config: GolemConfig, shard: int, number: int) -> bool:
-    if _is_applied(store, shard, number):
-        return True
+    """Say whether there is nothing more to wait for."""
     try:
-        engine = ShardEngine(store, shard, config, runtime=None)
+        # A shard that never had a row reads the whole journal when it gets its first.
+        if not store.next_seq(shard) or _is_applied(store, shard, number):
+            return True
+        with ShardEngine(store, shard, config, runtime=None) as engine:
+            engine.apply_entries()
     except ShardBusyError:
         return False
-    with engine:
-        engine.apply_entries()
+    except DamageError as error:
+        if store.journal.read(CompactEntry, PruneEntry, after=number - 1):
+            raise
+        _log.warning("The entry is kept, and shard %d takes it once repaired: %s", shard, error)
+        return True
     return _is_applied(store, shard, number)
 
 

@@ -14,7 +14,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.evm.chains import Chains
 from pipeline.evm.facts import Facts
 from pipeline.runtime.engine.shard_model import ShardModel
-from storage import ShardBusyError, ShardWriter, Store
+from storage import DamageError, ShardBusyError, ShardWriter, Store
 from storage.files.faults import crash_point
 from storage.index import ShardIndex
 from storage.index.reader import is_outdated
@@ -67,7 +67,8 @@ def migrate_store(store: Store, config: GolemConfig) -> None:
     """Migrate every shard that no other writer holds."""
     announce = _announcer(str(store.path))
     for shard in range(store.shards):
-        with suppress(ShardBusyError):
+        # Damage is raised again by whatever needs that shard.
+        with suppress(ShardBusyError, DamageError):
             migrate_shard(store, shard, config, announce=announce)
 
 

@@ -44,11 +44,14 @@ class ShardModel:
         """Restore the checkpoint, and learn again, telling nobody, from the rows after it."""
         model = cls(store, config, writer.checkpoint())
         for logged in writer.since_checkpoint():
-            facts = Facts.of(logged, Chains(config.names.chains))
-            fresh = np.ones(len(facts), np.bool_)
-            model.score(model.price(facts, fresh), fresh, _logged_signals)
-        model.take_notices()
+            model.learn_again(logged)
         return model
+
+    def learn_again(self, stored: Batch) -> None:
+        facts = Facts.of(stored, Chains(self._config.names.chains))
+        fresh = np.ones(len(facts), np.bool_)
+        self.score(self.price(facts, fresh), fresh, _logged_signals)
+        self.take_notices()
 
     def price(self, facts: Facts, fresh: NDArray[np.bool_]) -> Facts:
         """Give every row its prices and its kind, and learn from the fresh ones."""

@@ -10,8 +10,7 @@ from typing import Literal
 import lmdb
 
 from pipeline.core.errors import StoreError
-
-_MAP_BYTES = 1 << 36  # address space only
+from storage.files.hot import map_bytes
 
 
 class LmdbTransaction:
@@ -65,6 +64,5 @@ class LmdbFieldStore:
             raise StoreError(f"cannot use the routing records in {self._file}: {error}") from error
 
     def _open(self) -> lmdb.Environment:
-        return lmdb.open(
-            str(self._file), subdir=False, lock=False, map_size=_MAP_BYTES, lib_version=0
-        )
+        size = map_bytes(self._file, write=True)
+        return lmdb.open(str(self._file), subdir=False, lock=False, map_size=size, lib_version=0)

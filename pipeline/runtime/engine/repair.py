@@ -1,0 +1,106 @@
+"""Mend a store: its files first, then all that only the engine can derive from them."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.core.config import GolemConfig
+from pipeline.evm.facts.features import ENCODER_VERSION
+from pipeline.evm.names import Names
+from pipeline.learning.journal_progress import entries_applied
+from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
+from pipeline.runtime.engine.relearning import relearned
+from pipeline.runtime.engine.stores import open_store
+from storage import Alert, DamageError, Store
+from storage.files.disk import Disk
+from storage.index import ShardIndex
+from storage.repair.accounts import put_back_alerts
+from storage.repair.findings import Finding, Workshop
+from storage.repair.journal import repair_journal
+from storage.repair.store import repair_shards
+from storage.sql.stock import missing_files
+from storage.types.schema import FINGERPRINTS, SCORES, signal_columns
+
+_RELEARNED = (
+    "what orphaned and pruned rows had taught, and where among the rows each label came. "
+    "Stored scores stand, but later ones may differ from an unbroken run's"
+)
+_ALERTS_AT_ONCE = 1000
+
+
+def repair_store(config: GolemConfig) -> tuple[list[Finding], Path]:
+    """Give the findings, and the folder for files that were set aside."""
+    shop = Workshop(Path(config.store.data_dir).resolve(), Disk())
+    repair_shards(shop, ENCODER_VERSION, config.store.spread, {})
+    store = open_store(config)
+    repair_journal(shop, max(entries_applied(store, shard) for shard in range(store.shards)))
+    store = open_store(config)
+    problems = {found.path: found.problem for found in store.verify()}
+    doubts = {
+        shard.number: problem
+        for shard in store.open_shards()
+        for path in (shard.hot_path, shard.run_path(0).with_name("*.keys"))
+        if (problem := problems.get(str(path)))
+    }
+    if doubts:
+        repair_shards(shop, ENCODER_VERSION, config.store.spread, doubts)
+    _set_views_aside(shop, store)
+    for shard in range(store.shards):
+        _mend_derived(shop, store, shard, config)
+    return shop.findings, shop.aside
+
+
+def _set_views_aside(shop: Workshop, store: Store) -> None:
+    """The next writer to open writes them again."""
+    path = shop.root / "cold" / "views.sql"
+    try:
+        missing_files(path)
+    except DamageError as error:
+        if any(shard.head().next_frame for shard in store.open_shards()):
+            shop.set_aside(path)
+            shop.note(path, error.problem, rebuilt="the views for stock DuckDB")
+
+
+def _mend_derived(shop: Workshop, store: Store, shard: int, config: GolemConfig) -> None:
+    folder = store.shard_path(shard)
+    with store.writer(shard, reindex=True) as writer:
+        try:
+            writer.checkpoint()
+        except DamageError:
+            writer.commit_state(checkpoint=relearned(store, shard, config))
+            rebuilt = "the learned state, by learning the rows and the journal again"
+            shop.note(folder / "state", "it has no checkpoint", rebuilt=rebuilt, lost=_RELEARNED)
+        files = store.open_shards()[shard]
+        if shop.findings and files.snapshot().catalog.spans_from is None:
+            writer.compactor.rebuild_keys()
+        if added := put_back_alerts(files, list(_lacking_alerts(store, shard, config))):
+            rebuilt = f"{added:,} alerts of triage, from their rows; none is sent again"
+            lost = "their incidents and severities, so each now stands alone as a warning"
+            shop.note(files.hot_path, "it had lost alerts", rebuilt=rebuilt, lost=lost)
+        with closing(ShardIndex(store, shard)) as index:
+            problems = index.verify()
+            for path in list((folder / "index").rglob("*")) if problems else ():
+                if path.is_file():
+                    shop.set_aside(path)
+            if problems:
+                index.rebuild()
+                shop.note(folder / "index", problems[0], rebuilt="the look-alike index")
+
+
+def _lacking_alerts(store: Store, shard: int, config: GolemConfig) -> Iterator[Alert]:
+    held = {(alert.chain_id, alert.hash) for alert in store.alerts() if alert.monitor is None}
+    seqs = [
+        row["seq"]
+        for rows in store.scan(shard, ["chain_id", "hash", "alert"])
+        for row in rows.filter(rows["alert"]).to_pylist()
+        if (row["chain_id"], row["hash"]) not in held
+    ]
+    for start in range(0, len(seqs), _ALERTS_AT_ONCE):
+        batch = store.fetch_rows(shard, seqs[start : start + _ALERTS_AT_ONCE])
+        rows = batch.transactions
+        scores = rows.select([*SCORES.names, *signal_columns(rows.schema.names)])
+        fresh, fingerprints = np.ones(len(rows), np.bool_), rows.select(FINGERPRINTS.names)
+        told = alerted_rows(batch, fresh, fingerprints, scores, Names(config, store))
+        yield from alerts_of((row | {"severity": "warning", "incident": None} for row in told), ())

@@ -1,0 +1,1 @@
+"""Backups: one manifest with its files, in a folder."""
