@@ -32,6 +32,8 @@ class ExtensionsConfig(Section):
 
 
 class RoutingConfig(Section):
+    rules: bool = False  # offer the shipped rule-based analyser
+    rules_important_usd: Amount = 100_000
     outcome_interval_seconds: Annotated[float, Meta(ge=1, le=1e8)] = 86_400
     minimum_support: PositiveInt = 1
     exploration: Amount = 0.5

@@ -31,7 +31,10 @@ def route_stored(
     if not run:
         return [turns.route(stored.row) for stored in transactions]
     if not any(extension.analysers for extension in host.registry.extensions):
-        raise ConfigError("no extension offers an analyser: name one under [extensions]")
+        raise ConfigError(
+            "no extension offers an analyser: set routing.rules = true, "
+            "or name one under [extensions]"
+        )
     names = Names(config, store)
     host.open()
     try:

@@ -18,6 +18,7 @@ from pipeline.core.identity import GolemId
 from pipeline.core.taint import TaintedString
 from pipeline.runtime.extensions.loading import load_extensions
 from pipeline.runtime.extensions.registry import ExtensionRegistry
+from pipeline.runtime.extensions.rules import Rules
 from storage import Store
 
 _log = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ class Host:
         self.name = config.golem.name or (self.golem_id.default_name if self.golem_id else "golem")
         self.failures: Counter[tuple[str, str]] = Counter()
         extensions, self.unloaded = load_extensions(config.extensions)
+        if config.routing.rules:
+            extensions.append(Rules())
         if self.unloaded and strict:
             raise self.unloaded[0]
         self.registry = ExtensionRegistry(

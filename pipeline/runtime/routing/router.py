@@ -77,7 +77,7 @@ class Router:
         elif analysers:
             analyser, why = None, "no analyser fits this tier and budget"
         else:
-            analyser, why = None, "no working extension offers an analyser"
+            analyser, why = None, "no working extension offers an analyser; see routing.rules"
         return Route(
             hash=row["hash"],
             chain_id=row["chain_id"],
