@@ -188,7 +188,7 @@ def families(access: Access, *, chain_id: int | None = None) -> list[Family]:
     states = access.learned("protocols")
     chains = [chain for chain in states if chain_id in (None, chain)]
     found = [family for chain in chains for family in read_summary(states[chain]).families]
-    return sorted(found, key=lambda f: (-len(f.members) - f.provisional, f.chain_id, f.name))
+    return sorted(found, key=lambda f: (-f.contracts - f.provisional, f.chain_id, f.name))
 
 
 def _entries(request: teacher.Request, stored: Transaction, reader: Reader) -> list[Entry]:

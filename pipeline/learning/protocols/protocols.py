@@ -1,6 +1,8 @@
-"""Name each row's protocol, keep a running prototype of the busy ones, and group those.
+"""Name each row's protocol, and choose whose baselines judge it.
 
-Families change only at Delta ticks, and all else row by row, so batch ends change nothing.
+Busy contracts have running prototypes, grouped by likeness, and a newcomer borrows a group's
+baselines. Likeness is no name, so the families that users see come from `Sorts` instead.
+Groups change only at Delta ticks, and all else row by row, so batch ends change nothing.
 """
 
 import hashlib
@@ -21,7 +23,9 @@ from pipeline.evm.names import Names
 from pipeline.learning.learner import Tick
 from pipeline.learning.protocols import kernel
 from pipeline.learning.protocols.kernel import NONE
-from pipeline.learning.protocols.summary import STATE_VERSION, Family, Summary, read_summary
+from pipeline.learning.protocols.sorts import Sorts
+from pipeline.learning.protocols.summary import STATE_VERSION, Summary, read_summary
+from pipeline.learning.protocols.votes import FAMILIES as SORTS
 
 # A tenth of a fingerprint tells families apart, at a tenth of the time and the checkpoint.
 BITS = 1024
@@ -40,7 +44,8 @@ _LONGEST_PAUSE = 20_000  # calls between two regroupings
 @dataclass(frozen=True)
 class Assigned:
     names: pa.Array  # null for a contract creation
-    keys: NDArray[np.uint64]  # one a name: whose baselines triage uses
+    keys: NDArray[np.uint64]  # whose baselines triage uses
+    groups: pa.Array  # the name of each key
 
 
 def name_key(name: str) -> int:
@@ -78,7 +83,8 @@ class Protocols:
         self._votes = np.zeros((PROTOTYPES, BITS), np.float32)
         self._prototype_names: list[str | None] = [None] * PROTOTYPES
         self._families = Families(bits=BITS, capacity=FAMILIES, bar=FAMILY_BAR)
-        self._family_rows = np.zeros(FAMILIES, np.int64)
+        self._sorts = Sorts(chain_id, self._contracts)
+        self._shown_names = pa.concat_arrays([pa.array(SORTS), self._names])
         self._members: dict[str, tuple[int, float]] = {}
         self._calls = self._next_regroup = 0
         self._families_changed()
@@ -97,13 +103,16 @@ class Protocols:
         )
         adopted = families != NONE
         self._calls += int(np.count_nonzero(learnable))
-        self._family_rows += np.bincount(families[adopted], minlength=FAMILIES)
 
         callees = facts.batch.transactions["to_address"].slice(facts.first_row, len(facts))
         self._name_new_prototypes(callees)
         choices = pa.array(np.where(adopted, families, places + FAMILIES), mask=~(named | adopted))
-        names = pc.coalesce(self._all_names.take(choices), callees.combine_chunks())
-        return Assigned(names, np.where(adopted, self._family_keys[families], keys))
+        addresses = callees.combine_chunks()
+        groups = pc.coalesce(self._all_names.take(choices), addresses)
+        sorts = self._sorts.assign(facts, addresses, named)
+        choices = pa.array(np.where(named, places + len(SORTS), sorts), mask=~named & (sorts < 0))
+        names = pc.coalesce(self._shown_names.take(choices), addresses)
+        return Assigned(names, np.where(adopted, self._family_keys[families], keys), groups)
 
     def tick(self, tick: Tick) -> None:
         if tick.delta and self._calls >= self._next_regroup:
@@ -119,7 +128,7 @@ class Protocols:
             self._prototype_names,
             self._families.names,
             self._members,
-            self._describe(),
+            self._sorts.describe(),
         )
         arrays = {name: array.tobytes() for name, array in self._arrays().items()}
         return {"summary": msgspec.msgpack.encode(summary), **arrays}
@@ -132,7 +141,8 @@ class Protocols:
         self._prototype_names, self._members = summary.prototype_names, summary.members
         self._families.names = summary.founders
         for name, array in self._arrays().items():
-            array[...] = np.frombuffer(state[name], array.dtype).reshape(array.shape)
+            if name in state or name not in self._sorts.arrays():  # format 1 has no sorts
+                array[...] = np.frombuffer(state[name], array.dtype).reshape(array.shape)
         self._families_changed()
 
     def _arrays(self) -> dict[str, NDArray[np.generic]]:
@@ -142,7 +152,7 @@ class Protocols:
             "votes": self._votes,
             "centre": self._families.centre,
             "axes": self._families.axes,
-            "family_rows": self._family_rows,
+            **self._sorts.arrays(),
         }
 
     def _name_new_prototypes(self, callees: pa.ChunkedArray) -> None:
@@ -188,13 +198,12 @@ class Protocols:
                 and not _is_address(name)
                 and name not in founders
             ):
-                founders[place], self._family_rows[place] = name, 0
+                founders[place] = name
 
     def _tell_callees(self, places: Mapping[str, int]) -> None:
         """Bring the callees' families up to date, given the places of the grouped prototypes."""
         # Each table's last entry answers for NONE.
         alive = np.array([name is not None for name in self._families.names] + [False])
-        self._family_rows[~alive[:-1]] = 0
         family = self._callees["family"]
         family[~alive[family]] = NONE
         # A contract's own prototype overrules its first guess; a namesake keeps its own name.
@@ -210,32 +219,3 @@ class Protocols:
         self._family_keys = np.array([name_key(name) for name in names], np.uint64)
         self._all_names = pa.concat_arrays([pa.array(names), self._names])
         self._guesses = np.zeros(CALLEES, kernel.GUESS)
-
-    def _describe(self) -> list[Family]:
-        callees, founders = self._callees, self._families.names
-        guessed = callees["family"][(callees["family"] != NONE) & (callees["prototype"] == NONE)]
-        provisional = np.bincount(guessed, minlength=FAMILIES)
-        likeness = self._families.likeness()
-        np.fill_diagonal(likeness, 0)
-        # A lone prototype that nothing has joined is no family yet.
-        sizes = np.bincount([place for place, _ in self._members.values()], minlength=FAMILIES)
-        joined = (sizes > 1) | (self._family_rows > 0)
-        likeness[:, ~joined] = 0
-        families = []
-        for place, founder in enumerate(founders):
-            if founder is None or not joined[place]:
-                continue
-            cosines = {name: cosine for name, (at, cosine) in self._members.items() if at == place}
-            nearest = founders[int(likeness[place].argmax())] if likeness[place].max() > 0 else None
-            families.append(
-                Family(
-                    name=family_name(founder),
-                    chain_id=self._chain_id,
-                    members=sorted(cosines, key=lambda name: (-cosines[name], name)),
-                    provisional=int(provisional[place]),
-                    transactions=int(self._family_rows[place]),
-                    cohesion=round(min(1.0, sum(cosines.values()) / len(cosines)), 3),
-                    nearest=nearest and family_name(nearest),
-                )
-            )
-        return families

@@ -10,15 +10,16 @@ STATE_VERSION = 1
 
 
 class Family(msgspec.Struct, frozen=True, kw_only=True):
-    """Protocols and contracts whose transactions look alike."""
+    """Contracts whose calls do one sort of thing."""
 
     name: str
     chain_id: int
-    members: list[str]  # those with a prototype of their own, the most typical first
-    provisional: int  # unknown contracts that one transaction placed here
-    transactions: int  # stored under the family's name since it formed
-    cohesion: float  # the members' mean cosine with the family
-    nearest: str | None  # the family most like this one
+    members: list[str]  # the busiest of those with three calls or more, by name or address
+    provisional: int  # contracts that fewer calls placed here
+    transactions: int  # stored under the family's name
+    cohesion: float  # the share of its contracts' calls that are of the family's sort
+    nearest: str | None  # the family that most of their other calls fit
+    contracts: int = 0  # all those with three calls or more
 
 
 class Summary(msgspec.Struct, frozen=True):

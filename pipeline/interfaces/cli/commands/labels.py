@@ -146,8 +146,8 @@ def watch(
 @chain_option()
 @json_option
 def families(chain_id: int | None, as_json: bool) -> None:
-    """List the families of contracts that behave alike."""
-    empty = "No families yet: they form once some thousands of transactions are stored."
+    """List the families of contracts: tokens, routers, lenders, bridges, bots."""
+    empty = "No families yet: they form as calls to contracts are stored, with their logs."
     emit(
         open_grimoire().families(chain_id=chain_id),
         as_json,

@@ -61,7 +61,7 @@ def print_watches(page: Page, watch: Watch) -> None:
 def print_families(page: Page, family: Family) -> None:
     page.heading(family.name, f"chain {family.chain_id}")
     facts = [
-        counted(len(family.members), "member"),
+        counted(family.contracts or len(family.members), "member"),
         f"{family.provisional:,} provisional",
         counted(family.transactions, "transaction"),
         f"cohesion {family.cohesion:.2f}",
@@ -69,5 +69,5 @@ def print_families(page: Page, family: Family) -> None:
     page.line([(fact, "dim") for fact in facts], lead="  ")
     members = [short_hex(name) if name.startswith("0x") else name for name in family.members]
     if len(members) > _MEMBERS_SHOWN:
-        members[_MEMBERS_SHOWN:] = [f"{len(members) - _MEMBERS_SHOWN} more"]
+        members[_MEMBERS_SHOWN:] = ["and more"]
     page.line(members, lead="  ", between=", ")

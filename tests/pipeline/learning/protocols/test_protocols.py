@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import zstandard
 
+from benchmarks.families import outcomes
 from pipeline.core.config import GolemConfig
 from pipeline.core.config.names import NamesConfig
 from pipeline.core.errors import StoreError
 from pipeline.evm.facts import Facts
 from pipeline.evm.facts.keys import address_key
+from pipeline.learning.chain_model import ChainModel
 from pipeline.learning.learner import Tick
 from pipeline.learning.protocols.protocols import Protocols, name_key
 from tests.pipeline.learning.triage.cases import (
@@ -30,13 +32,17 @@ def facts_of(*records):
     return Facts.of(batch_of(records))
 
 
+def with_kinds(facts):
+    return ChainModel(GolemConfig(), 1, 1, print).price(facts)
+
+
 def payment(token):
     return call(transfer(token, ALICE, BOB, 5), to=token, gas=52_000, data="0xa9059cbb" + "00" * 64)
 
 
 @pytest.fixture(scope="module")
 def mainnet(real_data):
-    return facts_of(*read_records(real_data / "blocks/mainnet.jsonl.gz"))
+    return with_kinds(facts_of(*read_records(real_data / "blocks/mainnet.jsonl.gz")))
 
 
 def run(facts, cuts=(), restarts=()):
@@ -71,9 +77,9 @@ def test_an_unknown_token_joins_the_tokens_and_shares_their_baselines(mainnet):
     odd = call(to=address("odd"), gas=9_000_000, data="0x0badf00d", value=10**21)
     plain = call(to=BOB, data="0x", gas=21_000, value=10**18)
     assigned = protocols.assign(
-        facts_of(payment(first), payment(second), call(to=first), odd, plain)
+        with_kinds(facts_of(payment(first), payment(second), call(to=first), odd, plain))
     )
-    assert assigned.names.to_pylist() == ["like USDT"] * 3 + [address("odd"), BOB]
+    assert assigned.names.to_pylist() == ["tokens"] * 3 + [address("odd"), BOB]
     assert assigned.keys[:3].tolist() == [name_key("like USDT")] * 3
 
 
@@ -84,7 +90,7 @@ def test_cuts_and_restarts_change_nothing(mainnet):
     broken, *answers = run(mainnet, cuts, [*restarts, 5 * TICK_ROWS])
     assert answers == [names, keys]
     assert broken.snapshot() == whole.snapshot()
-    assert sum(name is not None and name.startswith("like ") for name in names) > 2000
+    assert names.count("tokens") > 1000
     assert len(zstandard.compress(b"".join(whole.snapshot().values()))) < 500_000
 
 
@@ -96,15 +102,35 @@ def test_a_checkpoint_from_a_later_version_is_refused():
 def test_families_lists_tokens_apart_from_exchanges(real_grimoire, golem):
     rows = golem("families", "--chain", 1, "--json", data_dir=real_grimoire.store.path).rows
     (tokens,) = (row for row in rows if "USDT" in row["members"])
-    (exchanges,) = (row for row in rows if "Uniswap V2" in row["members"])
+    (exchanges,) = (row for row in rows if "1inch" in row["members"])
+    assert (tokens["name"], exchanges["name"]) == ("tokens", "routers")
     assert "LINK" in tokens["members"]
-    assert "1inch" in exchanges["members"]
     assert tokens["provisional"] > 100
-    assert all(len(row["members"]) > 1 or row["transactions"] for row in rows)
+    assert all(row["members"] or row["transactions"] for row in rows)
     assert {row["nearest"] for row in rows} <= {None, *(row["name"] for row in rows)}
     query = "SELECT count(*) AS n FROM transactions WHERE protocol = ?"
     assert real_grimoire.sql(query, [tokens["name"]]) == [{"n": tokens["transactions"]}]
     assert tokens["name"] in golem("families", data_dir=real_grimoire.store.path).stdout
+
+
+def test_the_shipped_contracts_get_the_right_sort_without_their_names(mainnet):
+    given = [(right, got) for right, got in outcomes(mainnet).values() if got]
+    assert {got for _, got in given} >= {"tokens", "routers", "lenders", "bridges"}
+    assert np.mean([right == got for right, got in given]) >= 0.9
+
+
+def test_a_sandwich_bot_is_a_bot(mainnet):
+    _, names, _ = run(mainnet)
+    callees = mainnet.transactions["to_address"].to_pylist()
+    bot = "0x6b75d8af000000e20b7a7ddf000ba900b4009a80"
+    assert {name for name, to in zip(names, callees, strict=True) if to == bot} == {bot, "bots"}
+
+
+def test_a_contract_that_does_other_things_too_loses_its_family():
+    both = address("both")
+    other = call(transfer(USDC, ALICE, BOB, 5), to=both, data="0x0badf00d")
+    assigned = Protocols(GolemConfig(), 1).assign(with_kinds(facts_of(payment(both), other)))
+    assert assigned.names.to_pylist() == ["tokens", both]
 
 
 def test_an_empty_store_has_no_families(golem):
