@@ -68,7 +68,7 @@ def drift_in(blocks: list[Facts]) -> Iterator[Drift]:
             yield from traffic.close(0)
             rows = 0
         assigned = protocols.assign(block)
-        traffic.sample.add(block, assigned.groups, assigned.keys)
+        traffic.sample.add(block, assigned)
         rows += len(block)
 
 

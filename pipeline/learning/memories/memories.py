@@ -49,7 +49,7 @@ class Memories:
         for start, stop in edges.reshape(-1, 2).tolist():
             run = facts.slice(start, stop)
             self._market.observe(run)
-            self._traffic.sample.add(run, assigned.groups[start:stop], assigned.keys[start:stop])
+            self._traffic.sample.add(run, assigned.slice(start, stop))
         for row in np.flatnonzero(alert).tolist():
             self._episodes.alerted(row, facts, assigned.names, scores)
 

@@ -47,6 +47,9 @@ class Drift(msgspec.Struct, frozen=True):
     trend: float | None  # the change in distance since the last window
     transactions: int  # those sampled from the window
     moved: list[FeatureShift]  # largest first; empty when healthy
+    kinds: list[FeatureShift] = []  # likewise
+    protocols: list[FeatureShift] = []
+    example: str | None = None  # the hash of a transaction of the sort that grew
 
 
 class Period(msgspec.Struct, frozen=True):

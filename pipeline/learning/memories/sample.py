@@ -7,11 +7,16 @@ from numpy.typing import NDArray
 
 from hdc.memory.drift import Window
 from pipeline.evm.facts.columns import Facts
+from pipeline.evm.kinds import CODES
+from pipeline.learning.protocols.protocols import Assigned
 from storage.types.batch import children_of, offsets_of
 
 Integers = NDArray[np.int64]
 
 _MAX_ROWS = 4096
+_TOLD = ("group", "protocol", "kind", "hash")
+# The last place is for an unknown kind, -1.
+_KINDS = pa.array([*(kind.value for kind in CODES), None], pa.string())
 
 
 class Rows(msgspec.Struct):
@@ -33,7 +38,8 @@ class SampleState(msgspec.Struct):
     seen: int = 0
     stride: int = 1
     rows: Rows | None = None
-    names: list[str | None] = []
+    names: list[str | None] = []  # of the groups
+    told: dict[str, list[str | None]] = {}  # the other columns; format 1 has none
 
 
 class Sample:
@@ -45,33 +51,42 @@ class Sample:
     def __init__(self, state: SampleState) -> None:
         self._seen, self._stride = state.seen, state.stride
         self._parts = [state.rows] if state.rows else []
-        self._names = [pa.array(state.names, pa.string())]
+        columns = {"group": state.names, **state.told}
+        unknown = [None] * len(state.names)
+        self._told = [_table(*(pa.array(columns.get(c, unknown), pa.string()) for c in _TOLD))]
 
     def state(self) -> SampleState:
         if not self._parts:
             return SampleState(stride=self._stride)
-        rows, names = self.gathered()
-        return SampleState(self._seen, self._stride, rows, names.to_pylist())
+        rows, told = self.gathered()
+        columns = told.to_pydict()
+        return SampleState(self._seen, self._stride, rows, columns.pop("group"), columns)
 
     def __bool__(self) -> bool:
         return bool(self._parts)
 
-    def add(self, facts: Facts, names: pa.Array, protocols: NDArray[np.uint64]) -> None:
+    def add(self, facts: Facts, assigned: Assigned) -> None:
         picked = np.arange(-self._seen % self._stride, len(facts), self._stride)
         self._seen += len(facts)
         offsets = facts.feature_offsets
-        span = Rows(facts.features, np.diff(offsets), facts.block_number, protocols)
+        span = Rows(facts.features, np.diff(offsets), facts.block_number, assigned.keys)
         self._parts.append(span.take(picked, offsets))
-        self._names.append(names.take(picked))
+        kinds = _KINDS.take(facts.kind.astype(np.int64) % len(_KINDS))
+        told = _table(assigned.groups, assigned.names, kinds, facts.transactions["hash"])
+        self._told.append(told.take(picked))
         while self._seen > _MAX_ROWS * self._stride:
-            rows, kept_names = self.gathered()
+            rows, told = self.gathered()
             half = np.arange(0, len(rows.sizes), 2)
             self._parts = [rows.take(half, offsets_of(rows.sizes))]
-            self._names = [kept_names.take(half)]
+            self._told = [told.take(half)]
             self._stride *= 2
 
-    def gathered(self) -> tuple[Rows, pa.Array]:
+    def gathered(self) -> tuple[Rows, pa.Table]:
         columns = zip(*map(msgspec.structs.astuple, self._parts), strict=True)
-        rows, names = Rows(*map(np.concatenate, columns)), pa.concat_arrays(self._names)
-        self._parts, self._names = [rows], [names]
-        return rows, names
+        rows, told = Rows(*map(np.concatenate, columns)), pa.concat_tables(self._told)
+        self._parts, self._told = [rows], [told.combine_chunks()]
+        return rows, self._told[0]
+
+
+def _table(*columns: pa.Array) -> pa.Table:
+    return pa.table([column.cast(pa.string()) for column in columns], names=_TOLD)

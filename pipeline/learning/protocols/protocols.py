@@ -47,6 +47,9 @@ class Assigned:
     keys: NDArray[np.uint64]  # whose baselines triage uses
     groups: pa.Array  # the name of each key
 
+    def slice(self, start: int, stop: int) -> "Assigned":
+        return Assigned(self.names[start:stop], self.keys[start:stop], self.groups[start:stop])
+
 
 def name_key(name: str) -> int:
     digest = hashlib.blake2b(name.encode(), digest_size=8).digest()
@@ -54,6 +57,7 @@ def name_key(name: str) -> int:
 
 
 def family_name(founder: str) -> str:
+    """A group's stored name, from which its key is made."""
     return f"like {founder}"
 
 

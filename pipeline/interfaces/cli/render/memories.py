@@ -45,9 +45,14 @@ def drifts(rows: list[results.Drift]) -> None:
             trend = "" if row.trend is None else f" ({row.trend:+.2f})"
             stream = row.protocol or "the whole chain"
             text = f"  {row.severity:8}  distance {row.distance:.2f}{trend:8}  {stream}"
+            text += f", blocks {row.from_block} to {row.to_block}"
             _line(text, _SEVERITY_STYLES[row.severity])
-            for shift in row.moved:
-                _line(f"{'':12}{shift}")
+            moved = {"kinds": row.kinds, "protocols": row.protocols, "features": row.moved}
+            for what, shifts in moved.items():
+                for place, shift in enumerate(shifts):
+                    _line(f"{'':12}{'' if place else what:11}{shift}")
+            if row.example:
+                _line(f"{'':12}golem explain {row.example}")
 
 
 def periods(rows: list[results.Period]) -> None:
