@@ -35,7 +35,7 @@ class Memories:
     def __init__(self, config: GolemConfig, chain_id: int, weights: Weights, emit: Emit) -> None:
         self._settings, self._names = config.memories, Names(config)
         self._chain_id, self._emit = chain_id, emit
-        self._market = Market(self._names, chain_id)
+        self._market = Market()
         self._stress = 0.0
         self.restore({"climate": pack(RegimesState(weights_seen=weights))})
 

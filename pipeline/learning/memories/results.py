@@ -63,6 +63,7 @@ class Period(msgspec.Struct, frozen=True):
     signals: dict[str, str | None]  # the level held longest; None is unknown
     name: str  # the nearest named regime, else the signals that stand out
     similarity: float | None  # cosine with the named regime, None if there is none near
+    latest: dict[str, str | None] | None = None  # the last window's levels, in the open regime
 
 
 class Attention(msgspec.Struct, frozen=True):

@@ -14,7 +14,7 @@ SCALES = {
 
 _CUTS = {
     "gas": (0.6, 1.5, 3.0),  # times the usual price
-    "volume": (0.6, 1.4, 2.0),  # times the usual swaps a block
+    "volume": (0.6, 1.4, 2.0),  # times the usual dollars traded a block
     "volatility": (0.4, 0.8, 1.5),  # yearly
     "trend": (-0.012, -0.005, 0.005, 0.012),  # the move of about the last half hour
     "lending": (0.5, 1.75, 3.0),  # times the usual lending events a block
@@ -24,6 +24,7 @@ _ORDINARY = {("volatility", "low"), ("volatility", "medium"), ("trend", "flat")}
 _WORD = re.compile(r"[a-z0-9][a-z0-9_.-]{0,31}")
 
 UNKNOWN = "unknown"
+HOLE_SECONDS = 900  # no regime goes on across a longer stretch without blocks
 
 
 def level(signal: str, value: float, previous: str | None = None) -> str:

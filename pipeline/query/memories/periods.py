@@ -3,7 +3,9 @@
 import bisect
 from collections import Counter
 from collections.abc import Mapping
-from itertools import groupby
+from itertools import groupby, pairwise
+
+import msgspec
 
 from hdc.memory.regimes import RegimeClassifier
 from hdc.memory.world import Spell, WorldModel, prevailing
@@ -11,7 +13,14 @@ from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.learning.memories.codec import unpack
 from pipeline.learning.memories.regimes import SPACE, RegimesState
 from pipeline.learning.memories.results import Attention, Period
-from pipeline.learning.memories.scales import SCALES, UNKNOWN, checked_term, describe, in_order
+from pipeline.learning.memories.scales import (
+    HOLE_SECONDS,
+    SCALES,
+    UNKNOWN,
+    checked_term,
+    describe,
+    in_order,
+)
 from pipeline.query.memories.legacy.imported import inherited_namings
 from pipeline.query.memories.taught import namings
 from storage import Store
@@ -32,13 +41,12 @@ class Periods:
                 self._classifier.label(naming.name, state, share)
 
     def present(self) -> list[Period]:
-        """Each chain's regime so far, with its latest signals."""
-        runs = ((chain, _regimes(state)[-1]) for chain, state in self._chains.items())
-        return [self._period(chain, run, run[-1].state) for chain, run in runs]
+        """Each chain's regime so far: the newest period of its history."""
+        return [self._regime(chain, _regimes(state)[-1]) for chain, state in self._chains.items()]
 
     def history(self) -> list[Period]:
         runs = ((chain, run) for chain, state in self._chains.items() for run in _regimes(state))
-        return _newest_first([self._period(chain, run, prevailing(run)) for chain, run in runs])
+        return _newest_first([self._regime(chain, run) for chain, run in runs])
 
     def when(self, terms: Mapping[str, str]) -> list[Period]:
         asked = self._checked(terms)
@@ -75,6 +83,17 @@ class Periods:
             name, [(dict(state), seconds / held.total()) for state, seconds in longest]
         )
 
+    def _regime(self, chain_id: int, run: list[Spell]) -> Period:
+        state, levels = self._chains[chain_id], prevailing(run)
+        if run[-1] is not state.spells[-1]:
+            return self._period(chain_id, run, levels)
+        # What a producer says of the present stands at once, however briefly it has held.
+        levels |= {signal: level for signal, (level, _) in state.supplied.items()}
+        known = {signal: level for signal, level in levels.items() if level != UNKNOWN}
+        period = self._period(chain_id, run, known)
+        latest = {signal: run[-1].state.get(signal) for signal in period.signals}
+        return msgspec.structs.replace(period, latest=latest)
+
     def _period(self, chain_id: int, run: list[Spell], state: Mapping[str, str]) -> Period:
         name, similarity = self._name(state)
         return Period(
@@ -110,7 +129,10 @@ class Periods:
 
 
 def _regimes(state: RegimesState) -> list[list[Spell]]:
-    runs = groupby(state.spells, lambda spell: bisect.bisect(state.regime_starts, spell.start))
+    pairs = pairwise(state.spells)
+    after_holes = [new.start for old, new in pairs if new.start - old.end > HOLE_SECONDS]
+    starts = sorted([*state.regime_starts, *after_holes])
+    runs = groupby(state.spells, lambda spell: bisect.bisect(starts, spell.start))
     return [list(run) for _, run in runs]
 
 

@@ -63,6 +63,11 @@ def periods(rows: list[results.Period]) -> None:
         _line(row.name, "bold")
         _line(f"  chain {row.chain_id}{blocks}{span}")
         _line(f"  {' '.join(f'{name}={level or UNKNOWN}' for name, level in row.signals.items())}")
+        latest = (row.latest or {}).items()
+        if moved := [
+            f"{name}={now or UNKNOWN}" for name, now in latest if now != row.signals[name]
+        ]:
+            _line(f"  in its last window: {' '.join(moved)}", "dim")
 
 
 def attention(rows: list[results.Attention]) -> None:

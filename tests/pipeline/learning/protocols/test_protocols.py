@@ -108,7 +108,7 @@ def test_families_lists_tokens_apart_from_exchanges(real_grimoire, golem):
     assert tokens["provisional"] > 100
     assert all(row["members"] or row["transactions"] for row in rows)
     assert {row["nearest"] for row in rows} <= {None, *(row["name"] for row in rows)}
-    query = "SELECT count(*) AS n FROM transactions WHERE protocol = ?"
+    query = "SELECT count(*) AS n FROM transactions WHERE protocol = ? AND chain_id = 1"
     assert real_grimoire.sql(query, [tokens["name"]]) == [{"n": tokens["transactions"]}]
     assert tokens["name"] in golem("families", data_dir=real_grimoire.store.path).stdout
 

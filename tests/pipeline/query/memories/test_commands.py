@@ -57,6 +57,29 @@ def test_the_demos_frenzy_is_a_period_a_regime_and_an_alert(demo):
     assert sorted(a.block_number for a in alerts) == sorted(d.to_block for d in critical)
 
 
+def test_a_drift_names_kinds_protocols_and_an_example_in_its_blocks(golem, demo):
+    grimoire = demo[0]
+    windows = [d for d in grimoire.drift(history=True) if d.protocol is None]
+    drift = [d for d in windows if d.severity == "critical"][-1]
+    swaps = next(shift for shift in drift.kinds if shift.feature == "swap")
+    query = "SELECT avg((kind = 'swap')::INT) AS share FROM transactions WHERE block_number BETWEEN"
+    (true,) = grimoire.sql(f"{query} {drift.from_block} AND {drift.to_block}")
+    assert swaps.before < swaps.after == pytest.approx(true["share"], abs=0.03)
+    assert "Simulated router" in [shift.feature for shift in drift.protocols]
+    example = grimoire.explain(drift.example, recall=False)
+    assert example.kind == "swap"
+    assert drift.from_block <= example.block_number <= drift.to_block
+    assert drift.example in golem("drift", "--history", data_dir=grimoire.store.path).stdout
+
+
+def test_the_present_regime_is_the_newest_of_its_history_and_none_spans_a_hole(real_grimoire):
+    history = real_grimoire.regime(chain_id=1, history=True)
+    assert real_grimoire.regime(chain_id=1) == history[:1]
+    assert max(period.to_time - period.from_time for period in history) < 3600
+    lone = [period for period in history if period.from_block == period.to_block]
+    assert sum(period.name == "unknown" for period in lone) > len(lone) / 2
+
+
 def test_a_label_is_an_episode_at_once_and_goes_with_the_label(golem, own_demo):
     case = own_demo.find("nft", n=1)[0]
     own_demo.label(case.hash, "Wash trade", note=ESCAPE)

@@ -13,13 +13,12 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.config.memories import MemoriesConfig
 from pipeline.core.errors import StoreError
 from pipeline.evm.facts import Facts
-from pipeline.evm.names import Names
 from pipeline.learning.chain_model import ChainModel
 from pipeline.learning.journal_progress import by_chain
 from pipeline.learning.memories.codec import unpack
+from pipeline.learning.memories.price_path import PricePath
 from pipeline.learning.memories.regimes import RegimesState
 from pipeline.learning.memories.scales import level
-from pipeline.learning.prices.native import PricePath, PriceReader
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SIMULATED_CHAIN_ID, SimulatedChain
 from storage.types.entries import FeedbackEntry
@@ -61,7 +60,7 @@ def facts():
         *chain.blocks(FRENZY, frenzy=True, incidents_at=[20]),
         *chain.blocks(CALM + 10),
     ]
-    return Facts.of(decode_objects(records, source="test", first_line=1))
+    return Run().model.price(Facts.of(decode_objects(records, source="test", first_line=1)))
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +133,10 @@ def test_weights_taught_in_a_regime_come_back_with_it(facts):
 def test_what_cannot_be_derived_is_unknown(facts):
     bare = facts.slice(0, 4000)
     bare = dataclasses.replace(
-        bare, log_count=np.full(len(bare), -1), log_event=np.zeros_like(bare.log_event)
+        bare,
+        log_count=np.full(len(bare), -1),
+        log_event=np.zeros_like(bare.log_event),
+        coin_price=np.full(len(bare), np.nan),
     )
     assert Run().play(bare).spells()[-1].state == {"gas": "normal"}
 
@@ -171,26 +173,22 @@ def test_a_foreign_or_damaged_checkpoint_is_refused(entry):
 def test_a_steady_climb_is_a_trend_and_a_hole_makes_it_unknown():
     path = PricePath()
     for minute in range(1, 21):
-        path.hear([0.001 * minute, 0.001 * minute, 5.0])  # the last is a bent pool
-        known = path.close(60 * minute)
+        known = path.close(60 * minute, 0.001 * minute)
     assert (level("volatility", known[0]), level("trend", known[1])) == ("medium", "up_strong")
-    path.hear([1.0])
-    assert path.close(10_000) is None
+    assert path.close(10_000, 1.0) is None
+
+
+def test_volume_goes_by_dollars_and_a_price_that_stands_still_is_no_calm(facts):
+    early = facts.slice(0, int(np.searchsorted(facts.block_number, 80)))
+    dearer = np.where(early.block_number > 60, 10.0, 1.0) * early.at_stake
+    still = dataclasses.replace(early, at_stake=dearer, coin_price=np.full(len(early), 2e-15))
+    last = Run().play(still).spells()[-1].state
+    assert (last["volume"], last.get("volatility")) == ("frenzy", None)
 
 
 @pytest.fixture(scope="module")
 def years(real_data):
     return blocks_by_year()
-
-
-@pytest.mark.parametrize(
-    ("year", "block", "dollars"),
-    [(2020, 10743414, 382), (2022, 15000000, 1121), (2024, 19426586, 3961)],
-)
-def test_the_price_of_ether_is_read_from_real_pools(years, year, block, dollars):
-    (facts,) = (facts for facts in years[year] if facts.block_number[0] == block)
-    prices = np.exp(PriceReader(Names(), 1).log_prices(facts))
-    assert np.median(prices) == pytest.approx(dollars, rel=0.01)
 
 
 def test_shuffled_real_blocks_of_one_year_are_quiet(years):
