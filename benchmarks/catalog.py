@@ -47,7 +47,6 @@ def _split(path: Path, files: int) -> None:
         with manifest.edit() as edit:
             edit.catalog.loose = list(filter(None, parts))
         writer.compactor.add_bounds()
-        writer.compactor.rebuild_keys()
 
 
 def _compare(stores: dict[str, Path]) -> None:
