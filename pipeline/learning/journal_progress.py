@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from storage import DamageError, Store
+from storage.read.layout import JOURNAL_FILE
 
 KEY = "journal"
 _KEPT_PLACES = 10_000
@@ -41,6 +42,14 @@ def entries_applied(store: Store, shard: int) -> int:
         return JournalProgress.of(store.checkpoint(shard, KEY)).applied
     except DamageError:
         return 0
+
+
+def require_whole_journal(store: Store) -> None:
+    """A shard that is ahead would pass over the next entries. A plain copy can leave one so."""
+    applied = max(entries_applied(store, shard) for shard in range(store.shards))
+    if applied > (last := store.journal.last()):
+        problem = f"a shard is ahead of it: it has had entry {applied}, and the last is {last}"
+        raise DamageError(store.path / JOURNAL_FILE, problem)
 
 
 def by_chain(checkpoint: Mapping[str, bytes]) -> dict[int, dict[str, dict[str, bytes]]]:

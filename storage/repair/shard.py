@@ -68,6 +68,7 @@ def repair_shard(
     _mend_rows(draft)
     stale_keys = _mend_state(draft)
     if len(shop.findings) == before:
+        _keep_leftovers(draft, shard.snapshot())
         return
     if draft.rows_changed or doubt or not found.whole:
         derive.replay_retractions(draft, retractions)
@@ -116,7 +117,7 @@ def _list_files(draft: Draft, found: Salvage, encoder: int) -> list[Frame]:
             head.next_seq = max(head.next_seq, part.seqs[1] + 1)
         else:
             head.next_record = max(head.next_record, part.seqs[1] + 1)
-    head.next_frame = max(head.next_frame, bool(draft.catalog.loose))
+    head.next_frame = max(head.next_frame, 1 if draft.catalog.loose else 0)
     _void_checkpoint(draft)
     return frames
 
@@ -185,14 +186,21 @@ def _derive(
 
 
 def _commit(draft: Draft) -> None:
-    """Set aside every file that is not listed, which the next writer would delete."""
     head, snapshot = draft.head, draft.snapshot()
     head.next_file = draft.new_number()
     head.version, head.catalog_version = head.version + 1, head.catalog_version + 1
     entries = draft.entries | {HEAD: encode(head), CATALOG: encode(draft.catalog)}
     crash_point("repair.files_written")
     replace_hot(draft.shop, draft.shard.hot_path, entries)
-    listed = {file.path for file in snapshot.named_files()}
-    listed |= {file.path for file in snapshot.warm.values()}
+    _keep_leftovers(draft, snapshot)
+
+
+def _keep_leftovers(draft: Draft, snapshot: Snapshot) -> None:
+    """Set aside what the next writer would delete: unlisted files, and the ends of logs."""
+    listed = {file.path for file in snapshot.checked_files()}
+    for segment in snapshot.head.segments:
+        listed.add(path := draft.shard.segment_path(segment.number))
+        if path.stat().st_size > segment.end:
+            draft.shop.set_aside(path, copy=True)
     for path in set(draft.files()) - listed:
         draft.shop.set_aside(path)

@@ -63,7 +63,6 @@ def adopt_logs(draft: Draft) -> list[Frame]:
             rows=int(seqs[-1] - seqs[0]) if seqs.size else 0,
         )
         if (rest := path.stat().st_size - segment.end) > 0:
-            draft.shop.set_aside(path, copy=True)
             lost = "their rows, if they were committed"
             draft.shop.note(path, f"its last {rest:,} bytes are no whole frame", lost=lost)
         head.segments.append(segment)

@@ -8,7 +8,7 @@ import msgspec
 
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import UsageError
-from pipeline.learning.journal_progress import by_chain
+from pipeline.learning.journal_progress import by_chain, require_whole_journal
 from pipeline.runtime.engine.stores import golem_errors, open_store
 from storage import Store
 from storage.types.entries import Entry, Journalled
@@ -54,6 +54,7 @@ class Access:
         from pipeline.runtime.engine.entries import settle
 
         store = self.writable_store()
+        require_whole_journal(store)
         try:
             appended = [store.journal.append(entry) for entry in entries]
         except msgspec.ValidationError as error:

@@ -13,11 +13,10 @@ from pipeline.core.durations import seconds_of
 from pipeline.core.errors import NotFoundError
 from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
-from pipeline.learning.journal_progress import entries_applied
+from pipeline.learning.journal_progress import require_whole_journal
 from pipeline.runtime.notify.status import DestinationStatus, destination_statuses
 from pipeline.stream.lag import Lag, read_lag
 from storage import DamageError, Gap, Limits, Problem, SqlResult
-from storage.read.layout import JOURNAL_FILE
 from storage.types.entries import CompactEntry, PruneEntry
 
 if TYPE_CHECKING:
@@ -155,7 +154,11 @@ def verify(access: Access) -> list[Problem]:
 
     _require_store(access)
     problems = access.store.verify()
-    problems += _ahead_of_journal(access)
+    try:
+        require_whole_journal(access.store)
+    except DamageError as error:
+        if all(found.path != str(error.path) for found in problems):
+            problems.append(Problem(str(error.path), error.problem, error.remedy))
     remedy = "Run `golem reindex` to rebuild it from the rows."
     for shard in range(access.store.shards):
         folder = str(access.store.shard_path(shard) / "index")
@@ -163,18 +166,6 @@ def verify(access: Access) -> list[Problem]:
             found = ShardIndex(access.store, shard).verify()
             problems += [Problem(folder, problem, remedy) for problem in found]
     return problems
-
-
-def _ahead_of_journal(access: Access) -> list[Problem]:
-    """Such a shard would pass over the next entries. A plain copy of a running store can be so."""
-    store = access.store
-    applied = max(entries_applied(store, shard) for shard in range(store.shards))
-    with suppress(DamageError):  # of the journal, which is named already
-        if applied > (last := store.journal.last()):
-            problem = f"a shard is ahead of it: it has had entry {applied}, and the last is {last}"
-            error = DamageError(store.path / JOURNAL_FILE, problem)
-            return [Problem(str(error.path), problem, error.remedy)]
-    return []
 
 
 def compact(access: Access) -> None:

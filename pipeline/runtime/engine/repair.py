@@ -75,7 +75,8 @@ def _mend_derived(shop: Workshop, store: Store, shard: int, config: GolemConfig)
         files = store.open_shards()[shard]
         if shop.findings and files.snapshot().catalog.spans_from is None:
             writer.compactor.rebuild_keys()
-        if added := put_back_alerts(files, list(_lacking_alerts(store, shard, config))):
+        if lacking := list(_lacking_alerts(store, shard, config)):
+            added = put_back_alerts(files, lacking)
             rebuilt = f"{added:,} alerts of triage, from their rows; none is sent again"
             lost = "their incidents and severities, so each now stands alone as a warning"
             shop.note(files.hot_path, "it had lost alerts", rebuilt=rebuilt, lost=lost)

@@ -202,3 +202,30 @@ def test_a_damaged_page_of_a_large_lmdb_file_is_an_error(tmp_path):
             refused += 1
         path.write_bytes(b"")
     assert refused > 200
+
+
+def test_rows_that_an_outdated_manifest_does_not_list_are_set_aside(store, tmp_path):
+    hot = store.path / "shards/000/hot.mdb"
+    with rig.Driver(store) as driver:
+        driver.feed(rig.block(1))
+        outdated = hot.read_bytes()
+        driver.feed(rig.block(2))
+    root = shutil.copytree(store.path, tmp_path / "copy")
+    (root / "shards/000/hot.mdb").write_bytes(outdated)
+    [log] = root.rglob("*.log")
+    whole = log.read_bytes()
+    _, shop = mend(root)
+    assert log.stat().st_size < len(whole)
+    assert [path.read_bytes() for path in shop.aside.rglob("*.log")] == [whole]
+
+
+@pytest.mark.parametrize("blocks", [0, 3])
+def test_a_shard_with_no_warm_log_is_rebuilt_from_parquet_alone(store, blocks):
+    with rig.Driver(store) as driver:
+        driver.feed(*map(rig.block, range(blocks)))
+        driver.compact()
+    before = seen(store)
+    (store.path / "shards/000/hot.mdb").unlink()
+    store, _ = mend(store.path)
+    assert seen(store) == before
+    goes_on(store)

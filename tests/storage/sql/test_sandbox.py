@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from storage import Limits, QueryError
@@ -129,3 +131,12 @@ def test_the_time_limit_reaches_into_one_long_call(filled):
 def test_the_memory_limit_holds(filled, query):
     with pytest.raises(QueryError, match="memory limit of 32 MiB"):
         filled.sql(query, limits=Limits(memory_bytes=2**25))
+
+
+def test_a_query_with_limits_can_be_cancelled(store):
+    cancel = threading.Event()
+    threading.Timer(0.2, cancel.set).start()
+    with pytest.raises(QueryError, match="cancelled"):
+        store.sql(
+            "SELECT sum(range) FROM range(1e15::BIGINT)", limits=Limits(seconds=60), cancel=cancel
+        )

@@ -77,8 +77,10 @@ def _told(done: "Repair") -> Iterator[str]:
         if found.lost:
             yield f"  Lost: {found.lost}."
     if done.set_aside:
-        yield f"The files that were replaced are in {done.set_aside}."
+        yield f"The files that were taken out of the store are in {done.set_aside}."
     for left in done.problems:
         yield f"Still damaged: {left.path}: {left.problem}."
     if not done.problems:
-        yield "The store is sound." if done.findings else "The store is sound; nothing was changed."
+        yield (
+            "The store is sound." if done.findings else "The store is sound, and needed no repair."
+        )

@@ -196,6 +196,7 @@ def test_a_shard_ahead_of_the_journal_is_caught_and_hears_new_watches(
         shutil.copy(sound.store.path / "journal.mdb", journal)
         journal.with_name("journal.mdb-lock").unlink()
     assert ("ahead" if behind else "missing") in golem("verify").stdout
+    assert "golem repair" in golem("watch", ADDRESS).stderr
     told = golem("repair")
     assert told.exit_code == 0
     assert f"Lost: the journal's entries {'3' if behind else '1 to 3'}," in told.stdout
