@@ -1,6 +1,6 @@
 """Reads of the same rows in 120 and in 12,000 files, and as live commits against compacted.
 
-Times are processor seconds on a newly opened store, without start-up. It takes about two minutes.
+Times are processor seconds on a newly opened store, without start-up. It takes several minutes.
 """
 
 import shutil
