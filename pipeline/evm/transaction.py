@@ -117,3 +117,11 @@ def checked_hex(text: str, what: str, digits: int) -> str:
     if match is None:
         raise UsageError(f"{str(text)[:80]!r} is no {what}: expected 0x and {digits} hex digits")
     return "0x" + match[1].lower()
+
+
+def is_address(text: str) -> bool:
+    """Tell an address from a hash, however `checked_hex` takes them."""
+    try:
+        return bool(checked_hex(text, "address", 40))
+    except UsageError:
+        return False

@@ -22,6 +22,14 @@ from pipeline.interfaces.verbs.follow import follow
 from pipeline.interfaces.verbs.health import faults, revision
 from pipeline.interfaces.verbs.inbox import folded
 from pipeline.interfaces.verbs.ingest import ingest, ingest_records
+from pipeline.interfaces.verbs.investigation import (
+    address,
+    address_names,
+    name_address,
+    report,
+    trail,
+    unname_address,
+)
 from pipeline.interfaces.verbs.labels import (
     classify,
     families,
@@ -138,6 +146,13 @@ class Grimoire:
     folded = _method(folded)
 
     similar = _method(similar)
+
+    address = _method(address)
+    trail = _method(trail)
+    report = _method(report)
+    name_address = _method(name_address)
+    unname_address = _method(unname_address)
+    address_names = _method(address_names)
 
     label = _method(label)
     label_file = _method(label_file)

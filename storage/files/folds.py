@@ -7,7 +7,14 @@ from unicodedata import normalize
 
 import msgspec
 
-from storage.types.entries import Entry, LabelEntry, UnlabelEntry, UnwatchEntry, WatchEntry
+from storage.types.entries import (
+    AddressNameEntry,
+    Entry,
+    LabelEntry,
+    UnlabelEntry,
+    UnwatchEntry,
+    WatchEntry,
+)
 
 LabelKey = tuple[int, str, str]  # chain, hash and name
 _WatchKey = tuple[int | None, str]
@@ -135,3 +142,23 @@ class Watches(SavedFold):
     def load(self, data: msgspec.Raw) -> None:
         shape = list[tuple[_WatchKey, tuple[WatchEntry, int]]]
         self.in_force = dict(msgspec.msgpack.decode(data, type=shape))
+
+
+class AddressNames(SavedFold):
+    name = "address_names"
+    reads = (AddressNameEntry,)
+
+    def __init__(self) -> None:
+        self.in_force: dict[tuple[int | None, str], str] = {}  # by chain and address, oldest first
+
+    def take(self, entry: Entry, time: int = 0) -> None:
+        if isinstance(entry, AddressNameEntry):
+            self.in_force.pop((entry.chain_id, entry.address), None)
+            if entry.name is not None:
+                self.in_force[entry.chain_id, entry.address] = entry.name
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(list(self.in_force.items()))
+
+    def load(self, data: msgspec.Raw) -> None:
+        self.in_force = dict(msgspec.msgpack.decode(data, type=list[tuple[_WatchKey, str]]))

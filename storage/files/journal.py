@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from storage.files.folds import Fold, Labels, SavedFold, Watches
+from storage.files.folds import AddressNames, Fold, Labels, SavedFold, Watches
 from storage.files.hot import Hot
 from storage.types.entries import BY_KIND, Entry, Journalled
 from storage.types.errors import DiskError
@@ -66,7 +66,7 @@ class Journal:
         return Journalled(number, stored.kind, stored.time, entry)
 
     def _save_folds(self, through: int) -> None:
-        for fold in (Labels(), Watches()):
+        for fold in (Labels(), Watches(), AddressNames()):
             self.fold(fold, through=through)
             saved = _Saved(through, fold.changed_at, msgspec.Raw(fold.dump()))
             self.save(fold.name, msgspec.msgpack.encode(saved))

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from storage.files.alerts import read_alerts
 from storage.files.disk import Disk
+from storage.files.folds import AddressNames
 from storage.files.heights import heights_between
 from storage.files.hot import Hot
 from storage.files.journal import Journal
@@ -30,6 +32,7 @@ from storage.read.layout import (
     read_layout,
     requested_layout,
 )
+from storage.read.recovery import Recovery
 from storage.read.shard import Shard, Snapshot, shard_folder
 from storage.types.batch import Batch, Indices
 from storage.types.destinations import Destination
@@ -91,6 +94,7 @@ class StoreReader:
                 )
             self._shards = shards
         self._journal_file, self._layout, self._stamp = None, layout, stamp
+        self._address_names = AddressNames()
         return layout
 
     def _require_layout(self, layout: StoreLayout) -> None:
@@ -277,6 +281,30 @@ class StoreReader:
     def checkpoint(self, shard: int, prefix: str = "") -> dict[str, bytes]:
         snapshot = self._snapshot(shard, hidden=True)
         return snapshot.checkpoint(prefix) if snapshot else {}
+
+    def recovery(self, shard: int) -> Recovery | None:
+        snapshot = self._snapshot(shard, hidden=True)
+        return Recovery(snapshot) if snapshot else None
+
+    def span(self, chain_id: int) -> tuple[int, int] | None:
+        """Give the lowest and the highest height of a chain's whole blocks and transactions."""
+        heights = [
+            extreme
+            for snapshot in self.snapshots()
+            for table in ("blocks", "transactions")
+            for rows in snapshot.read(table, ["block_number"], Selection(chain_id=chain_id))
+            for extreme in pc.min_max(rows["block_number"]).as_py().values()
+        ]
+        return (min(heights), max(heights)) if heights else None
+
+    def address_names(self) -> Mapping[tuple[int | None, str], str]:
+        """Give the names that users gave, by chain (None is every chain) and address."""
+        if not self.exists:
+            return {}
+        if self._address_names.read_through != self.journal.last():
+            # A new fold, since other threads may be reading the old one.
+            self._address_names = self.journal.fold(AddressNames())
+        return self._address_names.in_force
 
     def block_hashes(self, chain_id: int, first: int, last: int) -> dict[int, str]:
         """Give the hashes of the whole canonical blocks from `first` to `last`, by height."""

@@ -79,6 +79,13 @@ class UnwatchEntry(Entry, frozen=True):
     address: str
 
 
+class AddressNameEntry(Entry, frozen=True):
+    kind = "address_name"
+    chain_id: int | None  # None is every chain
+    address: str
+    name: Name | None  # None takes the name back
+
+
 class CompactEntry(Entry, frozen=True):
     kind = "compact"
 

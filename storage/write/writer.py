@@ -19,10 +19,10 @@ from storage.files.manifest import Blob, Head
 from storage.files.monitors import change_monitor_state
 from storage.files.warm import Sections, encode_attached, encode_bulk, encode_frame
 from storage.read.reader import StoreReader
+from storage.read.recovery import Recovery
 from storage.sql.definitions import Definitions
-from storage.types.batch import RECORD_SCHEMA, Batch
+from storage.types.batch import Batch
 from storage.types.errors import DamageError
-from storage.types.schema import numbers
 from storage.types.values import Alert, Committed
 from storage.write import commit, waiting_traces
 from storage.write.admission import Admission, basis_of
@@ -103,15 +103,7 @@ class ShardWriter:
 
     def since_checkpoint(self) -> Iterator[Batch]:
         """Yield what was learned after the checkpoint, a commit at a time, dead rows included."""
-        snapshot = self._files.snapshot()
-        for segment in snapshot.head.segments:
-            for frame in snapshot.frames(segment):
-                if frame.header.number >= snapshot.head.checkpoint_frame:
-                    stored = frame.batch()
-                    rows = stored.transactions.drop_columns(["fresh", "facts"])
-                    records = stored.records.select(RECORD_SCHEMA.names)
-                    batch = Batch(records, rows, *stored.children)
-                    yield batch.filter_transactions(numbers(stored.transactions["fresh"]))
+        return Recovery(self._files.snapshot()).since_checkpoint()
 
     def admit(self, batch: Batch) -> Admission:
         """Work out what the first records of a batch add. Nothing changes until `commit`."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pipeline.evm.account.outcome import Changes, Outcome, Stake, signed
 from pipeline.evm.dollars import Dollars
 from pipeline.evm.events import topics
-from pipeline.evm.names import Names, short_hex
+from pipeline.evm.names import Names
 from pipeline.evm.transaction import Row
 
 _MOST_ASSETS = 4
@@ -36,9 +36,7 @@ class Phrases:
         return self.names.address(self._chain.id, address) if address else "a new contract"
 
     def party(self, address: str) -> str:
-        """A protocol has many contracts, so a party keeps its address beside its name."""
-        name = self.name(address)
-        return name if name == short_hex(address) else f"{name} ({short_hex(address)})"
+        return self.names.party(self._chain.id, address)
 
     def logs(self, *roles: str) -> list[Row]:
         wanted = set(topics(*roles))

@@ -22,8 +22,8 @@ T = TypeVar("T")
 class Names:
     """Looks up lower-case 0x text. Each kind of list is read when first needed.
 
-    With a `store`, it also knows what unlisted tokens say of themselves. That is for wording only:
-    whatever scores must make its `Names` without one.
+    With a `store`, it also knows what unlisted tokens say of themselves, and the names that users
+    gave addresses. That is for wording only: whatever scores must make its `Names` without one.
 
     >>> names = Names()
     >>> names.function("0xa9059cbb")
@@ -102,9 +102,12 @@ class Names:
         return _look_up(self._protocols, chain_id, address or "")
 
     def name(self, chain_id: int, address: str | None) -> str | None:
-        """Give the protocol's name or the token's symbol, if the address has either."""
+        """Give the name that a user gave, else the protocol's name or the token's symbol."""
         if address is None:
             return None
+        given = self._store.address_names() if self._store else {}
+        if name := given.get((chain_id, address)) or given.get((None, address)):
+            return name
         token = _look_up(self._tokens, chain_id, address)
         if listed := self.protocol(chain_id, address) or (token.symbol if token else None):
             return listed
@@ -117,6 +120,15 @@ class Names:
         if address == ZERO_ADDRESS:
             return "the zero address"
         return self.name(chain_id, address) or short_hex(address)
+
+    def party(self, chain_id: int, address: str) -> str:
+        """A protocol has many contracts, so a party keeps its address beside its name."""
+        name = self.address(chain_id, address)
+        return name if name == short_hex(address) else f"{name} ({short_hex(address)})"
+
+    def is_listed(self, chain_id: int, address: str) -> bool:
+        """Say whether a list has it as a token or as a protocol's contract."""
+        return bool(self.protocol(chain_id, address) or _look_up(self._tokens, chain_id, address))
 
     def amount(self, chain_id: int, token: str | None, amount: int | float) -> str:
         """Round an amount of base units for a sentence. A token of None is the native unit."""

@@ -52,6 +52,8 @@ class TokenStore(Protocol):
         self, chain_id: int, addresses: Iterable[str] | None = None
     ) -> Mapping[str, StoredToken]: ...
 
+    def address_names(self) -> Mapping[tuple[int | None, str], str]: ...
+
 
 class TokenRow(msgspec.Struct, frozen=True):
     """A token as it is shown. An impostor's symbol says so itself, so no reader can forget to."""

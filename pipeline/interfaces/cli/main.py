@@ -17,6 +17,7 @@ from pipeline.interfaces.cli.common import shared_option
 _SECTIONS = {
     "Take in": ("demo", "ingest", "follow"),
     "Look": ("top", "explain", "similar", "find", "sql", "serve"),
+    "Investigate": ("address", "trail", "report"),
     "Teach": ("label", "classify", "watch", "backtest"),
     "Be told": ("monitors", "notify"),
     "Agents": ("mcp", "route", "field"),

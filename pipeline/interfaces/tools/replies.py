@@ -27,6 +27,7 @@ def reply_of(
     rows: Sequence[Mapping[str, Any]],
     *,
     more: bool,
+    extras: Mapping[str, Any],
     limits: McpConfig,
     model_labels: Collection[str],
 ) -> dict[str, Any]:
@@ -40,10 +41,13 @@ def reply_of(
             "taint": _taint(tool, shown, model_labels),
             "rows": shown,
             "truncated": more or cutter.has_cut or len(kept) < len(rows),
+            **extras,
         }
         if tool == "explain" and kept:
             # Else a model takes the first 32 logs of 600 for the whole story.
-            reply["full_lengths"] = _full_lengths(kept[0], shown[0])
+            reply["full_lengths"] = _full_lengths(kept[0], shown[0]) | extras.get(
+                "full_lengths", {}
+            )
         if tool == "queue":
             reply["next_cursor"] = kept[-1].get("cursor") if kept else None
         size = len(msgspec.json.encode(reply))

@@ -49,7 +49,12 @@ class Toolbox:
         rows = self._registry.transform("on_tool_result", result, strict=True).rows
         limits = self._host.config.mcp
         return reply_of(
-            call.name, rows, more=page.more, limits=limits, model_labels=self._by_models()
+            call.name,
+            rows,
+            more=page.more,
+            extras=page.extras,
+            limits=limits,
+            model_labels=self._by_models(),
         )
 
     def _parse(self, name: str, arguments: Mapping[str, Any]) -> Tool:

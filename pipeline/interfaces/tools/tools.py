@@ -1,16 +1,16 @@
 """The tools that an agent may call. A class's fields are its arguments; its docstring is shown."""
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
-from pipeline.interfaces.verbs import labels, memories, queue, similar
+from pipeline.interfaces.tools import paging
+from pipeline.interfaces.verbs import investigation, labels, memories, queue, similar
 from pipeline.interfaces.verbs.access import Access
-from pipeline.query.queue.results import first_lines
 from storage import Limits
-
-_CALL_LINES = 24
 
 Hash = Annotated[str, Meta(pattern="^0x[0-9a-fA-F]{64}$", description="A transaction's hash.")]
 ChainId = Annotated[int, Meta(ge=0, le=2**63 - 1, description="1 is Ethereum. Default: all.")]
@@ -23,6 +23,7 @@ Count = Annotated[int, Meta(ge=1, description="How many rows at most.")]
 class Page(NamedTuple):
     rows: list[Any]
     more: bool = False  # a limit other than the caller's own cut it short
+    extras: Mapping[str, Any] = {}  # further keys of the reply
 
 
 class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -67,15 +68,21 @@ class Queue(Tool, frozen=True):
 
 
 class Explain(Tool, frozen=True):
-    """One transaction: who gained and lost what, signals, folded calls, logs and look-alikes."""
+    """One transaction: a summary, who gained and lost, and the start of each of its lists.
+
+    full_lengths says which lists were cut. For a page of one, pass its name as part, and then
+    the row's next_offset as offset.
+    """
 
     hash: Hash
     chain_id: ChainId | None = None
+    part: paging.Part | None = None
+    offset: Height = 0
 
     def run(self, access: Access, author: str) -> Page:
-        case = queue.explain(access, self.hash, chain_id=self.chain_id)
-        calls = first_lines(case.calls, _CALL_LINES)
-        return Page([msgspec.structs.replace(case, calls=calls)], len(calls) < len(case.calls))
+        case = queue.explain(access, self.hash, chain_id=self.chain_id, recall=not self.part)
+        row, cut = paging.page(case, self.part, self.offset) if self.part else paging.overview(case)
+        return Page([row], bool(cut), {"full_lengths": cut})
 
 
 class Similar(Tool, frozen=True):
@@ -164,6 +171,52 @@ class Sql(Tool, frozen=True):
         result = access.store.sql(self.query, self.params, limits=limits)
         rows = [dict(zip(result.columns, row, strict=True)) for row in result.rows]
         return Page(rows, result.truncated)
+
+
+class Address(Tool, frozen=True):
+    """An address in the stored history: funder, deployer, dollars, counterparties and alerts."""
+
+    address: Annotated[str, Meta(max_length=200)]
+    chain_id: ChainId | None = None
+
+    def run(self, access: Access, author: str) -> Page:
+        return Page([investigation.address(access, self.address, chain_id=self.chain_id)])
+
+
+class Trail(Tool, frozen=True):
+    """Follow the money from a hash or an address, or with back to where it came from.
+
+    The first row says where it ends and what the store lacks. Each later row is a transfer; pass
+    offset to skip those already read.
+    """
+
+    start: Annotated[str, Meta(max_length=200, description="A hash or an address.")]
+    back: bool = False
+    hops: int = investigation.HOPS
+    chain_id: ChainId | None = None
+    offset: Height = 0
+
+    def run(self, access: Access, author: str) -> Page:
+        found = investigation.trail(
+            access, self.start, back=self.back, hops=self.hops, chain_id=self.chain_id
+        )
+        lead = {"ends": found.ends, "notes": found.notes, "transfers": len(found.steps)}
+        named = {address: name for address, name in found.names.items() if name.endswith(")")}
+        return Page([lead | {"names": named}, *found.steps[self.offset :]])
+
+
+class Report(Tool, frozen=True):
+    """An incident's report in Markdown: losses, funding, trail and notes. Join the rows' lines."""
+
+    hash: Hash
+    hops: int = investigation.HOPS
+    chain_id: ChainId | None = None
+
+    def run(self, access: Access, author: str) -> Page:
+        written = investigation.report(access, self.hash, hops=self.hops, chain_id=self.chain_id)
+        # A row for each section, since a reply cuts long texts and long lists.
+        sections = re.split(r"^(?=## )", written.markdown, flags=re.MULTILINE)
+        return Page([{"lines": section.splitlines()} for section in sections])
 
 
 class Label(Tool, frozen=True):

@@ -22,12 +22,13 @@ _OUTCOMES = (("frontier", 1.0, 0.4), ("cheap", -0.5, 0.01))
 def demo(access: Access, *, seed: int = 0) -> "list[Incident]":
     """Ingest two simulated hours, and list the incidents planted in them.
 
-    The engine is not told which they are. The store must hold no other chain.
+    The first is a theft with a funder and a trail. The engine is not told which they are.
+    The store must hold no other chain.
     """
     from pipeline.interfaces.verbs.demo_seed import seed_demo
     from pipeline.sources.simulated import SimulatedChain
 
-    chain = SimulatedChain(seed=seed, transactions_per_block=_TRANSACTIONS_A_BLOCK)
+    chain = SimulatedChain(seed=seed, transactions_per_block=_TRANSACTIONS_A_BLOCK, theft=True)
     if set(access.store.heads()) - {chain.chain_id}:
         raise UsageError(
             f"{access.store.path} holds real chains, and simulated rows would join their queue; "

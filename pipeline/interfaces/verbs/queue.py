@@ -6,9 +6,9 @@ from datetime import timedelta
 import msgspec
 
 from pipeline.core.durations import seconds_of
-from pipeline.core.errors import UsageError
+from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.evm.names.units import told_apart, unusual_spellings
-from pipeline.evm.transaction import checked_hex, find_each
+from pipeline.evm.transaction import Transaction, checked_hex, find_each, is_address
 from pipeline.interfaces.verbs.access import Access
 from pipeline.interfaces.verbs.similar import similar
 from pipeline.learning.labels.teacher import label_name
@@ -68,14 +68,25 @@ def explain(
     """Say what a transaction did and why it scored as it did.
 
     Without `recall`, the slower part is left out: earlier look-alikes, and what the memories say.
+    A transaction that is not stored is fetched from the node in `[rpc]`, and teaches nothing.
     """
-    return told_apart(lambda: _explain(access, tx_hash, chain_id, recall))
+    if is_address(tx_hash):
+        raise UsageError(f"{tx_hash} is no transaction hash but an address: ask `address` about it")
+    try:
+        (found,), stored = find_each(access.store, [tx_hash], chain_id, abridge), True
+    except NotFoundError as error:
+        if not access.config.rpc.url:
+            raise NotFoundError(f"{error}; with a node in GOLEM_RPC_URL it is fetched") from None
+        from pipeline.interfaces.verbs.unstored import fetched
+
+        found, stored = fetched(access, checked_hex(tx_hash, "hash", 64), chain_id), False
+    case = told_apart(lambda: _explain(access, found, recall and stored))
+    return msgspec.structs.replace(case, stored=stored)
 
 
-def _explain(access: Access, tx_hash: str, chain_id: int | None, recall: bool) -> Explanation:
+def _explain(access: Access, stored: Transaction, recall: bool) -> Explanation:
     from pipeline.query.explain.explanation import explain
 
-    (stored,) = find_each(access.store, [tx_hash], chain_id, abridge)
     reader, row = Reader(access.store, access.config), stored.row
     if not recall:
         return explain(stored, reader, [], None)

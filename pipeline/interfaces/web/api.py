@@ -56,6 +56,21 @@ ROUTES: dict[tuple[str, str], tuple[type[msgspec.Struct], Answer]] = {
         requests.OfHash,
         lambda g, p: g.mutes_of(p.hash, chain_id=p.chain_id),
     ),
+    ("GET", "/api/transactions/{hash}/report"): (
+        requests.Report,
+        lambda g, p: g.report(p.hash, **_options(p, "hash")),
+    ),
+    ("GET", "/api/trails/{start}"): (requests.Trail, lambda g, p: g.trail(**_options(p))),
+    ("GET", "/api/addresses/{address}"): (
+        requests.OfAddress,
+        lambda g, p: g.address(**_options(p)),
+    ),
+    ("GET", "/api/names"): (requests.Nothing, lambda g, _: g.address_names()),
+    ("POST", "/api/names"): (requests.NewName, lambda g, p: g.name_address(**_options(p))),
+    ("DELETE", "/api/names/{address}"): (
+        requests.OfAddress,
+        lambda g, p: g.unname_address(**_options(p)),
+    ),
     ("GET", "/api/labels"): (requests.OfChain, lambda g, p: g.labels(**_options(p))),
     ("POST", "/api/labels"): (
         requests.NewLabel,
@@ -69,6 +84,8 @@ ROUTES: dict[tuple[str, str], tuple[type[msgspec.Struct], Answer]] = {
     ("GET", "/api/traffic/notes"): (requests.OneChain, lambda g, p: g.traffic_notes(p.chain_id)),
     ("GET", "/api/drift"): (requests.OfChain, lambda g, p: g.drift(history=True, **_options(p))),
     ("GET", "/api/regimes"): (requests.OfChain, lambda g, p: g.regime(history=True, **_options(p))),
+    ("GET", "/api/monitors"): (requests.Nothing, lambda g, _: g.monitors()),
+    ("GET", "/api/monitors/fired"): (requests.Fired, lambda g, p: g.monitors_fired(**_options(p))),
     ("GET", "/api/chains"): (requests.Nothing, _chains),
     ("GET", "/api/kinds"): (requests.Nothing, lambda *_: DEFINITIONS),
     ("GET", "/api/status"): (requests.Nothing, lambda g, _: g.status()),

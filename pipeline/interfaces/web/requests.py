@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from pipeline.core.durations import seconds_of
 from pipeline.core.errors import UsageError
+from pipeline.interfaces.verbs.investigation import HOPS
 
 ChainId = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Hash = Annotated[str, Meta(pattern="^0[xX][0-9a-fA-F]{64}$")]
@@ -71,6 +72,24 @@ class Similar(OfChain, kw_only=True):
     before_block: ChainId | None = None
 
 
+class Report(OfHash, kw_only=True):
+    hops: int = HOPS
+
+
+class Trail(OfChain, kw_only=True):
+    start: Name
+    back: bool = False
+    hops: int = HOPS
+
+
+class OfAddress(OfChain, kw_only=True):
+    address: Address
+
+
+class NewName(OfAddress, kw_only=True):
+    name: Name
+
+
 class NewLabel(OfChain, kw_only=True):
     hash: Hash
     label: Name
@@ -82,6 +101,11 @@ class NewLabel(OfChain, kw_only=True):
 class OldLabel(OfChain, kw_only=True):
     hash: Hash
     label: Name | None = None
+
+
+class Fired(Nothing, kw_only=True):
+    name: Name | None = None
+    limit: Annotated[int, Meta(ge=1, le=500)] = 50
 
 
 class Sql(Nothing, kw_only=True):

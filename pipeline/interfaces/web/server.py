@@ -16,7 +16,10 @@ from pipeline.interfaces.grimoire import Grimoire
 from pipeline.interfaces.web import api, guards
 
 STATIC = Path(__file__).parent / "static"
-PAGES = ("/", "/tx/{hash}", "/traffic", "/sql", "/health")
+PAGES = (
+    *("/", "/traffic", "/sql", "/health", "/monitors"),
+    *("/tx/{hash}", "/address/{address}", "/trail/{start}", "/report/{hash}"),
+)
 
 _BODY_BYTES = 256 << 10
 

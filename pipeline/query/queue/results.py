@@ -183,3 +183,4 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     log_count: int | None = None
     cut: str | None = None  # what is left out of a transaction with too many logs, in a sentence
     short: dict[str, str] = {}  # longer spellings, for addresses above whose ends are alike
+    stored: bool = True  # else it came from the node, and was scored as if it arrived now

@@ -19,6 +19,7 @@ from pipeline.learning.prices.price_file import read_prices
 from pipeline.learning.prices.prices import Quotes
 from pipeline.runtime.engine.report import ChainNotice
 from storage import Batch, ShardWriter, Store
+from storage.read.recovery import Recovery
 from storage.types.batch import PRICE_SIGNAL, RecordKind
 from storage.types.entries import Journalled
 
@@ -40,7 +41,9 @@ class ShardModel:
             self._chains[chain_id].restore(states)
 
     @classmethod
-    def recover(cls, store: Store, config: GolemConfig, writer: ShardWriter) -> "ShardModel":
+    def recover(
+        cls, store: Store, config: GolemConfig, writer: ShardWriter | Recovery
+    ) -> "ShardModel":
         """Restore the checkpoint, and learn again, telling nobody, from the rows after it."""
         model = cls(store, config, writer.checkpoint())
         for logged in writer.since_checkpoint():

@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.sources.simulated.calls import Call
 from pipeline.sources.simulated.incidents import INCIDENTS
+from pipeline.sources.simulated.theft import Theft
 from pipeline.sources.simulated.traces import trace_of
 from pipeline.sources.simulated.traffic import MIX
 from pipeline.sources.simulated.world import World
@@ -32,6 +33,9 @@ class Incident:
 class SimulatedChain:
     """The same arguments and calls give the same blocks. `traces` adds call traces to them.
 
+    With `theft`, the first incident is funded beforehand, and its loot is laundered over the next
+    12 blocks. The attribute of that name then tells who took part.
+
     >>> chain = SimulatedChain(seed=1, transactions_per_block=20)
     >>> records = list(chain.blocks(3, incidents_at=[2]))
     >>> [(incident.name, incident.block_number) for incident in chain.incidents]
@@ -48,11 +52,13 @@ class SimulatedChain:
         first_block: int = 1,
         first_timestamp: int = 1_767_225_600,
         traces: bool = False,
+        theft: bool = False,
     ) -> None:
         self.chain_id = chain_id
         self.transactions_per_block = transactions_per_block
         self.incidents: list[Incident] = []
         self._world = World(random.Random(f"{seed}/{chain_id}"))
+        self.theft = Theft(random.Random(f"{seed}/{chain_id}/theft")) if theft else None
         self._traces = traces
         self._block_seconds = block_seconds
         self._number, self._timestamp = first_block, first_timestamp
@@ -67,6 +73,8 @@ class SimulatedChain:
         """Yield the next blocks. `incidents_at` counts from 0 within this call."""
         rng = self._world.rng
         weights = [shares[frenzy] for shares in MIX.values()]
+        if self.theft and incidents_at:
+            self.theft.prepare(self._number, self._number + min(incidents_at))
         for position in range(count):
             size = round(self.transactions_per_block * rng.uniform(0.7, 1.3))
             calls = [
@@ -81,16 +89,29 @@ class SimulatedChain:
                 self.incidents.append(Incident(name, self._world.bytes(32), self._number))
                 calls.insert(size // 3, behaviour(self._world))
                 hashes.insert(size // 3, self.incidents[-1].hash)
+                if self.theft and not self.theft.hash:
+                    self.theft.commit(
+                        calls[size // 3], hashes[size // 3], self._world, self._number
+                    )
             base_fee = int((90 if frenzy else 12) * _GWEI * math.exp(rng.gauss(0, 0.08)))
             yield self._seal(calls, hashes, base_fee)
 
     def _seal(self, calls: list[Call], hashes: list[str], base_fee: int) -> Record:
         block_hash = self._world.bytes(32)
         place = {"blockNumber": hex(self._number), "blockHash": block_hash}
+        step = self.theft.due(self._number) if self.theft else None
+        if step:
+            calls, hashes = [step[0], *calls], [step[1], *hashes]
         for index, log in enumerate(log for call in calls for log in call.logs):
             log["logIndex"] = hex(index)
         pairs = [
-            self._spell(call, tx_hash, {**place, "transactionIndex": hex(index)}, base_fee)
+            self._spell(
+                call,
+                tx_hash,
+                {**place, "transactionIndex": hex(index)},
+                base_fee,
+                tips=index > 0 or not step,
+            )
             for index, (call, tx_hash) in enumerate(zip(calls, hashes, strict=True))
         ]
         block = {
@@ -110,7 +131,9 @@ class SimulatedChain:
         record = {"chain_id": self.chain_id, "block": block, "receipts": [p[1] for p in pairs]}
         return record | {"traces": list(map(trace_of, calls))} if self._traces else record
 
-    def _spell(self, call: Call, tx_hash: str, place: Record, fee: int) -> tuple[Record, Record]:
+    def _spell(
+        self, call: Call, tx_hash: str, place: Record, fee: int, *, tips: bool
+    ) -> tuple[Record, Record]:
         transaction = {
             **place,
             "hash": tx_hash,
@@ -120,7 +143,7 @@ class SimulatedChain:
             "value": hex(call.value),
             "input": call.input,
             "gas": hex(call.gas_used * 5 // 4),
-            "gasPrice": hex(fee + self._world.rng.randrange(2 * _GWEI)),
+            "gasPrice": hex(fee + (self._world.rng.randrange(2 * _GWEI) if tips else 0)),
             "type": "0x2",
         }
         receipt = {

@@ -60,4 +60,5 @@ def _show(grimoire: "Grimoire", incidents: "list[Incident]") -> None:
         place = f"rank {ranks[incident.hash]}" if incident.hash in ranks else "missed"
         click.echo(f"  {place:8} {incident.hash[:10]}…  {incident.name}")
     click.echo(f"\nNext:\n  export GOLEM_DATA_DIR={shlex.quote(str(grimoire.store.path))}")
-    click.echo(f"  golem explain {queue[0].hash}\n  golem drift\n  golem serve")
+    click.echo(f"  golem explain {queue[0].hash}\n  golem report {incidents[0].hash}")
+    click.echo("  golem drift\n  golem serve")

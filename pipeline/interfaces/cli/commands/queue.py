@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from pipeline.interfaces.cli import render
+from pipeline.interfaces.cli.commands.investigation import address
 from pipeline.interfaces.cli.common import (
     chain_option,
     emit,
@@ -54,8 +55,15 @@ def top(n: int, as_json: bool, **filters: Any) -> None:
 def explain(tx_hash: str, chain_id: int | None, full: bool, recall: bool, as_json: bool) -> None:
     """Show what a transaction did and why it scored so.
 
-    HASH may also be a block explorer's link to the transaction.
+    HASH may also be a block explorer's link to the transaction. One that is not stored is fetched
+    from the node in [rpc], if there is one. An address leads to `golem address`.
     """
+    from pipeline.evm.transaction import is_address
+
+    if is_address(tx_hash):
+        context = click.get_current_context()
+        context.invoke(address, address=tx_hash, chain_id=chain_id, as_json=as_json)
+        return
     grimoire = open_grimoire()
     case = grimoire.explain(tx_hash, chain_id=chain_id, recall=recall)
     emit(

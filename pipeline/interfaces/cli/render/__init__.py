@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pipeline.interfaces.cli.render import backtest as backtest
     from pipeline.interfaces.cli.render import explanation as explanation
+    from pipeline.interfaces.cli.render import investigation as investigation
     from pipeline.interfaces.cli.render import labels as labels
     from pipeline.interfaces.cli.render import memories as memories
     from pipeline.interfaces.cli.render import queue as queue

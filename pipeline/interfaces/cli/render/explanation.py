@@ -78,6 +78,8 @@ class _Account:
         line([(case.summary, "bold")])
         if case.cut:
             line([(case.cut, "yellow")])
+        if not case.stored:
+            line([("Fetched from the node, scored as if it arrived now, and not stored.", "dim")])
         self._page.gap()
         alert = ("alert", "bold red") if case.alert else None
         muted = (f"muted as {case.muted_by}", "magenta") if case.muted_by else None

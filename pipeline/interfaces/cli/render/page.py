@@ -2,11 +2,11 @@
 
 import textwrap
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 from rich.cells import cell_len
 from rich.text import Text
 
+from pipeline.core.moments import moment as moment
 from pipeline.core.taint import terminal_safe
 from pipeline.interfaces.cli.common import console
 
@@ -56,20 +56,6 @@ class Page:
 def _text(phrase: str | tuple[str, str]) -> Text:
     words, style = (phrase, "") if isinstance(phrase, str) else phrase
     return Text(terminal_safe(words), style)
-
-
-def moment(seconds: int | None) -> str | None:
-    """Write Unix seconds as a date and time in UTC.
-
-    >>> moment(1_700_000_000), moment(2**50)
-    ('2023-11-14 22:13 UTC', 'time 1125899906842624')
-    """
-    if seconds is None:
-        return None
-    try:
-        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
-    except (OverflowError, ValueError, OSError):
-        return f"time {seconds}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -71,7 +71,7 @@ export function signedAmount(amount) {
 export function addressLink(address, names = {}) {
   if (address === null) return "a new contract";
   if (address === ZERO) return "mint, burn, wrap";
-  return h(names[address] ? "a" : "a.hex", { href: `/?touching=${address}`, title: address }, names[address] ?? short(address));
+  return h(names[address] ? "a" : "a.hex", { href: `/address/${address}`, title: address }, names[address] ?? short(address));
 }
 
 export function transactionUrl(row) {

@@ -24,6 +24,7 @@ export function HealthView({ chains }) {
     files,
     status.value && [
       status.value.lag.length > 0 && lagTable(status.value.lag),
+      status.value.destinations.length > 0 && destinationTable(status.value.destinations),
       loaded(faults, ({ gaps, rejects }) => [gaps.length > 0 && gapTable(gaps, chains), rejects.length > 0 && rejectTable(rejects)]),
       chainTable(status.value, chains),
       tierTable(status.value),
@@ -71,6 +72,11 @@ function tierTable({ tiers, ...status }) {
 function lagTable(lag) {
   return section("Lag", table(["Topic", ">Partition", ">Messages", "Measured"], lag.map((one) =>
     [one.topic, one.partition, count(one.messages), h("span.nowrap", time(one.measured_at))])));
+}
+
+function destinationTable(destinations) {
+  return section("Destinations", table(["Name", ">Waiting", ">Delivered", ">Failed", ">Dropped", ">Too old", "Last problem"], destinations.map((one) =>
+    [[one.name, !one.active && h("small", " no longer in the settings")], count(one.waiting), known(one.delivered), count(one.failed), count(one.dropped), count(one.too_old), h("span.loss.breaking", one.problem)])));
 }
 
 function gapTable(gaps, chains) {

@@ -4,12 +4,15 @@ import { get, keepPolling, locked, poll, token, useLoad } from "./api.js";
 import { button, Dialog, empty, h, loaded, useLayoutEffect, useRef } from "./dom.js";
 import { HealthView } from "./health.js";
 import { lastQueue } from "./inbox.js";
+import { AddressView, ReportView } from "./investigation.js";
+import { MonitorsView } from "./monitors.js";
 import { QueueView } from "./queue.js";
 import { go, hexIn, route, useKeys } from "./route.js";
 import { SqlView } from "./sql.js";
 import { theme, toast, toasted } from "./state.js";
 import { Teaching } from "./teach.js";
 import { TrafficView } from "./traffic.js";
+import { TrailView } from "./trail.js";
 import { TransactionView } from "./transaction.js";
 
 // By the first part of the path, which `PAGES` in server.py lists too. A view has either a tab or a subject.
@@ -18,7 +21,11 @@ const VIEWS = new Map(Object.entries({
   traffic: { title: "Traffic", View: TrafficView, tab: true },
   sql: { title: "SQL", View: SqlView, tab: true },
   health: { title: "Health", View: HealthView, tab: true, withoutChains: true },
+  monitors: { title: "Monitors", View: MonitorsView, tab: true },
   tx: { title: "Transaction", View: TransactionView },
+  address: { title: "Address", View: AddressView },
+  trail: { title: "Trail", View: TrailView },
+  report: { title: "Report", View: ReportView },
 }));
 const UNKNOWN = { title: "No such page", View: () => empty("There is no such page", h("a", { href: "/" }, "Go to the queue")) };
 
@@ -68,7 +75,7 @@ function open(search) {
   const [hash, address] = [hexIn(search.value, 64), hexIn(search.value, 40)];
   if (!hash && !address) return toast("Paste a transaction hash (64 hex digits), an address (40), or an explorer's link to one.");
   search.value = "";
-  go(hash ? `/tx/${hash}` : `/?touching=${address}`);
+  go(hash ? `/tx/${hash}` : `/address/${address}`);
 }
 
 function TokenForm() {

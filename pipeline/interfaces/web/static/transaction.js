@@ -4,6 +4,7 @@ import { empty, facts, firstOf, h, keyed, loaded, meter, nothingStored, section,
 import { flowDiagram } from "./flows.js";
 import { addressLink, asset, count, kindChip, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, spellAs, time, transactionUrl, worth } from "./format.js";
 import { markRead } from "./inbox.js";
+import { trailLinks } from "./investigation.js";
 import { hexIn, useKeys } from "./route.js";
 import { labelChips, labelNotes, labels, teachingButtons, teachingKeys } from "./teach.js";
 
@@ -28,15 +29,15 @@ function Stored({ hash, chain_id }) {
 
 function Account({ tx }) {
   const path = `transactions/${tx.hash}`;
-  const recalled = useLoad(() => get(path, { chain_id: tx.chain_id }));
-  const similar = useLoad(() => get(`${path}/similar`, { k: 6, chain_id: tx.chain_id }));
+  const recalled = useLoad(async () => (tx.stored ? get(path, { chain_id: tx.chain_id }) : tx), [tx.stored]);
+  const similar = useLoad(async () => (tx.stored ? get(`${path}/similar`, { k: 6, chain_id: tx.chain_id }) : []), [tx.stored]);
   const unseen = tx.call_count === null && tx.status !== 0 && tx.gas_used !== PAYMENT_GAS;
-  useKeys(teachingKeys(tx));
+  useKeys(tx.stored ? teachingKeys(tx) : {});
   useLayoutEffect(() => markRead(tx), []);
   labels.use();
   spellAs([tx]);
   return [
-    h("div.title", h("div", h("p.summary", tx.summary), h("h1.hex", tx.hash), marks(tx), labelNotes(tx)), teachingButtons(tx)),
+    h("div.title", h("div", h("p.summary", tx.summary), h("h1.hex", tx.hash), marks(tx), onward(tx), labelNotes(tx)), tx.stored && teachingButtons(tx)),
     tx.winners.length + tx.losers.length > 0 && h("div.pair.even", parties("Who lost", tx.losers, "span.loss", tx), parties("Who gained", tx.winners, "span.gain", tx)),
     h("section.card", details(tx)),
     h("div.pair",
@@ -48,9 +49,14 @@ function Account({ tx }) {
       unseen && h("p.quiet", "There is no trace, so the native coin moved inside calls is unseen.")),
     tx.net.length > 0 && section("Net changes", firstOf(tx.net, FIRST_PARTIES, "parties", (some) => netChanges(some, tx))),
     tx.calls.length > 0 && section("Calls", callTree(tx)),
-    section("Look-alikes", loaded(similar, lookalikes)),
+    tx.stored && section("Look-alikes", loaded(similar, lookalikes)),
     section("Logs", h(Logs, { tx })),
   ];
+}
+
+function onward(tx) {
+  if (!tx.stored) return h("p.quiet", "Fetched from the node, scored as if it arrived now, and not stored.");
+  return h("div.links", trailLinks(tx.hash, tx.chain_id), h("a", { href: `/report/${tx.hash}?chain_id=${tx.chain_id}` }, "Report"));
 }
 
 function marks(tx) {
@@ -68,7 +74,7 @@ function parties(title, all, ink, tx) {
 }
 
 function details(tx) {
-  const party = (address) => [tx.names[address] && `${tx.names[address]} `, h("a.hex", { href: `/?touching=${address}` }, address)];
+  const party = (address) => [tx.names[address] && `${tx.names[address]} `, h("a.hex", { href: `/address/${address}?chain_id=${tx.chain_id}` }, address)];
   return facts([
     ["From", party(tx.from_address)],
     [tx.creates ? "Created" : "To", tx.to_address || tx.contract_address ? party(tx.to_address ?? tx.contract_address) : tx.creates ? "a contract" : "no single callee"],
@@ -106,7 +112,7 @@ function lookalikes(found) {
     !found.some((one) => one.close) && h("p.quiet", "Nothing is close. These are the nearest."),
     table(["Transaction", ">Likeness", ">Score", ">Block", "Sender", "What they share"], found.map((one) => [
       h("a.hex", { href: transactionUrl(one), title: one.hash }, short(one.hash)),
-      percent(one.similarity), one.score.toFixed(3), count(one.block_number), h("a.hex", { href: `/?touching=${one.from_address}` }, one.from_address), one.shared.join(" · "),
+      percent(one.similarity), one.score.toFixed(3), count(one.block_number), h("a.hex", { href: `/address/${one.from_address}?chain_id=${one.chain_id}` }, one.from_address), one.shared.join(" · "),
     ])),
   ];
 }

@@ -13,6 +13,9 @@ class Holding:
     def __init__(self, *told):
         self.told = {token.address: token for token in told}
 
+    def address_names(self):
+        return {}
+
     def tokens(self, chain_id, addresses=None):
         return {a: t for a, t in self.told.items() if addresses is None or a in addresses}
 

@@ -82,7 +82,10 @@ def test_an_agent_walks_the_queue_over_stdio_and_its_label_changes_it(mcp, store
                 return result.structured_content
 
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-            assert " ".join(tools) == "queue explain similar find drift regime sql label"
+            assert (
+                " ".join(tools)
+                == "queue explain similar find drift regime sql address trail report label"
+            )
             assert "token_transfers(" in tools["sql"].description
             assert [name for name, t in tools.items() if not t.annotations.read_only_hint] == [
                 "label"
@@ -233,3 +236,31 @@ def test_an_empty_argument_is_an_absent_one(ask):
     empty = {"cursor": "", "since": "", "touching": ""}
     replies = ask(("queue", {}), ("queue", empty), ("drift", {}), ("drift", {"protocol": ""}))
     assert (replies[0], replies[2]) == (replies[1], replies[3])
+
+
+def test_explain_leads_with_the_summary_is_small_and_pages_every_list(ask, real_grimoire):
+    best = [row.hash for row in real_grimoire.top(8)]
+    replies = ask(*(("explain", {"hash": tx_hash}) for tx_hash in best))
+    assert all(next(iter(reply["rows"][0])) == "summary" for reply in replies)
+    assert max(len(json.dumps(reply, separators=",:")) for reply in replies) < 8000
+    logs, offset = [], 0
+    while offset is not None:
+        (reply,) = ask(("explain", {"hash": best[0], "part": "logs", "offset": offset}))
+        logs, offset = logs + reply["rows"][0]["logs"], reply["rows"][0]["next_offset"]
+    whole = real_grimoire.explain(best[0], recall=False).logs
+    assert [log["topics"] for log in logs] == [log.topics for log in whole]
+
+
+def test_an_agent_can_follow_the_money(ask, real_grimoire):
+    (best,) = real_grimoire.top(1)
+    address, trail, report = ask(
+        ("address", {"address": best.from_address}),
+        ("trail", {"start": best.hash}),
+        ("report", {"hash": best.hash}),
+    )
+    assert address["rows"][0]["first_seen"]["block_number"] <= best.block_number
+    assert trail["rows"][0]["ends"]
+    assert (trail["rows"][1]["hop"], trail["rows"][1]["hash"]) == (0, best.hash)
+    lines = [line for row in report["rows"] for line in row["lines"]]
+    assert lines == real_grimoire.report(best.hash).markdown.splitlines()
+    assert report["taint"] == {"lines": "chain_data"}

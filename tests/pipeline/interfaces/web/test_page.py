@@ -145,6 +145,8 @@ def test_the_search_box_takes_links_and_bare_digits(page, shown, real_grimoire):
         page.go_back()
     box.fill(f"https://etherscan.io/address/{row.from_address}?tab=txs")
     box.press("Enter")
+    expect(page.locator("h1")).to_have_text(row.from_address)
+    page.get_by_role("link", name="In the queue").click()
     expect(page.get_by_label("Touching")).to_have_value(row.from_address)
     box.fill(row.hash[:-1])
     box.press("Enter")
