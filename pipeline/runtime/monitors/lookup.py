@@ -101,7 +101,7 @@ class Lookup:
         """With no trace, only a wrapper's input can show a Safe's delegatecall."""
         starts = pc.binary_slice(batch.transactions["input"].cast(pa.binary()), 0, 10)
         untraced = np.diff(batch.call_offsets) == 0
-        return CHANGE * (_is_in(starts.cast(pa.string()), self._wrappers) & untraced)
+        return np.where(untraced, CHANGE * _is_in(starts.cast(pa.string()), self._wrappers), 0)
 
 
 def _texts(values: Iterable[str]) -> pa.Array:

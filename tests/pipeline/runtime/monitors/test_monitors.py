@@ -224,10 +224,10 @@ def test_a_query_sees_only_new_rows_and_a_slow_one_holds_up_nothing(tmp_path):
 def test_a_query_that_a_signal_stops_is_run_again(tmp_path, monkeypatch):
     watch, stopped = isolated._watch, []
 
-    def stop_the_first(child, limits):
+    def stop_the_first(child, *rest):
         if not stopped:
             stopped.append(child.terminate())
-        watch(child, limits)
+        watch(child, *rest)
 
     monkeypatch.setattr(isolated, "_watch", stop_the_first)
     query = {"sql": "SELECT hash, 'seen' AS summary FROM transactions"}
