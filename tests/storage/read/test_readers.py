@@ -76,14 +76,14 @@ def test_a_read_in_progress_outlives_its_files(store, driver):
 
 def test_a_reader_that_loses_a_file_tries_the_new_manifest(store, driver, monkeypatch):
     driver.feed(rig.block(1))
-    reader, original = rig.open_store(store.path), Shard._open
+    reader, original = rig.open_store(store.path), Shard.open
 
     def after_a_compaction(shard, *arguments):
-        monkeypatch.setattr(Shard, "_open", original)
+        monkeypatch.setattr(Shard, "open", original)
         driver.compact()
         return original(shard, *arguments)
 
-    monkeypatch.setattr(Shard, "_open", after_a_compaction)
+    monkeypatch.setattr(Shard, "open", after_a_compaction)
     assert rig.names(reader) == [("1a0", 1), ("1a1", 1)]
     assert store.status().shards[0].cold_rows == 2
 

@@ -37,7 +37,7 @@ def sound(tmp_path_factory):
         patch.setattr(policy, "JOIN_FRAMES", 4)
         with rig.Driver(store) as driver:
             for start in range(0, 16, 4):
-                driver.feed(*rig.history()[start : start + 4])
+                driver.feed(*rig.history()[start : start + 4], rig.token("gem", f"G{start}"))
                 driver.compact()
             driver.feed(*rig.history()[16:], offsets={"done": 7})
             driver.feed(rig.block(1, fork="z"), rig.block(20, ["3a0", "x"]), rig.block(21))
