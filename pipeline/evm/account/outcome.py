@@ -65,6 +65,7 @@ class Outcome:
         self.actors = actors_of(stored, chain)
         net = net_changes(self.transfers, chain)
         self.side = self._side(net)
+        self.members = {address: net[address] for address in sorted(self.side & net.keys())}
         self.net = self._merged(net)
 
     def _side(self, net: Mapping[str, Changes]) -> frozenset[str]:
@@ -83,7 +84,7 @@ class Outcome:
 
     def _merged(self, net: dict[str, dict[Asset, int]]) -> dict[str, dict[Asset, int]]:
         """Count the side as one party, under the address that ends with the most."""
-        members = {address: net.pop(address) for address in sorted(self.side & net.keys())}
+        members = {address: net.pop(address) for address in self.members}
         self.actor = self.actors[0].address if self.actors else self.stored.row["from_address"]
         gainers = [address for address in members if max(members[address].values()) > 0]
         self.holder: str = max(

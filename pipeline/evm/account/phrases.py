@@ -83,7 +83,7 @@ class Phrases:
         if not (against := signed(stake.changes, -sign)):
             return words
         less = f"less {self.worth(against, Dollars(None))}"
-        return f"{words[:-1]}, {less})" if stake.worth.usd else f"{words}, {less},"
+        return f"{words[:-1]}, {less})" if stake.worth.usd else f"{words} ({less})"
 
     def group(self, stakes: Sequence[Stake], verb: str, sign: int) -> str:
         """Say who lost or who gained: the one that matters, or how many and the largest."""

@@ -4,6 +4,7 @@ The stored kind chooses what to say. Every party and figure comes from the exact
 where they do not bear the kind out, the sentence tells of the transfers alone.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,7 +20,10 @@ from pipeline.evm.names.units import told_apart
 from pipeline.evm.transaction import Transaction
 from pipeline.evm.transfers import Asset
 
-_MOST_CHANGES = 2
+_MOST_CHANGES, _MOST_MEMBERS = 2, 2
+# A trader keeps at least this part of what it bought.
+_KEPT = 0.1
+_POOLING = ("add_liquidity", "remove_liquidity", "shared_mint", "position")
 _UNLIMITED = 2**128
 _APPROVAL = topic("Approval(address,address,uint256)")
 
@@ -51,6 +55,11 @@ def _sentence(say: Phrases) -> str:
 
 def _actor(say: Phrases) -> str:
     return say.name(say.outcome.actor)
+
+
+def _side(say: Phrases) -> str:
+    """Name the actor's side, so that one address is not said to pay what another did."""
+    return say.name(say.outcome.holder) + " and its side" * (len(say.outcome.members) > 1)
 
 
 def _venue(say: Phrases, *roles: str) -> str:
@@ -90,7 +99,7 @@ def _moved(say: Phrases) -> str | None:
     outcome = say.outcome
     payers, receivers = outcome.losers, outcome.winners
     if signed(outcome.own, 1) and signed(outcome.own, -1):
-        return f"{say.name(outcome.holder)} {say.exchange(outcome.own)} in a {_call(say)}"
+        return f"{_side(say)} {say.exchange(outcome.own)} in a {_call(say)}"
     if len(payers) == 1 and len(receivers) == 1:
         (payer,), (receiver,) = payers, receivers
         if payer.changes == {asset: -amount for asset, amount in receiver.changes.items()}:
@@ -101,7 +110,15 @@ def _moved(say: Phrases) -> str | None:
     if not told and outcome.net:
         largest = _largest_trader(say)
         return f"{say.party(largest)} {say.exchange(outcome.net[largest])} in a {_call(say)}"
-    return ", and ".join(told) + _supply(say) if told else None
+    return ", and ".join(told) + _supply(say) if told else _within_the_side(say)
+
+
+def _within_the_side(say: Phrases) -> str | None:
+    """What passes between the actor and its own contracts nets to nothing, yet it has moved."""
+    told = [f"{say.party(who)} {say.exchange(own)}" for who, own in say.outcome.members.items()]
+    if len(told) > _MOST_MEMBERS:
+        return f"assets moved among {len(told):,} addresses on the side of {_actor(say)}"
+    return f"{listed(told)}, all on the actor's side" if told else None
 
 
 def _supply(say: Phrases) -> str:
@@ -124,12 +141,17 @@ def _gain(say: Phrases) -> str | None:
     ]
     if not takers:
         return None
-    sides = ((outcome.losers, "lost", -1), (takers, "gained", 1))
+    means = _means(say, takers[0].address)
+    # One party's bare payout looks the same whether it is a theft or a withdrawal.
+    bare = not means and len(outcome.losers) == 1 and not signed(outcome.losers[0].changes, 1)
+    lost, gained = ("paid out", "received") if bare else ("lost", "gained")
+    sides = ((outcome.losers, lost, -1), (takers, gained, 1))
     told = [say.group(stakes, verb, sign) for stakes, verb, sign in sides if stakes]
-    return ", and ".join(told) + _supply(say) + _means(say, takers[0].address)
+    how = f", using {listed(means)}" if means else f", in a {_call(say)}"
+    return ", and ".join(told) + _supply(say) + how + "; Golem cannot tell if it was owed" * bare
 
 
-def _means(say: Phrases, winner: str) -> str:
+def _means(say: Phrases, winner: str) -> list[str]:
     outcome, means = say.outcome, []
     if loans := flash_loans(outcome):
         largest = max(
@@ -152,7 +174,7 @@ def _means(say: Phrases, winner: str) -> str:
         means.append(
             "a contract of its own" if winner == outcome.holder else "the actor's own contract"
         )
-    return f", using {listed(means)}" if means else f", in a {_call(say)}"
+    return means
 
 
 def _changes(say: Phrases) -> list[ControlChange]:
@@ -205,8 +227,13 @@ def _swap(say: Phrases) -> str | None:
     paid, received = (signed(outcome.net[trader], sign) for sign in (-1, 1))
     if not paid or any(log["address"] == trader for log in say.logs("swap")):
         return None
+    if received and _is_left_over(outcome, trader, received):
+        return f"{say.name(trader)} {say.exchange(outcome.net[trader])}, net, in a {_call(say)}"
     if received:
         return f"{say.name(trader)} swapped {say.worth(paid)} for {say.worth(received)}"
+    # What a third party's payment bought is in doubt where the actor profits by it.
+    if trader != outcome.holder and outcome.own and outcome.winners[1:]:
+        return None
     takers = (one for one in outcome.winners if not set(one.changes) & set(paid))
     if taker := next(takers, None):
         # A router unwraps, and only a trace shows it handing the coin on.
@@ -214,7 +241,17 @@ def _swap(say: Phrases) -> str | None:
         where = "last seen at" if unseen else "paid to"
         swapped = f"swapped {say.worth(paid)} for {say.worth(taker.changes)}"
         return f"{say.name(trader)} {swapped}, {where} {say.name(taker.address)}"
-    return f"{say.name(trader)} paid {say.worth(paid)} into a swap whose proceeds are unseen"
+    payment = f"{say.name(trader)} paid {say.worth(paid)}, net, in a {_call(say)}"
+    return f"{payment} that made a swap; what it got for that is unseen"
+
+
+def _is_left_over(outcome: Outcome, trader: str, received: Changes) -> bool:
+    """Whether the trader passed on nearly all of what it is left with."""
+    came: Counter[Asset] = Counter()
+    for one in outcome.transfers:
+        if one.receiver == trader and one.kind == "transfer":
+            came[one.asset(outcome.chain)] += one.amount
+    return all(amount < _KEPT * came[asset] for asset, amount in received.items())
 
 
 def _bot(did: Callable[[Phrases], str]) -> Callable[[Phrases], str]:
@@ -230,8 +267,12 @@ def _bot(did: Callable[[Phrases], str]) -> Callable[[Phrases], str]:
 
 
 def _ring(say: Phrases) -> str:
-    swaps = len(say.logs("swap"))
-    return f"made an arbitrage over {swaps:,} swaps" if swaps > 1 else "made an arbitrage"
+    swaps, outcome = say.logs("swap"), say.outcome
+    known = {outcome.holder, *(log["address"] for log in swaps)}
+    # A pool whose event Golem does not know still shows as a party that gave and got.
+    more = any(signed(c, 1) and signed(c, -1) for who, c in outcome.net.items() if who not in known)
+    over = f" over {'at least ' * more}{len(swaps):,} swaps"
+    return "made an arbitrage" + over * (len(swaps) > 1)
 
 
 def _without_receipts(say: Phrases, changes: Changes) -> Changes:
@@ -245,11 +286,20 @@ def _at(what: str, *roles: str) -> Callable[[Phrases], str | None]:
         outcome, where = say.outcome, f"{what} at {_venue(say, *roles)}"
         # Where value went one way only, the reader wants both of its ends.
         if outcome.own and not (outcome.losers and outcome.winners):
-            return f"{say.name(outcome.holder)} {say.exchange(outcome.own)}, {where}"
+            return f"{_side(say)} {say.exchange(outcome.own)}, {where}"
         moved = _moved(say)
         return f"{moved}, {where}" if moved else None
 
     return wording
+
+
+def _liquidity(say: Phrases) -> str | None:
+    """Only an event shows that there is a pool or a vault, and which."""
+    if not say.logs(*_POOLING):
+        return None
+    swaps = len(say.logs("swap"))
+    what = f"in {counted(swaps, 'swap')} and " if swaps else "in "
+    return _at(what + "a change of liquidity", *_POOLING)(say)
 
 
 def _lending(say: Phrases) -> str | None:
@@ -327,7 +377,7 @@ _WORDINGS: dict[str, Callable[[Phrases], str | None]] = {
     Kind.SANDWICH: _bot(lambda _: "traded around another's swap in this block"),
     Kind.LIQUIDATION: _bot(lambda say: f"liquidated a debt at {_venue(say, 'liquidation')}"),
     Kind.LENDING: _lending,
-    Kind.LIQUIDITY: _at("in a change of liquidity", "add_liquidity", "remove_liquidity"),
+    Kind.LIQUIDITY: _liquidity,
     Kind.STAKING: _at("in staking"),
     Kind.BRIDGE: _at("in bridging"),
     Kind.WRAP: _wrap,

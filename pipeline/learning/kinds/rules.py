@@ -1,16 +1,24 @@
 """A row's kind is the first, in a fixed order, whose rule holds."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.evm.control import DELEGATED, control_changes_of
 from pipeline.evm.events import CONTROL
 from pipeline.evm.facts.keys import MINT_PLACE, NO_ADDRESS, ZERO_ADDRESS, MoveKind
 from pipeline.evm.kinds import CODES, Kind
+from pipeline.evm.names import Names
 from pipeline.learning.kinds.gains import Gains, gains_of
 from pipeline.learning.kinds.money import Money
 from pipeline.learning.triage.ragged import Flags, Floats, owners, paired
+from pipeline.learning.triage.signals.foreign_code import _stored
 
 Rules = list[tuple[Kind, Flags]]
+
+_SMALL_CHANGE_USD = 1
+_names = cache(Names)
 
 
 def kinds_of(money: Money, sandwich: Flags, poisoning: Flags) -> tuple[NDArray[np.int8], Floats]:
@@ -19,10 +27,12 @@ def kinds_of(money: Money, sandwich: Flags, poisoning: Flags) -> tuple[NDArray[n
     rules = _rules(money, gains, sandwich, poisoning)
     codes = [CODES[kind] for kind, _ in rules]
     kind = np.select([holds for _, holds in rules], codes, CODES[Kind.OTHER]).astype(np.int8)
+    kind[_running_foreign_code(money, kind == CODES[Kind.OTHER])] = CODES[Kind.CONTROL]
     usd = money.at_stake()
     # What an arbitrage turns over was never at stake, and a loan's size is not what was taken.
     profits = np.isin(kind, [CODES[Kind.ARBITRAGE], CODES[Kind.UNEXPLAINED_GAIN]])
-    profit = np.where(gains.usd > 0, gains.usd, np.nan)
+    # Cents beside an unpriced haul would pass for its worth.
+    profit = np.where(gains.usd > gains.unexplained * _SMALL_CHANGE_USD, gains.usd, np.nan)
     return kind, np.where(profits, profit, usd)
 
 
@@ -76,6 +86,16 @@ def _by_transfers_alone(money: Money, set_up: Flags) -> Rules:
         (Kind.APPROVAL, ~moved & has("approval")),
         (Kind.TRANSFER, ~moved & (money.any(token, row) | (facts.input_size == 0))),
     ]
+
+
+def _running_foreign_code(money: Money, unsorted: Flags) -> list[int]:
+    """The unsorted rows in which a Safe delegates to code that is none of its libraries.
+
+    Products run their users' swaps and loans that way too, and those keep their own kinds.
+    """
+    rows = np.flatnonzero(unsorted & money.roles.any("multisig")).tolist()
+    changes = {row: control_changes_of(_stored(money.facts, row), _names()) for row in rows}
+    return [row for row in rows if any(change.did == DELEGATED for change in changes[row])]
 
 
 def _changes_control(money: Money, set_up: Flags) -> Flags:

@@ -22,7 +22,9 @@ from tests.pipeline.learning.triage.cases import (
     address,
     batch_of,
     call,
+    deployed,
     log,
+    traced,
     transfer,
 )
 
@@ -160,3 +162,93 @@ def test_a_new_owner_is_named():
     change = log(VAULT, "OwnershipTransferred(address,address)", [ROUTER, BOB])
     summary = told(call(change), "control").summary
     assert summary == f"A transaction from {A} changed the owner of {V} to {B}."
+
+
+OWN = deployed(ALICE, 3)
+STAKE = log(VAULT, "Withdraw(address,uint256,uint256)", [ALICE], 1)
+
+
+def usdc(payer, receiver, dollars):
+    return transfer(USDC, payer, receiver, dollars * DOLLAR)
+
+
+@pytest.mark.parametrize(
+    ("kind", "record", "words"),
+    [
+        (
+            "claim",
+            traced(call(usdc(OWN, ALICE, 5), to=OWN, nonce=4)),
+            f"{short_hex(OWN)} paid $5.00 (5 USDC)",
+        ),
+        (
+            "swap",
+            call(usdc(ALICE, POOL, 5), SWAP, transfer(TOKEN, POOL, ZERO, 9)),
+            "that made a swap; what it got for that is unseen.",
+        ),
+        (
+            "swap",
+            call(
+                transfer(TOKEN, ALICE, POOL, 9), usdc(POOL, ALICE, 900), usdc(ALICE, BOB, 899), SWAP
+            ),
+            "and received $1.00 (1 USDC), net, in a call",
+        ),
+        (
+            "swap",
+            call(
+                usdc(BOB, POOL, 50),
+                transfer(WETH, POOL, ALICE, ETHER // 50),
+                transfer(SHARE, ZERO, VAULT, 1),
+                SWAP,
+            ),
+            f"{B} paid $50 (50 USDC), and ",
+        ),
+        (
+            "arbitrage",
+            call(
+                usdc(ALICE, VAULT, 50),
+                transfer(TOKEN, VAULT, POOL, 9),
+                usdc(POOL, ALICE, 51),
+                *[SWAP] * 2,
+            ),
+            "over at least 2 swaps",
+        ),
+        (
+            "liquidity",
+            call(usdc(ALICE, VAULT, 5), transfer(SHARE, ZERO, ALICE, 9)),
+            f"received 9 units of {short_hex(SHARE)} in a call to",
+        ),
+        (
+            "liquidity",
+            call(
+                usdc(VAULT, ALICE, 5),
+                log(VAULT, "Withdraw(address,address,address,uint256,uint256)"),
+                SWAP,
+            ),
+            f"in 1 swap and a change of liquidity at {V}.",
+        ),
+        (
+            "launch",
+            call(usdc(OWN, POOL, 5), transfer(SHARE, ZERO, ALICE, 9), to=OWN, nonce=4),
+            f"{A} and its side paid $5",
+        ),
+        (
+            "unexplained_gain",
+            call(usdc(VAULT, BOB, 10**6)),
+            f"{V} paid out $1M (1M USDC), and {B} received $1M (1M USDC), in a call",
+        ),
+        (
+            "unexplained_gain",
+            call(transfer(TOKEN, VAULT, ALICE, 9), transfer(SHARE, ALICE, ZERO, 2), SWAP),
+            f"(less 2 units of {short_hex(SHARE)}), using",
+        ),
+    ],
+)
+def test_a_summary_claims_no_more_than_the_transfers_show(kind, record, words):
+    assert words in told(record, kind).summary
+
+
+def test_a_stake_that_is_put_back_is_no_flash_loan():
+    between = [usdc(BOB, ALICE, 9)] * 3
+    moves = [transfer(SHARE, VAULT, ALICE, 1000), *between, transfer(SHARE, ALICE, VAULT, 1005)]
+    assert "flash loan" in told(call(*moves), "unexplained_gain").summary
+    assert "flash loan" not in told(call(*moves, STAKE), "unexplained_gain").summary

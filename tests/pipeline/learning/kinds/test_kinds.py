@@ -4,6 +4,7 @@ import pytest
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import UsageError
+from pipeline.evm.control import SAFE_LIBRARIES
 from pipeline.evm.facts import Facts
 from pipeline.evm.kinds import DEFINITIONS, Kind
 from pipeline.learning.kinds.kinds import Kinds, with_kinds
@@ -22,6 +23,7 @@ from tests.pipeline.learning.triage.cases import (
     call,
     deployed,
     log,
+    safe_execution,
     transfer,
 )
 from tests.support import ROOT, read_records
@@ -52,6 +54,12 @@ def sell(trader, tokens, dollars, pool=POOL):
 
 def ring(trader, paid, got):
     return *buy(trader, paid, 77), *sell(trader, 77, got, OTHER_POOL)
+
+
+def executed(code):
+    record = safe_execution(VAULT, code)
+    record["receipt"]["logs"] = [log(VAULT, "ExecutionSuccess(bytes32,uint256)", (), 1, 0)]
+    return record
 
 
 def in_one_block(*records):
@@ -122,6 +130,13 @@ CASES = {
         "wrap",
         None,
     ),
+    "cents beside an unpriced theft": (
+        call(transfer(TOKEN, VAULT, ALICE, 9), transfer(USDC, VAULT, ALICE, 25_000), **NEW),
+        "unexplained_gain",
+        None,
+    ),
+    "a Safe runs foreign code": (executed(BOB), "control", None),
+    "a Safe runs its library": (executed(min(SAFE_LIBRARIES)), "other", None),
     "an upgrade": (call(log(VAULT, "Upgraded(address)", [BOB])), "control", None),
     "a new proxy": (
         call(log(VAULT, "Upgraded(address)", [BOB]), log(VAULT, "Initialized(uint8)")),
