@@ -231,11 +231,11 @@ def _swap(say: Phrases) -> str | None:
         return f"{say.name(trader)} {say.exchange(outcome.net[trader])}, net, in a {_call(say)}"
     if received:
         return f"{say.name(trader)} swapped {say.worth(paid)} for {say.worth(received)}"
-    # What a third party's payment bought is in doubt where the actor profits by it.
-    if trader != outcome.holder and outcome.own and outcome.winners[1:]:
-        return None
+    # What a third party's payment bought is in doubt where others gain by it too.
+    kept = signed(outcome.net.get(say.row["to_address"], {}), 1)
+    doubt = trader != outcome.holder and (outcome.winners[1:] or kept)
     takers = (one for one in outcome.winners if not set(one.changes) & set(paid))
-    if taker := next(takers, None):
+    if not doubt and (taker := next(takers, None)):
         # A router unwraps, and only a trace shows it handing the coin on.
         unseen = not outcome.stored.calls and Asset(None) in taker.changes and say.logs("unwrap")
         where = "last seen at" if unseen else "paid to"

@@ -133,7 +133,13 @@ class Fired:
         transfer = self.transfer(place)
         parties = [[party] for party in (transfer.payer, transfer.receiver) if party]
         (party,), loss, one_way = self.net(parties, transfer.asset(self.chain), -1)
-        return party, loss, one_way
+        # A pool burns the shares that it is handed, so its net change does not show them.
+        burned = {t.token for t in self.outcome.transfers if t.kind == "burn" and t.payer == party}
+        redeems = any(
+            t.receiver == party and t.token in burned - {transfer.token}
+            for t in self.outcome.transfers
+        )
+        return party, loss, one_way and not redeems
 
     def net(
         self, sides: Iterable[Sequence[str]], asset: Asset, sign: int

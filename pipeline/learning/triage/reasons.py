@@ -174,7 +174,11 @@ def _admin(fired: Fired) -> str:
     ):
         return ""
     log = fired.log()
-    return f"{control_changes()[log['topic0']]} {fired.address(log['address'])}"
+    contract, made = fired.address(log["address"]), ("CREATE", "CREATE2")
+    # A new proxy logs its first code as an upgrade.
+    if any(c["call_type"] in made and c["to_address"] == log["address"] for c in fired.calls):
+        return f"set up the new contract {contract}"
+    return f"{control_changes()[log['topic0']]} {contract}"
 
 
 def _takeover(fired: Fired) -> str:

@@ -196,11 +196,11 @@ def usdc(payer, receiver, dollars):
             "swap",
             call(
                 usdc(BOB, POOL, 50),
-                transfer(WETH, POOL, ALICE, ETHER // 50),
+                transfer(WETH, POOL, ROUTER, ETHER // 50),
                 transfer(SHARE, ZERO, VAULT, 1),
                 SWAP,
             ),
-            f"{B} paid $50 (50 USDC), and ",
+            f"{B} paid $50 (50 USDC), net, in a call",
         ),
         (
             "arbitrage",
