@@ -1,15 +1,11 @@
 """The `[notify.NAME]` sections."""
 
-from typing import Annotated, Literal
-
-import msgspec
+from typing import Literal
 
 from pipeline.core.config.section import Section
 from pipeline.core.taint import Secret
 
 Least = Literal["off", "info", "warning", "critical"]
-# A span as `seconds_of` reads it, or "any".
-Age = Annotated[str, msgspec.Meta(pattern=r"^(any|([0-9]{1,10}(\.[0-9]+)? ?[smhdwy] ?)+)$")]
 
 
 class NotifyConfig(Section):
@@ -20,7 +16,7 @@ class NotifyConfig(Section):
     triage: Least = "off"  # the least severity of triage's alerts that it is sent
     drift: Least = "off"
     health: bool = True  # whether it hears that Golem is stalled, behind or missing blocks
-    max_age: Age = "6h"  # alerts on older blocks are stored quietly
+    max_age: str = "6h"  # a span or "any"; alerts on older blocks are stored quietly
 
 
 def url_variable(name: str) -> str:

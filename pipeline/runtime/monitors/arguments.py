@@ -13,6 +13,7 @@ from pipeline.evm.names import Names
 from pipeline.evm.names.signatures import Signature, members_of, parse_declaration
 from pipeline.evm.sql.abi import is_word, sql_type
 from pipeline.evm.transaction import Row, Transaction
+from pipeline.runtime.monitors.spelling import checked_hex
 from storage.sql.views import identifier
 
 if TYPE_CHECKING:
@@ -30,10 +31,12 @@ class Use(NamedTuple):
     arguments: dict[str, Any] | None
     is_checked: bool  # False if its arguments could not be held against the condition
 
-
-def lowered_hex(sql: str) -> str:
-    """Stored hex is in lower case, so a pasted checksum address would never be equal to it."""
-    return re.sub(r"\b0x[0-9a-fA-F]{8,}\b", lambda found: found[0].lower(), sql)
+    @property
+    def size(self) -> float:
+        """Give its largest number. An approval or a mint may be huge and yet move no dollars."""
+        values = zip(self.signature.parameters, (self.arguments or {}).values(), strict=False)
+        numbers = (v for p, v in values if v and re.fullmatch(r"u?int[0-9]*", p.type))
+        return max((abs(float(number)) for number in numbers), default=0)
 
 
 class Named:
@@ -44,7 +47,7 @@ class Named:
         self._layouts: dict[str, list[Signature]] = {}
         for layout in (layouts := _layouts(kind, text.strip(), names)):
             self._layouts.setdefault(layout.key, []).append(layout)
-        self._queries = None if where is None else _queries(layouts, lowered_hex(where))
+        self._queries = None if where is None else _queries(layouts, checked_hex(where, "where"))
         self._is_too_slow = False
 
     @property

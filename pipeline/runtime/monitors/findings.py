@@ -9,6 +9,7 @@ from pipeline.evm.account.outcome import Outcome
 from pipeline.evm.account.phrases import Phrases, counted, listed
 from pipeline.evm.account.summary import change_text
 from pipeline.evm.calls import calls_of
+from pipeline.evm.chains import ZERO_ADDRESS
 from pipeline.evm.control import DELEGATED, ControlChange, control_changes_of
 from pipeline.evm.dollars import Prices, prices_of
 from pipeline.evm.names import Names
@@ -27,6 +28,7 @@ class Finding(NamedTuple):
     text: str  # whole sentences, which several findings may share
     addresses: tuple[str, ...] = ()
     usd: float | None = None
+    number: float = 0  # the largest argument of an event or a function
     is_urgent: bool = False  # no flood holds it back
     is_doubtful: bool = False  # it may be a spam token's invention, so is never critical
 
@@ -95,16 +97,23 @@ def control(rule: Rule, subject: Subject) -> Iterator[Finding]:
                     "could not read, so a change of control cannot be ruled out."
                 )
                 yield Finding("unread", 0, text, (call.account,), is_doubtful=True)
+    for frame in subject.stored.calls:
+        contract = frame["from_address"]
+        if frame["call_type"] == "SELFDESTRUCT" and contract in own and not frame["reverted"]:
+            text = f"{subject.lead} had {subject.say.party(contract)} self-destruct."
+            yield Finding(f"destroyed {contract}", 0, text, (contract,))
 
 
 def named(rule: Rule, subject: Subject) -> Iterator[Finding]:
     own = rule.addresses(subject.chain.id)
     if rule.named and (uses := list(rule.named.uses(subject.stored, own, subject.names))):
-        use = max(uses, key=lambda each: each.is_checked)
-        text = _use_text(use, subject) + f" In all, {len(uses):,} match." * (len(uses) > 1)
+        use = max(uses, key=lambda each: (each.is_checked, each.size))
+        text = _use_text(use, subject) + f" It has {len(uses):,} such matches." * (len(uses) > 1)
         values = (use.arguments or {}).values()
         parties = (v for v in values if isinstance(v, str) and len(v) == 42 and v[:2] == "0x")
-        yield Finding(f"named {use.is_checked}", subject.usd, text, (use.contract, *parties))
+        addresses = use.contract, *(party for party in parties if party != ZERO_ADDRESS)
+        yield Finding(f"named {use.is_checked}", subject.usd, text, addresses)
+        yield Finding(f"number {use.is_checked}", use.size, text, addresses, number=use.size)
 
 
 def _use_text(use: Use, subject: Subject) -> str:

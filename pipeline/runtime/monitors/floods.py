@@ -24,6 +24,7 @@ class Flood(msgspec.Struct):
     summed: list[str] = []  # the hashes that the last summary stood for
     is_summed: bool = False  # the period has had a summary
     largest: Alert | None = None
+    rank: tuple[float, ...] = ()  # of `largest`
 
     def has_counted(self, tx_hash: str) -> bool:
         return tx_hash in self.held or tx_hash in self.summed
@@ -37,7 +38,7 @@ class Flood(msgspec.Struct):
             self.worst[finding.sort] = max(finding.size, self.worst.get(finding.sort, 0))
         return True
 
-    def hold(self, alert: Alert, seq: int, now: int) -> None:
+    def hold(self, alert: Alert, findings: list[Finding], seq: int, now: int) -> None:
         tx_hash = alert.hash or ""
         if tx_hash in self.summed:
             return
@@ -46,8 +47,11 @@ class Flood(msgspec.Struct):
         else:
             self.unlisted += 1
         self.last = max(self.last, now)
-        if self.largest is None or (alert.usd or 0) > (self.largest.usd or 0):
-            self.largest = alert
+        # What matched counts before whatever else its transaction moved.
+        lost = max(each.usd or 0 for each in findings)
+        rank = lost, max(each.number for each in findings), alert.usd or 0
+        if self.largest is None or rank > self.rank:
+            self.largest, self.rank = alert, rank
 
     def advance(self, now: int) -> Alert | None:
         """Move on to a time, and give the summary if it has come due."""
@@ -71,7 +75,7 @@ class Flood(msgspec.Struct):
         text = f"{one.monitor} matched {counted(count, 'more transaction')}, held back as a flood."
         if one.hash is None:  # a reorg took the example away
             return msgspec.structs.replace(one, summary=text, reasons=(text,), kind="flood", id="")
-        text += f" {'The largest' if one.usd and count > 1 else 'For one'}: {one.summary}"
+        text += f" {'The largest' if any(self.rank) and count > 1 else 'For one'}: {one.summary}"
         return msgspec.structs.replace(one, summary=text, reasons=(text,), id=f"{one.id}:flood")
 
     def forget(self, dead: set[int]) -> None:
@@ -79,6 +83,7 @@ class Flood(msgspec.Struct):
         gone = {tx_hash for tx_hash, seq in self.held.items() if seq in dead}
         self.held = {tx_hash: seq for tx_hash, seq in self.held.items() if tx_hash not in gone}
         if self.largest and self.largest.hash in gone:
+            self.rank = ()
             self.largest = msgspec.structs.replace(
                 self.largest, hash=None, block_hash=None, addresses=(), usd=None, tx_kind=None
             )

@@ -46,6 +46,7 @@ class Monitors:
         self._rules = Rules(config, store)
         self._pool = ThreadPoolExecutor(_QUERIES_AT_ONCE, "monitor")
         self._shards: dict[int, _ShardMonitors] = {}
+        self._raised = 0  # by shards that have been detached
         settings.listen(lambda edited: partial(setattr, self, "_rules", Rules(edited, store)))
 
     def attach(self, engine: ShardEngine) -> None:
@@ -67,6 +68,7 @@ class Monitors:
     def detach(self, shard: int) -> None:
         if own := self._shards.pop(shard, None):
             own.close()
+            self._raised += own.raised
 
     def close(self, seconds: float | None = None) -> None:
         """Finish the queries within `seconds`, and sum up the floods. The next run goes on."""
@@ -78,6 +80,9 @@ class Monitors:
             for shard in list(self._shards):
                 self.detach(shard)
             self._pool.shutdown(wait=False, cancel_futures=True)
+            if raised := self._raised:
+                self._raised = 0
+                _log.warning("alerts of monitors: %d; `golem monitors fired` lists them", raised)
 
 
 class _ShardMonitors:
@@ -102,6 +107,7 @@ class _ShardMonitors:
         self._running: dict[str, Future[None]] = {}
         self._failing: set[str] = set()
         self._is_closed = False
+        self.raised = 0
 
     def tend(self) -> None:
         with self._lock:
@@ -203,6 +209,7 @@ class _ShardMonitors:
         if matcher.alerts or self._state.changes or (is_due and self._position != self._saved):
             self._state.put(POSITION, self._position)
             self._writer.commit_state(alerts=matcher.alerts, monitors=self._state.changes)
+            self.raised += len(matcher.alerts)
             for alert in matcher.alerts:
                 _log.info("%s", terminal_safe(f"{alert.monitor}: {alert.summary}"))
             self._state.changes, matcher.alerts = {}, []

@@ -37,6 +37,7 @@ class Lookup:
         self._bare = _texts(each[2:] for each in wanted)
         self._events = _texts(events)
         self._transfers, self._changes = _texts(topics(*TRANSFERS)), _texts(topics(*CONTROL))
+        self._changing_calls = _texts(["DELEGATECALL", "SELFDESTRUCT"])
         self._wrappers = _texts(topic(signature)[:10] for signature in WRAPPERS)
 
     def hits(self, batch: Batch) -> dict[int, Touched]:
@@ -93,8 +94,8 @@ class Lookup:
         calls = batch.calls
         for name in ("from_address", "to_address"):
             for at, places in _among(calls[name], self._plain):
-                delegates = _is_in(calls["call_type"].take(at), _texts(["DELEGATECALL"]))
-                meanings = MONEY * _is_not_zero(calls["value"], at) | CHANGE * delegates
+                changes = _is_in(calls["call_type"].take(at), self._changing_calls)
+                meanings = MONEY * _is_not_zero(calls["value"], at) | CHANGE * changes
                 yield _owners(batch.call_offsets, at), places, meanings
 
     def _wraps_calls(self, batch: Batch) -> Indices:

@@ -171,7 +171,7 @@ class Matcher:
             )
             self.state.put(told_key, told | {f.sort: f.size for f in news} | {"": again + 1.0})
         else:
-            flood.hold(alert, row["seq"], now)
+            flood.hold(alert, news, row["seq"], now)
             self._holding.add(FLOOD + place)
             self._on_held(alert)
 
@@ -199,12 +199,13 @@ def _alert(rule: Rule, subject: Subject, news: list[Finding]) -> Alert:
     if severity == "critical" and all(finding.is_doubtful for finding in news):
         severity = "warning"
     sentences = tuple(dict.fromkeys(finding.text for finding in news))
+    before, lead, after = " ".join(sentences).partition(f"{subject.lead} ")
     parties = (address for finding in news for address in finding.addresses)
     return Alert(
         **{key: row[key] for key in ("chain_id", "hash", "block_number", "block_hash", "score")},
         timestamp=row["block_time"],
         reasons=sentences,
-        summary=" ".join(sentences),
+        summary=before + lead + (after.replace(lead, "It ") if lead else ""),
         tx_kind=row.get("kind"),
         usd=next((finding.usd for finding in news if finding.usd), row.get("usd")),
         severity=severity,

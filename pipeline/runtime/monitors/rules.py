@@ -15,8 +15,9 @@ from pipeline.core.taint import redact_urls, terminal_safe
 from pipeline.evm.kinds import kind_named
 from pipeline.evm.names import Names
 from pipeline.evm.transfers import Asset
-from pipeline.runtime.monitors.arguments import Named, lowered_hex
+from pipeline.runtime.monitors.arguments import Named
 from pipeline.runtime.monitors.lookup import ANY, CHANGE, EVENT, MONEY, Lookup
+from pipeline.runtime.monitors.spelling import checked_address, checked_hex
 from pipeline.runtime.notify.targets import target_names
 from storage import QueryError, Store
 from storage.types.values import NewRows
@@ -127,7 +128,7 @@ def _compiled(section: MonitorConfig, config: GolemConfig, names: Names, store: 
         raise ValueError("window must be a second or longer")
     kind, text = ("event", section.event) if section.event else ("function", section.function)
     kinds = [section.kind] if isinstance(section.kind, str) else section.kind
-    return Rule(
+    rule = Rule(
         section,
         places=frozenset(_place(text, "addresses") for text in section.addresses),
         window=window,
@@ -136,6 +137,14 @@ def _compiled(section: MonitorConfig, config: GolemConfig, names: Names, store: 
         sql=_checked_sql(section.sql, store) if section.sql else None,
         assets=_assets(section.token, names) if section.outflow else {},
     )
+    if section.outflow and not section.outflow_usd:
+        for chain_id in sorted({chain for chain, _ in rule.places if chain is not None}):
+            if rule.asset(chain_id, names) is None:
+                raise ValueError(
+                    f"token: {section.token!r} names no token of chain {chain_id}, so no outflow "
+                    "there could fire; give its address on that chain"
+                )
+    return rule
 
 
 def _check_keys(section: MonitorConfig) -> None:
@@ -163,7 +172,7 @@ def _place(text: str, key: str) -> tuple[int | None, str]:
             f"{key}: {redact_urls(text)[:80]!r} is no address; write 0x and 40 hex digits, "
             'after a chain id if it is for one chain, as in "8453:0x…"'
         )
-    return int(found[1]) if found[1] else None, found[2].lower()
+    return int(found[1]) if found[1] else None, checked_address(found[2], key)
 
 
 def _assets(token: str | None, names: Names) -> dict[int | None, str | None]:
@@ -188,7 +197,7 @@ def _assets(token: str | None, names: Names) -> dict[int | None, str | None]:
 
 
 def _checked_sql(text: str, store: Store) -> str:
-    query = lowered_hex(text).strip().rstrip(";")
+    query = checked_hex(text, "sql").strip().rstrip(";")
     try:
         described = store.sql(f"DESCRIBE {query}", only=NewRows(0, 0, 0))
     except QueryError as error:

@@ -221,6 +221,9 @@ class Post:
                     "the next run sends them to" if name in self._couriers else "no setting names"
                 )
                 _log.warning("alerts not yet delivered: %d; %s %s", waiting, fate, name)
+            failed = sum(each[name].failed for each in accounts if name in each)
+            if failed and name in self._couriers:
+                _log.warning("alerts that %s refused: %d; a new URL is sent them", name, failed)
             if too_old := self._too_old[name]:
                 _log.warning("alerts not sent to %s, as older than its max_age: %d", name, too_old)
 

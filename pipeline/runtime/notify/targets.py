@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pipeline.core.config import GolemConfig
 from pipeline.core.config.notify import url_variable
 from pipeline.core.durations import seconds_of
-from pipeline.core.errors import ConfigError
+from pipeline.core.errors import ConfigError, UsageError
 from pipeline.core.taint import Secret, redact_urls
 from pipeline.evm.chains import Chains
 from pipeline.runtime.notify.message import Message, message_of
@@ -56,6 +56,10 @@ def _people(name: str, config: GolemConfig) -> Target:
         raise ConfigError(f"{place}: Golem has its own {name}; choose another name")
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise ConfigError(f"{place}: a name has up to 64 letters, digits, hyphens and underscores")
+    try:
+        max_age = None if section.max_age == "any" else seconds_of(redact_urls(section.max_age))
+    except UsageError as error:
+        raise ConfigError(f'notify.{name}.max_age: {error}, or as "any"') from None
     if not section.url:
         raise ConfigError(f"{place} has no url; write one there, or set {url_variable(name)}")
     try:
@@ -70,7 +74,7 @@ def _people(name: str, config: GolemConfig) -> Target:
         Subscription(
             triage=None if section.triage == "off" else section.triage,
             drift=None if section.drift == "off" else section.drift,
-            max_age_seconds=None if section.max_age == "any" else seconds_of(section.max_age),
+            max_age_seconds=max_age,
             stamp=_stamp(section.url),
         ),
         lambda alert: service.send(message_of(alert, chains[alert.chain_id], config)),

@@ -1,6 +1,5 @@
 """`golem monitors`."""
 
-from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
@@ -8,6 +7,7 @@ import click
 from pipeline.interfaces.cli.common import emit, json_option, open_grimoire, say
 
 if TYPE_CHECKING:
+    from pipeline.core.config.monitors import MonitorConfig
     from pipeline.interfaces.verbs.monitors import Monitor, MonitorAlert
 
 
@@ -33,6 +33,11 @@ def replay(name: str | None, since: str | None, as_json: bool) -> None:
     has_rows = any(head.transactions for head in grimoire.store.heads().values())
     empty = "Nothing would have fired." if has_rows else "The store is empty; ingest some history."
     emit(fired, _wants_json(as_json), _print_replay, empty=empty)
+    if has_rows and not _wants_json(as_json):
+        chains = {str(chain_id) for chain_id in grimoire.store.heads()}
+        for each in grimoire.config.monitors:
+            if name in (None, each.name):
+                say(_tally(each, fired, chains))
 
 
 @monitors.command("fired")
@@ -70,9 +75,17 @@ def _condition(key: str, value: object) -> str:
 
 
 def _print_replay(fired: "list[MonitorAlert]") -> None:
-    _print_alerts(sent := [each for each in fired if not each.held])
-    for name, count in Counter(each.monitor for each in sent).items():
-        say(f"{name} would have sent {count:,} message{'s' * (count != 1)}.")
+    _print_alerts([each for each in fired if not each.held])
+
+
+def _tally(monitor: "MonitorConfig", fired: "list[MonitorAlert]", chains: set[str]) -> str:
+    """A silent monitor is named too, with the chains on which it could not be tried."""
+    count = sum(each.monitor == monitor.name and not each.held for each in fired)
+    text = f"{monitor.name} would have sent {count:,} message{'s' * (count != 1)}."
+    named = {each.strip().partition(":")[0] for each in monitor.addresses if ":" in each}
+    if missing := sorted(named - chains):
+        text += f" The store holds nothing of chain {', '.join(missing)}."
+    return text
 
 
 def _print_alerts(fired: "list[MonitorAlert]") -> None:
@@ -81,7 +94,8 @@ def _print_alerts(fired: "list[MonitorAlert]") -> None:
     page = Page()
     for each in fired:
         lead = "WITHDRAWN" if each.withdrawn else each.severity.upper()
-        page.heading(f"{lead} · {each.monitor}", f"chain {each.chain_id} block {each.block_number}")
+        block = "" if each.block_number is None else f" block {each.block_number}"
+        page.heading(f"{lead} · {each.monitor}", f"chain {each.chain_id}{block}")
         page.line([each.summary], lead="  ")
         if more := [*filter(None, [each.hash]), *map(": ".join, each.delivery.items())]:
             page.line(more, lead="  ")

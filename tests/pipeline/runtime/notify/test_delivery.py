@@ -54,7 +54,9 @@ def test_the_webhook_gets_every_alert_in_order_with_the_token_and_a_key(inbox, t
     assert hook.headers[0]["Idempotency-Key"] == f"{alerts[0].id}/0"
 
 
-def test_a_refusal_is_set_aside_the_rest_go_on_and_status_says_so(inbox, tmp_path, name, golem):
+def test_a_refusal_is_set_aside_the_rest_go_on_and_status_says_so(
+    inbox, tmp_path, name, golem, caplog
+):
     place = inbox()
     place.script = [400]
     with delivering(tmp_path, setting(name, place), seconds=None) as (writer, _):
@@ -64,8 +66,10 @@ def test_a_refusal_is_set_aside_the_rest_go_on_and_status_says_so(inbox, tmp_pat
     assert golem("verify").exit_code == 0
 
     mended = inbox()
+    caplog.clear()
     with delivering(tmp_path, setting(name, place), seconds=None):
         pass
+    assert f"alerts that {name} refused: 1" in caplog.text
     assert len(place.tries) == 20
     with delivering(tmp_path, setting(name, mended), seconds=None):
         pass
@@ -255,7 +259,7 @@ def test_a_url_reaches_no_log_status_listing_or_file(inbox, tmp_path, caplog, go
         ({"notify.ops.url": "slak://s3cret"}, r"\[notify.ops\]: Apprise cannot"),
         ({"notify.ops": "json://127.0.0.1/s3cret"}, "notify.ops: expected a table"),
         ({"notify.ops.triage": "info"}, "GOLEM_NOTIFY_OPS_URL"),
-        ({"notify.ops.max_age": "soon"}, "notify.ops.max_age"),
+        ({"notify.ops.max_age": "1 day"}, "notify.ops.max_age: .* write it as 90m"),
         ({"notify.topic.url": "json://127.0.0.1/s3cret"}, "another name"),
     ],
 )
