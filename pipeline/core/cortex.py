@@ -84,7 +84,8 @@ class CorticalSnapshot(msgspec.Struct, frozen=True, kw_only=True):
             "regime": terminal_safe(self.regime) or "not known yet",
             "gas": f"{self.gas_gwei:.3g} gwei" if self.gas_gwei else "not known",
             "surprise": f"{self.surprise_rate:.1%} of recent transactions behave in a new way",
-            "attention": f"{self.universe_size:,} scored, {self.active_count:,} alerts pending, "
+            "attention": f"{self.universe_size:,} scored, {self.active_count:,} alerts waiting "
+            f"for an analyser, "
             f"{self.watched_count:,} addresses watched",
         }
         if self.inference_budget_remaining or self.current_tier:

@@ -24,7 +24,7 @@ _TOML_WORDS = {
     "`int`": "a whole number",
     "`float`": "a number",
     "`bool`": "true or false",
-    "`array`": "a list in [brackets]",
+    "`array`": "a list in [brackets], or tables in [[double brackets]]",
     "`object`": "a table",
 }
 

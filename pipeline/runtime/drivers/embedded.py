@@ -34,12 +34,16 @@ class Engine:
             opened.pop_all()
         self._shards: dict[int, ShardEngine] = {}
         self.counts = Counts()
-        self.alerts = 0
+        self._triage_alerts = 0
         try:
             self._resume_delivery()
         except BaseException:
             self.close(0)
             raise
+
+    @property
+    def alerts(self) -> int:
+        return self._triage_alerts + self._monitors.raised
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +58,7 @@ class Engine:
             for report in self._shard(shard).process(part):
                 counts += report.counts
                 on_commit(report.batch)
-                self.alerts += sum(not alert.withdrawn for alert in report.alerts)
+                self._triage_alerts += sum(not alert.withdrawn for alert in report.alerts)
         self.counts += counts
         return counts
 

@@ -49,6 +49,10 @@ class Monitors:
         self._raised = 0  # by shards that have been detached
         settings.listen(lambda edited: partial(setattr, self, "_rules", Rules(edited, store)))
 
+    @property
+    def raised(self) -> int:
+        return self._raised + sum(own.raised for own in list(self._shards.values()))
+
     def attach(self, engine: ShardEngine) -> None:
         """Call this after the post has the shard. It first matches what an earlier run left."""
         own = _ShardMonitors(self._store, engine.writer, lambda: self._rules, self._pool)
@@ -80,9 +84,10 @@ class Monitors:
             for shard in list(self._shards):
                 self.detach(shard)
             self._pool.shutdown(wait=False, cancel_futures=True)
-            if raised := self._raised:
-                self._raised = 0
-                _log.warning("alerts of monitors: %d; `golem monitors fired` lists them", raised)
+            if self._raised:
+                _log.warning(
+                    "alerts of monitors: %d; `golem monitors fired` lists them", self._raised
+                )
 
 
 class _ShardMonitors:
