@@ -97,3 +97,25 @@ def test_every_command_is_in_the_manual_and_every_flag_has_help():
     assert [name for name in commands() if f"golem {name}" not in manual] == []
     options = [(name, option) for name, command in commands().items() for option in command.params]
     assert [(n, o.name) for n, o in options if isinstance(o, click.Option) and not o.help] == []
+
+
+def row_of(page, start):
+    """The cells of the one table row that starts so."""
+    (row,) = [x for x in (ROOT / page).read_text().splitlines() if x.startswith(f"| {start}")]
+    return [cell.strip() for cell in row.strip("|").split("|")]
+
+
+def test_the_readmes_accuracy_figures_are_those_of_their_pages():
+    triage = "docs/triage.md"
+    column = row_of(triage, "Ranking").index("Top 0.1%")
+    golem, gas, forest = (
+        f"{float(row_of(triage, ranking)[column]):.0%}"
+        for ranking in ("With traces, cross-validated", "Gas used", "Isolation Forest")
+    )
+    incidents = re.search(r"scores (\d+) real mainnet incidents", (ROOT / triage).read_text())[1]
+    measure, ours, others = row_of("README.md", f"[{incidents} past incidents]")
+    assert "top 0.1%" in measure
+    assert (ours, others) == (golem, f"{gas} by gas used; {forest} by Isolation Forest")
+
+    right = float(row_of("docs/lookalikes.md", "Every row compared")[1])
+    assert row_of("README.md", "[Best look-alike]")[1] == f"{right:.0%}"
