@@ -11,7 +11,7 @@ from functools import cached_property
 
 import msgspec
 
-from pipeline.evm.actors import actors_of, made_by
+from pipeline.evm.actors import Actor, actors_of, made_by
 from pipeline.evm.chains import Chain
 from pipeline.evm.dollars import Dollars, prices_of
 from pipeline.evm.kinds import Kind
@@ -62,17 +62,31 @@ class Outcome:
         self.kind: str | None = stored.row.get("kind")
         self.prices = prices_of(stored)
         self.transfers = transfers_of(stored, chain)
-        self.actors = actors_of(stored, chain)
-        net = net_changes(self.transfers, chain)
-        self.side = self._side(net)
-        self.members = {address: net[address] for address in sorted(self.side & net.keys())}
-        self.net = self._merged(net)
 
-    def _side(self, net: Mapping[str, Changes]) -> frozenset[str]:
+    # Finding the actor's contracts takes many hashes, so it waits until someone asks.
+    @cached_property
+    def actors(self) -> list[Actor]:
+        return actors_of(self.stored, self.chain)
+
+    @property
+    def actor(self) -> str:
+        return self.actors[0].address if self.actors else str(self.stored.row["from_address"])
+
+    @cached_property
+    def _apart(self) -> dict[str, dict[Asset, int]]:
+        return net_changes(self.transfers, self.chain)
+
+    @cached_property
+    def members(self) -> dict[str, dict[Asset, int]]:
+        return {address: self._apart[address] for address in sorted(self.side & self._apart.keys())}
+
+    @cached_property
+    def side(self) -> frozenset[str]:
         """Those who act as one. The accounts of a bundle do not."""
         if len(self.actors) != 1:
             return frozenset()
         (actor,), callee = self.actors, self.stored.row["to_address"]
+        net = self._apart
         # A callee that logs nothing and loses nothing is a script, whoever deployed it.
         script = (
             self.kind == Kind.UNEXPLAINED_GAIN and min(net.get(callee, {}).values(), default=0) >= 0
@@ -82,16 +96,21 @@ class Outcome:
             return made_by({*actor.side, callee}, self.stored)
         return actor.side
 
-    def _merged(self, net: dict[str, dict[Asset, int]]) -> dict[str, dict[Asset, int]]:
-        """Count the side as one party, under the address that ends with the most."""
-        members = {address: net.pop(address) for address in self.members}
-        self.actor = self.actors[0].address if self.actors else self.stored.row["from_address"]
+    @cached_property
+    def holder(self) -> str:
+        """The address of the side that ends with the most."""
+        members = self.members
         gainers = [address for address in members if max(members[address].values()) > 0]
-        self.holder: str = max(
+        return max(
             gainers or members or [self.actor],
             key=lambda one: (self.prices.total(members.get(one, {})).usd or 0, one == self.actor),
         )
-        if together := _summed(members.values()):
+
+    @cached_property
+    def net(self) -> dict[str, dict[Asset, int]]:
+        """Each party's changes, with the side as one party under its holder."""
+        net = {who: changes for who, changes in self._apart.items() if who not in self.members}
+        if together := _summed(self.members.values()):
             net[self.holder] = together
         return net
 

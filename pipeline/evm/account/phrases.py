@@ -53,7 +53,7 @@ class Phrases:
         # Raw units of several unnamed tokens would bury the sentence.
         shown = [a for a in named if (usd[a] or dust) >= dust][:_MOST_ASSETS] or fungible[:1]
         parts = [
-            self.names.amount(chain_id, asset.token or self._coin(), abs(changes[asset]))
+            self.names.amount(chain_id, asset.token or self.coin(), abs(changes[asset]))
             for asset in shown
         ]
         if len(fungible) > len(shown):
@@ -62,7 +62,7 @@ class Phrases:
             parts.append(self._nfts(nfts))
         return f"{dollars} ({listed(parts)})" if dollars.usd else listed(parts)
 
-    def _coin(self) -> str | None:
+    def coin(self) -> str | None:
         """The coin is called by its wrapped name where it only ever moved wrapped."""
         moved_bare = any(one.token is None for one in self.outcome.transfers)
         return None if moved_bare else self._chain.wrapped

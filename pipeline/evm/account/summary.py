@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pipeline.evm.account.loans import flash_loans
-from pipeline.evm.account.outcome import Changes, Outcome, Party, signed
+from pipeline.evm.account.outcome import Changes, Outcome, Party, Stake, signed
 from pipeline.evm.account.phrases import Phrases, counted, listed
 from pipeline.evm.chains import ZERO_ADDRESS
 from pipeline.evm.control import DELEGATED, ControlChange, control_changes_of
@@ -97,7 +97,7 @@ def _called(say: Phrases) -> str:
 def _moved(say: Phrases) -> str | None:
     """Tell of the transfers, with no claim about their cause."""
     outcome = say.outcome
-    payers, receivers = outcome.losers, outcome.winners
+    payers, receivers = _own_payers(outcome), outcome.winners
     if signed(outcome.own, 1) and signed(outcome.own, -1):
         return f"{_side(say)} {say.exchange(outcome.own)} in a {_call(say)}"
     if len(payers) == 1 and len(receivers) == 1:
@@ -111,6 +111,15 @@ def _moved(say: Phrases) -> str | None:
         largest = _largest_trader(say)
         return f"{say.party(largest)} {say.exchange(outcome.net[largest])} in a {_call(say)}"
     return ", and ".join(told) + _supply(say) if told else _within_the_side(say)
+
+
+def _own_payers(outcome: Outcome) -> list[Stake]:
+    """Without a trace, a router that wraps the coin it was handed seems to pay it itself."""
+    if outcome.stored.calls:
+        return outcome.losers
+    wrappers = {one.receiver for one in outcome.transfers if one.kind == "wrap"} - outcome.side
+    sure = [s for s in outcome.losers if s.address not in wrappers or {*s.changes} != {Asset(None)}]
+    return sure or outcome.losers
 
 
 def _within_the_side(say: Phrases) -> str | None:
@@ -139,16 +148,27 @@ def _gain(say: Phrases) -> str | None:
     takers = [
         s for s in outcome.winners if s.address == outcome.holder or not signed(s.changes, -1)
     ]
+    # Nor has a pool gained that only seems to take, because what it paid in coin left no log.
+    pools = {log["address"] for log in say.logs("swap")} - outcome.side
+    if takers and takers[0].address in pools and not outcome.stored.calls:
+        unseen = f"what {say.party(takers[0].address)} paid in its swap is unseen"
+        if not (takers := [s for s in takers if s.address == outcome.holder]):
+            return f"{_moved(say)}, using {listed(_means(say, ''))}; {unseen}"
     if not takers:
         return None
-    means = _means(say, takers[0].address)
-    # One party's bare payout looks the same whether it is a theft or a withdrawal.
-    bare = not means and len(outcome.losers) == 1 and not signed(outcome.losers[0].changes, 1)
+    means, bare = _means(say, takers[0].address), is_bare_payout(say)
     lost, gained = ("paid out", "received") if bare else ("lost", "gained")
     sides = ((outcome.losers, lost, -1), (takers, gained, 1))
     told = [say.group(stakes, verb, sign) for stakes, verb, sign in sides if stakes]
     how = f", using {listed(means)}" if means else f", in a {_call(say)}"
     return ", and ".join(told) + _supply(say) + how + "; Golem cannot tell if it was owed" * bare
+
+
+def is_bare_payout(say: Phrases) -> bool:
+    """One party's bare payout looks the same whether it is a theft or a withdrawal."""
+    losers = say.outcome.losers
+    alone = len(losers) == 1 and not signed(losers[0].changes, 1)
+    return alone and not _means(say, say.outcome.holder)
 
 
 def _means(say: Phrases, winner: str) -> list[str]:
@@ -235,13 +255,17 @@ def _swap(say: Phrases) -> str | None:
     kept = signed(outcome.net.get(say.row["to_address"], {}), 1)
     doubt = trader != outcome.holder and (outcome.winners[1:] or kept)
     takers = (one for one in outcome.winners if not set(one.changes) & set(paid))
+    traced = bool(outcome.stored.calls)
     if not doubt and (taker := next(takers, None)):
         # A router unwraps, and only a trace shows it handing the coin on.
-        unseen = not outcome.stored.calls and Asset(None) in taker.changes and say.logs("unwrap")
+        unseen = not traced and Asset(None) in taker.changes and say.logs("unwrap")
         where = "last seen at" if unseen else "paid to"
         swapped = f"swapped {say.worth(paid)} for {say.worth(taker.changes)}"
-        return f"{say.name(trader)} {swapped}, {where} {say.name(taker.address)}"
-    payment = f"{say.name(trader)} paid {say.worth(paid)}, net, in a {_call(say)}"
+        # A taker that logs may be one more pool, which paid for its tokens in coin.
+        if traced or unseen or all(log["address"] != taker.address for log in outcome.stored.logs):
+            return f"{say.name(trader)} {swapped}, {where} {say.name(taker.address)}"
+    net = ", net," * (traced or Asset(None) not in paid)  # coin may have come back unseen
+    payment = f"{say.name(trader)} paid {say.worth(paid)}{net} in a {_call(say)}"
     return f"{payment} that made a swap; what it got for that is unseen"
 
 
@@ -283,7 +307,9 @@ def _without_receipts(say: Phrases, changes: Changes) -> Changes:
 
 def _at(what: str, *roles: str) -> Callable[[Phrases], str | None]:
     def wording(say: Phrases) -> str | None:
-        outcome, where = say.outcome, f"{what} at {_venue(say, *roles)}"
+        # With no event to name the venue, the callee may be only the way to it.
+        way = "at" if say.logs(*roles) else "through"
+        outcome, where = say.outcome, f"{what} {way} {_venue(say, *roles)}"
         # Where value went one way only, the reader wants both of its ends.
         if outcome.own and not (outcome.losers and outcome.winners):
             return f"{_side(say)} {say.exchange(outcome.own)}, {where}"

@@ -136,7 +136,7 @@ class Names:
         if known is None:
             row = self._unlisted(chain_id, token or "")
             unit = row.symbol if row and row.symbol else short_hex(token or "")
-            return f"{rounded_units(amount, 0)} units of {unit}"
+            return f"{rounded_units(amount, 0)} unit{'s' * (amount != 1)} of {unit}"
         return f"{rounded_units(amount, known.decimals)} {known.symbol}"
 
     def contracts(self, chain_id: int) -> dict[str, str]:

@@ -13,7 +13,7 @@ from pipeline.evm.names import Names
 from pipeline.learning.kinds.gains import Gains, gains_of
 from pipeline.learning.kinds.money import Money
 from pipeline.learning.triage.ragged import Flags, Floats, owners, paired
-from pipeline.learning.triage.signals.foreign_code import _stored
+from pipeline.learning.triage.signals.foreign_code import transaction_at
 
 Rules = list[tuple[Kind, Flags]]
 
@@ -94,7 +94,7 @@ def _running_foreign_code(money: Money, unsorted: Flags) -> list[int]:
     Products run their users' swaps and loans that way too, and those keep their own kinds.
     """
     rows = np.flatnonzero(unsorted & money.roles.any("multisig")).tolist()
-    changes = {row: control_changes_of(_stored(money.facts, row), _names()) for row in rows}
+    changes = {row: control_changes_of(transaction_at(money.facts, row), _names()) for row in rows}
     return [row for row in rows if any(change.did == DELEGATED for change in changes[row])]
 
 

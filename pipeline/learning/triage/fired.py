@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pipeline.evm.account.outcome import Outcome
+from pipeline.evm.account.outcome import Outcome, signed
+from pipeline.evm.account.phrases import Phrases
 from pipeline.evm.actors import Actor
 from pipeline.evm.chains import Chain
 from pipeline.evm.dollars import usd_text
@@ -113,6 +114,10 @@ class Fired:
     def outcome(self) -> Outcome:
         return Outcome(self.stored, self.chain)
 
+    @cached_property
+    def say(self) -> Phrases:
+        return Phrases(self.outcome, self.names)
+
     def actors(self) -> list[Actor]:
         return self.outcome.actors
 
@@ -149,7 +154,7 @@ class Fired:
         Give the side, the amount in words, and whether no asset went the other way.
         """
         net = net_changes(self.outcome.transfers, self.chain)
-        found: list[tuple[int, int, Sequence[str], int, bool]] = []
+        found: list[tuple[int, int, Sequence[str], dict[Asset, int]]] = []
         for side in sides:
             changes: dict[Asset, int] = {}
             for party in dict.fromkeys(side):
@@ -157,6 +162,14 @@ class Fired:
                     changes[held] = changes.get(held, 0) + sign * change
             if (amount := changes.get(asset, 0)) > 0:
                 distance = round(abs(math.log2(amount) - self.detail("bits")))
-                found.append((distance, len(found), side, amount, min(changes.values()) >= 0))
-        _, _, side, amount, one_way = min(found)
-        return side, self.worth(asset, amount), one_way
+                found.append((distance, len(found), side, changes))
+        _, _, side, changes = min(found)
+        return side, self._told(asset, signed(changes, 1)), min(changes.values()) >= 0
+
+    def _told(self, asset: Asset, changes: Mapping[Asset, int]) -> str:
+        """Word the change in this asset; if it has no name, the named ones beside it say more."""
+        named = {one for one in changes if self.names.token(self.chain.id, one.token)}
+        # The reason for a sale goes on to speak of that one token.
+        if named and asset not in named and self.signal != "sold":
+            return self.say.worth(changes)
+        return self.worth(asset, changes[asset], asset.token or self.say.coin())

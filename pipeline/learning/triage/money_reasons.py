@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from pipeline.evm.account.loans import flash_loans
+from pipeline.evm.account.summary import is_bare_payout
 from pipeline.evm.actors import made_by
 from pipeline.evm.dollars import usd_text
 from pipeline.evm.kinds import Kind
@@ -64,7 +65,8 @@ def _loss(fired: Fired, holder: str, loss: str, one_way: bool) -> str:
     # A pool that paid a fair price for stolen tokens is no victim.
     if all(stake.address != holder for stake in outcome.losers):
         return ""
-    return f"{fired.address(holder)} lost {loss}" + " and got no token back" * one_way
+    verb = "paid out" if is_bare_payout(fired.say) else "lost"
+    return f"{fired.address(holder)} {verb} {loss}" + " and got no token back" * one_way
 
 
 def _outflow(fired: Fired) -> str:

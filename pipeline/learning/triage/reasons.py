@@ -144,7 +144,8 @@ def _fresh(fired: Fired) -> str:
         return "acts through a new smart account"
     if fired.chain.creates(fired.row["to_address"], fired.row["tx_type"]):
         return fired.deploys("a new contract")
-    callee, calls = fired.address(fired.row["to_address"]), int(fired.detail("calls"))
+    # The count is one contract's, and a protocol's name stands for many.
+    callee, calls = fired.say.party(fired.row["to_address"]), int(fired.detail("calls"))
     if calls == 0:
         return f"the first call seen to {callee}"
     if calls < 50:

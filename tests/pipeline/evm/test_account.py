@@ -252,3 +252,31 @@ def test_a_stake_that_is_put_back_is_no_flash_loan():
     moves = [transfer(SHARE, VAULT, ALICE, 1000), *between, transfer(SHARE, ALICE, VAULT, 1005)]
     assert "flash loan" in told(call(*moves), "unexplained_gain").summary
     assert "flash loan" not in told(call(*moves, STAKE), "unexplained_gain").summary
+
+
+def test_a_pool_whose_payment_is_unseen_has_not_gained():
+    sale = call(transfer(USDC, VAULT, ALICE, DOLLAR), transfer(USDC, ALICE, POOL, DOLLAR), SWAP)
+    assert told(sale, "unexplained_gain").summary == (
+        f"{V} sent $1.00 (1 USDC) to {P}, using 1 swap; what {P} paid in its swap is unseen."
+    )
+
+
+def test_a_taker_that_logs_may_be_one_more_pool():
+    legs = transfer(USDC, ALICE, POOL, DOLLAR), transfer(TOKEN, POOL, VAULT, 1), SWAP
+    assert told(call(*legs), "swap").summary.endswith(f"for 1 unit of {T}, paid to {V}.")
+    sold_on = call(*legs, log(VAULT, "Traded(address)", [ALICE]))
+    assert told(sold_on, "swap").summary.endswith("what it got for that is unseen.")
+
+
+def test_a_router_that_wraps_is_not_one_more_payer():
+    record = call(
+        log(WETH, "Deposit(address,uint256)", [LENDER], ETHER),
+        transfer(WETH, LENDER, BOB, ETHER),
+        transfer(TOKEN, VAULT, BOB, 5),
+    )
+    assert told(record, "other").summary.startswith(f"{V} paid 5 units of {T}, and ")
+
+
+def test_a_callee_is_only_the_way_to_a_bridge():
+    summary = told(call(transfer(USDC, VAULT, BOB, DOLLAR)), "bridge").summary
+    assert ", in bridging through " in summary

@@ -179,7 +179,7 @@ def test_each_account_of_a_bundle_is_an_actor_and_the_bundler_none(scored):
     row = scored(bundle(ENTRY_POINTS[1]))
     assert row["signal_gain"] > 0
     assert said("gain", row).startswith(f"the account {BOB[:6]}")
-    assert "gained 640 ETH" in said("gain", row)
+    assert "gained 640 WETH" in said("gain", row)
     assert row["signal_newcomer"] == 1
     assert "had sent 2 operations" in said("newcomer", row)
     assert scored(bundle(address("no entry point")))["signal_gain"] == 0

@@ -48,7 +48,9 @@ class ForeignCode(Signal):
         found = [
             (row, place, address_key(change.contract), address_key(change.party))
             for row in _suspects(context).tolist()
-            for place, change in enumerate(control_changes_of(_stored(facts, row), self._names))
+            for place, change in enumerate(
+                control_changes_of(transaction_at(facts, row), self._names)
+            )
             if change.did == DELEGATED
         ]
         found_in, places, safes, codes = np.array(found, np.uint64).reshape(-1, 4).T.copy()
@@ -79,7 +81,7 @@ def _suspects(context: SignalContext) -> Integers:
     return np.union1d(asked, calls.row[runs[~np.isin(calls.callee[runs], _LIBRARIES)]])
 
 
-def _stored(facts: Facts, row: int) -> Transaction:
+def transaction_at(facts: Facts, row: int) -> Transaction:
     batch, at = facts.batch, facts.first_row + row
     return Transaction(
         batch.transactions[at : at + 1].to_pylist()[0],

@@ -78,7 +78,9 @@ def test_unwrapping_the_proceeds_does_not_hide_them(scorer):
 def test_a_drain_is_a_loss_with_nothing_in_return(scorer):
     row = scorer.row(call(transfer(USDC, VAULT, BOB, MILLION)))
     assert row["signal_drain"] == 1
-    assert said("drain", row) == f"0x{VAULT[2:6]}…{VAULT[-4:]} lost 1M USDC and got no token back"
+    assert (
+        said("drain", row) == f"0x{VAULT[2:6]}…{VAULT[-4:]} paid out 1M USDC and got no token back"
+    )
     swap = call(transfer(USDC, POOL, ALICE, MILLION), transfer(WETH, ALICE, POOL, 500 * ETHER))
     assert scorer.row(swap)["signal_drain"] == 0
 

@@ -10,7 +10,9 @@ from tests.pipeline.learning.triage.cases import (
     ROUTER,
     USDC,
     VAULT,
+    WETH,
     ZERO,
+    address,
     batch_of,
     call,
     frame,
@@ -40,3 +42,31 @@ def test_a_pool_that_burns_the_shares_handed_to_it_got_a_token_back():
     columns = {"kind": "unexplained_gain", "detail_drain_topic": 0, "detail_drain_bits": 30}
     assert worded("drain", call(payout), **columns).endswith("and got no token back")
     assert worded("drain", call(payout, *shares), **columns).endswith("USDC")
+
+
+DRAIN = {"kind": "unexplained_gain", "detail_drain_topic": 0, "detail_drain_bits": 30}
+
+
+def test_a_bare_payout_is_not_called_a_loss():
+    payout = transfer(USDC, VAULT, ALICE, 10**9)
+    assert " paid out 1,000 USDC" in worded("drain", call(payout), **DRAIN)
+    second = transfer(USDC, BOB, ALICE, 10**9)
+    assert " lost 1,000 USDC" in worded("drain", call(payout, second), **DRAIN)
+
+
+def test_named_tokens_are_told_before_raw_units_except_in_a_sale():
+    record = call(
+        transfer(address("unnamed"), VAULT, ALICE, 2**30), transfer(USDC, VAULT, ALICE, 10**9)
+    )
+    assert "1,000 USDC and 1 other token" in worded("drain", record, **DRAIN)
+    assert "units of" in worded("sold", record, detail_sold_log=0, detail_sold_bits=30)
+
+
+def test_ether_that_only_moved_wrapped_is_called_weth():
+    assert "5 WETH" in worded("drain", call(transfer(WETH, VAULT, ALICE, 5 * 10**18)), **DRAIN)
+
+
+def test_a_first_call_names_the_contract_and_not_only_its_protocol():
+    factory = "0x1f98431c8ad98523631ae4a59f267346ea31f984"
+    told = worded("fresh", call(), to_address=factory, detail_fresh_calls=0)
+    assert told == "the first call seen to Uniswap V3 (0x1f98…f984)"
