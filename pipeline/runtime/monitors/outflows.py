@@ -46,6 +46,9 @@ def outflows(rule: Rule, subject: Subject, add: Add) -> Iterator[Finding]:
                 lost += f" {measure.word(total.net)} has left it {_span(rule.window or 0, when)}."
             sort = f"outflow {measure.unit.decode()}"
             yield Finding(sort, float(measure.amount), lost, addresses, usd, is_urgent=is_drain)
+            if measure.unit == b"$":
+                # That sentence has told of the unpriced assets too, with an "at least".
+                changes = {a: n for a, n in changes.items() if a == counted_asset}
     yield from _unmeasured(rule, subject, changes, counted_asset)
 
 

@@ -124,6 +124,12 @@ def test_a_window_sees_every_shard_of_a_spread_chain(tmp_path):
     assert len(told(grimoire)) == len(grimoire.monitors_test()) == 1
 
 
+def test_a_loss_over_the_limit_tells_of_its_unpriced_part_once(tmp_path):
+    logs = [*theft(5000)["logs"], transfer(address("obscure"), BRIDGE, THIEF, 5)]
+    (message,) = run(tmp_path, {"outflow_usd": 1000}, [{"logs": logs}])
+    assert message == f"Our bridge lost at least $5,000 (5,000 USDC and 1 other token) {TO}."
+
+
 def test_an_unpriced_outflow_is_told(tmp_path):
     spam = {"logs": [transfer(address("spam"), BRIDGE, THIEF, 5)]}
     ether = {"from": BRIDGE, "to": THIEF, "value": hex(3 * ETHER)}
