@@ -125,8 +125,14 @@ def touching(
     newest_first: bool,
     limit: int | None,
 ) -> Batch:
-    places = _first_places(snapshots, keys, selection, -1 if newest_first else 1, limit)
+    matches = [(snapshot, seqs_with(snapshot, keys, selection)) for snapshot in snapshots]
     schema, no_records = schema_for(snapshots, columns), RECORD_SCHEMA.empty_table()
+    sign = -1 if newest_first else 1
+    if columns is not None and (limit is None or sum(len(own) for _, own in matches) <= limit):
+        # The limit will drop no row, so one visit to each file gets the columns too.
+        rows = _first_places(matches, schema.names, selection, sign, None)
+        return Batch(no_records, conform(rows, schema))
+    places = _first_places(matches, (), selection, sign, limit)
     shards, seqs = numbers(places["shard"]), numbers(places["seq"])
     found = [Batch(no_records, schema.empty_table())]
     for snapshot in snapshots:
@@ -146,12 +152,15 @@ def touching(
 
 
 def _first_places(
-    snapshots: Sequence[Snapshot], keys: Keys, selection: Selection, sign: int, limit: int | None
+    matches: Sequence[tuple[Snapshot, Indices]],
+    columns: Sequence[str],
+    selection: Selection,
+    sign: int,
+    limit: int | None,
 ) -> pa.Table:
     """Visit the files and frames with matches in the order of their heights, until none matters."""
     waiting: list[tuple[tuple[int, int], Snapshot, Indices]] = []
-    for snapshot in snapshots:
-        seqs = seqs_with(snapshot, keys, selection)
+    for snapshot, seqs in matches:
         matching = replace(selection, seqs=seqs)
         holders: list[tuple[Bounds, Sequence[int]]]
         holders = [(p, [p.chain_id or 0]) for p in snapshot.parts("transactions", matching)]
@@ -164,7 +173,7 @@ def _first_places(
             for chain_id in chains:
                 if selection.chain_id in (None, chain_id):
                     waiting.append(((chain_id, edge), snapshot, own))
-    schema = schema_of("transactions", _PLACE)
+    schema = schema_of("transactions", [*_PLACE, *columns])
     kept = schema.empty_table()
     found: list[pa.Table] = []
     for (chain_id, edge), snapshot, own in sorted(waiting, key=lambda each: each[0]):
@@ -173,7 +182,7 @@ def _first_places(
             if (last["chain_id"], sign * last["block_number"]) < (chain_id, edge):
                 break
         found += snapshot.read(
-            "transactions", _PLACE, replace(selection, chain_id=chain_id, seqs=own)
+            "transactions", schema.names, replace(selection, chain_id=chain_id, seqs=own)
         )
         if limit is not None:
             found = [kept := _in_order(concat(found, schema), sign)[:limit]]
