@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from pipeline import Grimoire
+from pipeline.query.investigation.results import Trail
 from pipeline.sources.simulated import SimulatedChain
 from tests.browser import served
 
@@ -25,13 +26,22 @@ def _blocks() -> Iterator[dict]:
     return chain.blocks(BLOCKS, incidents_at=range(BLOCKS // 2, BLOCKS, 500))
 
 
-def _start(grimoire: Grimoire) -> tuple[str, int]:
-    """Pick the top row whose trail has the most hops."""
-    trails = [grimoire.trail(row.hash, hops=3, chain_id=row.chain_id) for row in grimoire.top(10)]
-    best = max(trails, key=lambda trail: max((step.hop for step in trail.steps), default=0))
-    hops = max((step.hop for step in best.steps), default=0)
-    print(f"the trail has {hops} hops, {len(best.steps)} transfers and {len(best.ends)} ends")
-    return best.start, best.chain_id
+def _starts(grimoire: Grimoire) -> tuple[Trail, Trail]:
+    """Of the top rows' trails, pick the one with the most hops, and the slowest."""
+    costs = []
+    for row in grimoire.top(10):
+        begun = time.process_time()
+        trail = grimoire.trail(row.hash, hops=3, chain_id=row.chain_id)
+        costs.append((trail, time.process_time() - begun))
+    longest = max((trail for trail, _ in costs), key=_hops)
+    slowest, _ = max(costs, key=lambda cost: cost[1])
+    for name, trail in (("longest", longest), ("slowest", slowest)):
+        print(f"the {name} trail has {_hops(trail)} hops and {len(trail.steps)} transfers")
+    return longest, slowest
+
+
+def _hops(trail: Trail) -> int:
+    return max((step.hop for step in trail.steps), default=0)
 
 
 def _timed(name: str, work: Callable[[], object]) -> None:
@@ -47,7 +57,8 @@ def _timed(name: str, work: Callable[[], object]) -> None:
 
 def measure(grimoire: Grimoire) -> None:
     print(f"{sum(head.transactions for head in grimoire.store.heads().values()):,} transactions")
-    start, chain_id = _start(grimoire)
+    longest, slowest = _starts(grimoire)
+    start, chain_id = longest.start, longest.chain_id
     actor = grimoire.explain(start, recall=False).from_address
     (busiest,) = grimoire.sql("SELECT mode(to_address) AS address FROM transactions")
     chain = f"chain_id={chain_id}"
@@ -55,6 +66,8 @@ def measure(grimoire: Grimoire) -> None:
         "Address, of the actor": f"addresses/{actor}?{chain}",
         "Address, the busiest": f"addresses/{busiest['address']}?{chain}",
         "Trail, three hops": f"trails/{start}?hops=3&{chain}",
+        "Trail, the slowest": f"trails/{slowest.start}?hops=3&chain_id={slowest.chain_id}",
+        "Report, of that trail": f"transactions/{slowest.start}/report?chain_id={slowest.chain_id}",
         "Report": f"transactions/{start}/report?{chain}",
         "Transaction": f"transactions/{start}?recall=false&{chain}",
         "Queue": "queue?n=25",

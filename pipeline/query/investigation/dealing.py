@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from pipeline.evm.account.outcome import Outcome
 from pipeline.evm.chains import ZERO_ADDRESS
+from pipeline.evm.dollars import prices_of
 from pipeline.evm.kinds import Kind
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
-from pipeline.evm.transfers import Asset, net_changes
+from pipeline.evm.transfers import Asset, net_changes, transfers_of
 from pipeline.query.explain.flows import amount_of
 from pipeline.query.investigation.amounts import Purse
 from pipeline.query.investigation.results import Sighting, Step
@@ -39,10 +40,15 @@ class Dealing:
     def __init__(self, stored: Transaction, names: Names) -> None:
         self.stored, self.row, self._names = stored, stored.row, names
         self.chain = names.chain(self.row["chain_id"])
-        self.outcome = Outcome(stored, self.chain)
-        self.prices = self.outcome.prices
-        self.net = net_changes(self.outcome.transfers, self.chain)
+        self.prices = prices_of(stored)
+        self._transfers = transfers_of(stored, self.chain)
+        self.net = net_changes(self._transfers, self.chain)
         self.place: tuple[int, int] = self.row["block_number"], self.row["tx_index"]
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """Who acted, won and lost. It is dear, and most transactions read never need it."""
+        return Outcome(self.stored, self.chain)
 
     @property
     def sighting(self) -> Sighting:
@@ -54,7 +60,7 @@ class Dealing:
         return {a: -way * n for a, n in self.net.get(party, {}).items() if way * n < 0}
 
     def is_dust(self, asset: Asset, amount: int) -> bool:
-        poisoning = self.outcome.kind == Kind.POISONING
+        poisoning = self.row["kind"] == Kind.POISONING
         if (usd := self.prices.usd(asset, amount)) is not None:
             return usd < (_BAIT_USD if poisoning else DUST_USD)
         # What a poisoner's token says of itself is a lie.
@@ -157,7 +163,7 @@ class Dealing:
     def _edges(self) -> dict[tuple[int, Asset], dict[str, Counter[str]]]:
         edges: dict[tuple[int, Asset], dict[str, Counter[str]]]
         edges = defaultdict(lambda: defaultdict(Counter))
-        for one in self.outcome.transfers:
+        for one in self._transfers:
             backing = one.token is None and self.chain.wrapped in (one.payer, one.receiver)
             if one.receiver and one.amount and not backing and one.kind not in ("wrap", "unwrap"):
                 edges[1, one.asset(self.chain)][one.payer][one.receiver] += one.amount
@@ -172,5 +178,5 @@ class Dealing:
     def _unwrapper(self) -> str | None:
         """The callee, if it unwrapped coin and no trace shows whom it paid."""
         callee = self.row["to_address"]
-        unwrapped = any(one.inferred and one.receiver == callee for one in self.outcome.transfers)
+        unwrapped = any(one.inferred and one.receiver == callee for one in self._transfers)
         return callee if unwrapped else None

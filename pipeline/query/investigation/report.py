@@ -19,6 +19,8 @@ from pipeline.query.queue.reader import Reader
 
 _FUNDING_HOPS = 2
 _MOST_ROWS = 25
+_CRUMB = 0.001  # of the largest end
+_OLDER = " The actor was active before its first stored transaction, so its funding may be older."
 _NEAR = 8  # how many of the actor's transactions the timeline has on each side
 
 
@@ -67,6 +69,12 @@ def _largest(steps: list[Step]) -> list[Step]:
     return [steps[at] for at in sorted(kept)]
 
 
+def _chief(ends: list[End]) -> list[End]:
+    """Pick the ends for the summary, without such crumbs as are left behind to pay for gas."""
+    least = _CRUMB * (ends[0].value_usd or 0)
+    return [end for end in ends if end.value_usd is None or end.value_usd >= least][:3]
+
+
 class _Writer:
     def __init__(self, history: History, reader: Reader, origin: Dealing) -> None:
         self._history, self._reader, self._origin = history, reader, origin
@@ -86,13 +94,13 @@ class _Writer:
             account.summary,
             f"It is in block {row['block_number']}{f', at {when}' if when else ''}. "
             f"Its kind is {account.kind or 'unknown'}, and its actor is {who}.",
-            self._funder(actor),
+            self._funder(actor) + _OLDER * bool(actor.funding and actor.funding_doubt),
         ]
         if onward.ends:
-            more = len(onward.ends) - 3
-            ends = [self._end(end) for end in onward.ends[:3]]
-            ends += [f"the rest is in {counted(more, 'smaller part')}"] * (more > 0)
-            paragraphs.append(f"As far as the stored history shows, {listed(ends)}.")
+            ends = [self._end(end) for end in _chief(onward.ends)]
+            more = len(onward.ends) - len(ends)
+            ends += [f"the rest is in {counted(more, 'other part')}"] * (more > 0)
+            paragraphs.append(f"As far as the stored history shows, {'; '.join(ends)}.")
             if missing := self._history.missing(origin.place[0], 1):
                 lacking = f"The store lacks {counted(missing, 'block')} from this one on"
                 paragraphs[-1] += f" {lacking}, so the money may have moved unseen."
@@ -169,6 +177,9 @@ class _Writer:
         remarks = _left_out(len(outcome.losers), "loser") + _left_out(
             len(outcome.winners), "winner"
         )
+        if len(outcome.members) > 1 and outcome.own:
+            side = listed([self._who(member) for member in outcome.members])
+            remarks.append(f"{side} act as one, and count as {self._who(outcome.holder)}.")
         if self._origin.row["call_count"] is None:
             remarks.append(f"It has no trace, so {self._chain.native} paid inside calls is unseen.")
         return Section(

@@ -1,7 +1,7 @@
 """Following value from address to address. docs/investigating.md states the rules."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pipeline.evm.chains import ZERO_ADDRESS
@@ -106,6 +106,7 @@ class _Reading:
         starts = [start.whole, start.origin.outcome.actor if start.origin else None]
         self._starts = set(filter(None, starts))
         self.dealings: dict[tuple[int, int], Dealing] = {}
+        self._unread: dict[str, list[Row]] = {}
         self.followed: set[str] = set()
         self.hubs: dict[str, str] = {}
         self.cut: dict[str, int] = {}  # the last block read, where there was more
@@ -114,8 +115,20 @@ class _Reading:
         return address in self.followed or address in self.hubs or address == ZERO_ADDRESS
 
     def look_up(self, addresses: Iterable[str]) -> None:
-        rows = [row for address in addresses for row in self._rows(address)]
-        self.dealings |= {each.place: each for each in self._history.read(rows)}
+        self._unread |= {address: self._rows(address) for address in addresses}
+
+    def read_from(self, reached: Mapping[str, int]) -> bool:
+        """Read each address from the block in which it was reached. Say whether any row is new."""
+        due: list[Row] = []
+        for address, rows in self._unread.items():
+            edge, way = reached.get(address), self._way
+            early = (
+                [] if edge is None else [r for r in rows if way * r["block_number"] < way * edge]
+            )
+            due += rows[len(early) :]
+            self._unread[address] = early
+        self.dealings |= {each.place: each for each in self._history.read(due)}
+        return bool(due)
 
     def _rows(self, address: str) -> list[Row]:
         history = self._history
@@ -155,6 +168,7 @@ class _Walk:
         self.held: dict[str, Purse] = defaultdict(Purse)
         self.beyond: dict[str, Purse] = defaultdict(Purse)  # moved on, past the last hop
         self.hop = {start.whole: 0} if start.whole else {}
+        self.reached: dict[str, int] = {}  # the block of the first arrival; the start has none
         self.largest: dict[Asset, int] = defaultdict(int)
         origin = start.origin
         for share in start.shares if origin else ():
@@ -171,6 +185,7 @@ class _Walk:
         self.hop[share.party] = min(hop, self.hop.get(share.party, hop))
         self.largest[share.asset] = max(self.largest[share.asset], share.amount)
         if share.party != self._whole:
+            self.reached.setdefault(share.party, dealing.place[0])
             usd = dealing.prices.usd(share.asset, share.amount)
             self.held[share.party].add(share.asset, share.amount, usd)
 
@@ -207,10 +222,10 @@ def _follow(history: History, name: str, start: _Start, way: int, hops: int) -> 
         new = [address for address in walk.hop if not reading.knows(address)]
         new.sort(key=lambda address: -(walk.held[address].usd or 0))
         room = MOST_ADDRESSES - len(reading.followed) - len(reading.hubs)
-        if not new or not room:
-            break
         # A wide hop must leave room for the later hops of its largest parts.
-        reading.look_up(new[: max(room // 2, 1)])
+        reading.look_up(chosen := new[: max(room // 2, min(room, 1))])
+        if not reading.read_from(walk.reached) and not chosen:
+            break
     ends = sorted(_ends(history, walk, reading, way), key=lambda end: -(end.value_usd or 0))
     used = [*reading.dealings.values(), *filter(None, [start.origin])]
     notes = history.notes(used, reading.block, way)

@@ -125,3 +125,15 @@ def test_names_and_notes_stay_text_in_the_report(chain, grimoire):
     texts = [part.content for part in inline]
     assert {name + " (0x2222…2222)", "1. x", "- y", "z", "---"} <= set(texts)
     assert texts.count(" ".join(note.split())) == 3
+
+
+def test_an_address_is_read_again_when_a_longer_way_reached_it_earlier(chain, grimoire):
+    start, *_ = chain(pay(A, B, 100), pay(B, C, 60), pay(C, D, 60), pay(D, POOL, 60), pay(B, D, 40))
+    assert ends(grimoire.trail(start)) == [(POOL, "rests", 60), (D, "rests", 40)]
+
+
+def test_a_summary_leaves_crumbs_to_the_table_and_doubts_an_old_actors_funder(chain, grimoire):
+    _, start, _ = chain(pay(D, A, 50), pay(A, B, 100_000, nonce=7), pay(B, C, 99_990))
+    summary = " ".join(grimoire.report(start).sections[0].paragraphs)
+    assert "rests at 0x3333…3333; the rest is in 1 other part." in summary
+    assert "so its funding may be older" in summary
