@@ -8,15 +8,15 @@ a library writes and reads whole, has no body: it is all tail.
 
 import io
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from threading import get_ident
 
-import msgspec
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from storage.files.disk import Chunk, Disk
+from storage.files.source import Checksum as Checksum
 from storage.files.source import MappedFile, Opener
 from storage.types.batch import Indices
 from storage.types.errors import DamageError
@@ -24,14 +24,14 @@ from storage.types.errors import DamageError
 BLOCK_BYTES = 16 * 1024
 
 
-class Checksum(msgspec.Struct, frozen=True, array_like=True):
-    size: int
-    body_bytes: int
-    crc32: int
-
-
 def write_checked(
     disk: Disk, path: Path, body: Iterable[Chunk], tail: Callable[[], Chunk] = bytes
+) -> Checksum:
+    return pack_checked(partial(disk.put, path), body, tail)
+
+
+def pack_checked(
+    put: Callable[[Iterable[Chunk]], None], body: Iterable[Chunk], tail: Callable[[], Chunk]
 ) -> Checksum:
     """`tail` is called once the body has been written."""
     sums: list[int] = []
@@ -50,7 +50,7 @@ def write_checked(
         yield np.array(sums, "<u4").tobytes()
         yield tail()
 
-    disk.put(path, chunks())
+    put(chunks())
     table = np.array(sums, "<u4").tobytes()
     return Checksum(written + len(table) + len(tail()), written, crc32(tail(), crc32(table)))
 
@@ -61,7 +61,7 @@ class CheckedFile:
     def __init__(self, path: Path, checksum: Checksum, opener: Opener = MappedFile) -> None:
         self.path = path
         self.checksum = checksum
-        self.source = opener(path, checksum.size)
+        self.source = opener(path, checksum.size, checksum)
         self.failure: DamageError | None = None
 
     def hold(self) -> None:
@@ -78,6 +78,11 @@ class CheckedFile:
         data = self.source.read(self.checksum.body_bytes, None)
         self._require(data, self.checksum.body_bytes, self.checksum.crc32)
         return data
+
+    @property
+    def own_tail(self) -> memoryview:
+        """The tail as it was given, without the body's checksums."""
+        return self.tail[self._sums.nbytes :]
 
     def _require(self, data: memoryview, start: int, expected: int) -> None:
         if crc32(data) != expected:

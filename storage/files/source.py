@@ -4,9 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
 import pyarrow as pa
 
 from storage.types.errors import DamageError, DiskError, MissingFileError
+
+
+class Checksum(msgspec.Struct, frozen=True, array_like=True):
+    size: int
+    body_bytes: int
+    crc32: int
 
 
 class Source(Protocol):
@@ -19,8 +26,9 @@ class Source(Protocol):
         """Give a range; None is the file's end. Raise `MissingFileError` if the file is gone."""
 
 
-# Takes a file's path and the number of bytes that the manifest knows it to have.
-Opener = Callable[[Path, int], Source]
+# Takes a file's path, the number of bytes that the manifest knows it to have, and its checksum
+# unless it is a warm log.
+Opener = Callable[[Path, int, Checksum | None], Source]
 
 
 def map_file(path: Path, at_least: int) -> pa.Buffer:
@@ -40,7 +48,7 @@ def map_file(path: Path, at_least: int) -> pa.Buffer:
 class MappedFile:
     """A local file, mapped when it is first held or read."""
 
-    def __init__(self, path: Path, size: int) -> None:
+    def __init__(self, path: Path, size: int, _checksum: Checksum | None = None) -> None:
         self._path, self._size = path, size
         self._data = memoryview(b"")
 

@@ -222,7 +222,7 @@ class WarmFile:
     def __init__(self, path: Path, opener: Opener) -> None:
         self.path = path
         self.failure: DamageError | None = None
-        self.source = opener(path, 0)
+        self.source = opener(path, 0, None)
         self._opener = opener
         self._lock = threading.RLock()
         self._end = 0
@@ -236,7 +236,7 @@ class WarmFile:
         with self._lock:
             if self._end < end:
                 try:
-                    (source := self._opener(self.path, end)).hold()
+                    (source := self._opener(self.path, end, None)).hold()
                     self.source, self._end, self.failure = source, end, None
                 except DamageError as error:
                     self.failure = error

@@ -67,6 +67,12 @@ class Shard:
         """Opened when first needed, so that its damage stops only those who need it."""
         return Hot(self.hot_path)
 
+    def pin(self) -> None:
+        """Read this folder's own copy until `unpin`, whoever a bucket says owns the shard."""
+
+    def unpin(self) -> None:
+        """End what `pin` began."""
+
     def segment_path(self, number: int) -> Path:
         return self.path / "warm" / f"{number:08}.log"
 
