@@ -4,6 +4,7 @@ DuckDB is slow to import and many commands need no SQL, so it is imported late.
 """
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event
@@ -11,8 +12,17 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from storage.bucket.joining import join
+from storage.bucket.objects import Bucket
 from storage.files.disk import Disk
-from storage.read.layout import FORMAT_VERSION, raise_format
+from storage.read.layout import (
+    FORMAT_VERSION,
+    StoreLayout,
+    create_store,
+    layout_stamp,
+    raise_format,
+    requested_layout,
+)
 from storage.read.reader import StoreReader
 from storage.read.status import chain_heads, store_status
 from storage.sql.definitions import Definition, Definitions, Makers
@@ -47,7 +57,10 @@ class Store(StoreReader):
         create: bool = False,
         disk: Disk | None = None,
         definitions: Callable[[StoreReader], Makers] = lambda _: {},
+        bucket: Bucket | None = None,
     ) -> None:
+        self.bucket = bucket
+        self._ask_again_at = 0.0
         self._makers = definitions
         super().__init__(
             path,
@@ -57,6 +70,16 @@ class Store(StoreReader):
             create=create,
             disk=disk,
         )
+
+    def _open(self, create: bool = False) -> StoreLayout | None:
+        """With a bucket, an empty folder becomes a replica of the store that is there."""
+        due = create or time.monotonic() >= self._ask_again_at
+        if self.bucket and due and not layout_stamp(self.path):
+            if layout := join(self.bucket, requested_layout(*self._wanted) if create else None):
+                self._require_layout(layout)
+                create_store(self.path, self.disk, layout, self.encoder_version)
+            self._ask_again_at = time.monotonic() + 1
+        return super()._open(create)
 
     @property
     def _definitions(self) -> Definitions:

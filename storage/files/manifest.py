@@ -101,6 +101,7 @@ class ChainTotals(msgspec.Struct, kw_only=True):
 
 class Head(msgspec.Struct, kw_only=True):
     encoder_version: int
+    epoch: int = 0  # rises when another host goes on from a bucket, and may give numbers again
     version: int = 0
     catalog_version: int = 0
     next_seq: int = 0

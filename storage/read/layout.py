@@ -71,11 +71,16 @@ def read_layout(root: Path) -> StoreLayout | None:
         return None
     except OSError as error:
         raise DiskError(f"Cannot read {path}: {error.strerror}.") from error
+    return parse_layout(text, str(path))
+
+
+def parse_layout(text: bytes, where: str) -> StoreLayout:
+    path = Path(where)
     try:
         version = msgspec.json.decode(text, type=_Versioned).format_version
         if version > FORMAT_VERSION:
             raise IncompatibleStoreError(
-                f"{path} has format {version}, and this Golem knows formats up to "
+                f"{where} has format {version}, and this Golem knows formats up to "
                 f"{FORMAT_VERSION}. Nothing was changed. Upgrade Golem to open it."
             )
         layout = msgspec.json.decode(text, type=StoreLayout)
@@ -97,8 +102,12 @@ def alone_in(root: Path) -> Iterator[None]:
         os.close(folder)
 
 
+def layout_text(layout: StoreLayout) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(layout)) + b"\n"
+
+
 def write_layout(root: Path, disk: Disk, layout: StoreLayout) -> None:
-    disk.put(root / "store.json", [msgspec.json.format(msgspec.json.encode(layout)), b"\n"])
+    disk.put(root / "store.json", [layout_text(layout)])
 
 
 def raise_format(root: Path, disk: Disk) -> None:

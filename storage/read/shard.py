@@ -121,7 +121,7 @@ class Shard:
 
     def snapshot_of(self, entries: Entries) -> "Snapshot":
         head, known = load_head(entries), self._latest
-        known = known if known and known.whole else None
+        known = known if known and known.whole and known.head.epoch == head.epoch else None
         if known and known.head.version == head.version:
             return known
         same = known and known.head.catalog_version == head.catalog_version

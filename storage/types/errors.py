@@ -56,3 +56,30 @@ class QueryStoppedError(QueryError):
 
 class UnknownViewError(QueryError):
     """A query names a view that does not exist."""
+
+
+class BucketError(StorageError):
+    """The bucket cannot be used as it is. Every local commit stands."""
+
+
+class BucketUnavailableError(BucketError):
+    """The bucket is down or slow: try again later."""
+
+
+class BucketRefusedError(BucketError):
+    """The bucket does not exist, or the keys lack a right."""
+
+
+class BucketDamageError(BucketError):
+    """An object is missing or is not what was written."""
+
+    def __init__(self, url: str, name: str, problem: str) -> None:
+        super().__init__(url, name, problem)
+        self.url, self.name, self.problem = url, name, problem
+
+    def __str__(self) -> str:
+        return f"{self.url}/{self.name} is damaged: {self.problem}. Run `golem verify`."
+
+
+class FencedError(StorageError):
+    """Another host has taken the shard. Close the writer: nothing more of it is published."""

@@ -9,6 +9,8 @@ from pipeline.core.errors import StoreError, UnavailableError, UsageError
 from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.evm.sql.catalog import Catalog
 from storage import QueryError, ShardBusyError, StorageError, Store
+from storage.bucket.objects import Bucket
+from storage.types.errors import BucketUnavailableError
 
 
 def open_store(config: GolemConfig, *, create: bool = False) -> Store:
@@ -19,6 +21,7 @@ def open_store(config: GolemConfig, *, create: bool = False) -> Store:
         spread=config.store.spread,
         create=create,
         definitions=Catalog(config),
+        bucket=Bucket(config.store.bucket) if config.store.bucket else None,
     )
 
 
@@ -29,7 +32,7 @@ def golem_errors() -> Iterator[None]:
         yield
     except QueryError as error:
         raise UsageError(str(error)) from error
-    except ShardBusyError as error:
+    except (ShardBusyError, BucketUnavailableError) as error:
         raise UnavailableError(str(error)) from error
     except StorageError as error:
         raise StoreError(str(error)) from error
