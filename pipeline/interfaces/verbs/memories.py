@@ -75,10 +75,11 @@ def drift(
 ) -> list[Drift]:
     """Each chain's last window and its busy protocols; or all windows kept, newest first."""
     from pipeline.learning.memories.codec import unpack
+    from pipeline.query.memories.spread import joined_drift
 
     found = []
-    for state in _memories(access, chain_id).values():
-        reports = unpack(state["drift"], list[Drift])
+    for shards in _memories(access, chain_id).values():
+        reports = joined_drift([unpack(state["drift"], list[Drift]) for state in shards])
         if protocol is not None:
             reports = [d for d in reports if (d.protocol or "").lower() == protocol.lower()]
         found += [d for d in reports if history or d.time == reports[-1].time]
@@ -226,9 +227,12 @@ def import_legacy(access: Access, path: str | os.PathLike[str]) -> Legacy:
     return summary(Path(path), size, legacy, len(news))
 
 
-def _memories(access: Access, chain_id: int | None) -> dict[int, dict[str, bytes]]:
-    learned = access.learned("memories").items()
-    return {chain: state for chain, state in learned if chain_id in (None, chain)}
+def _memories(access: Access, chain_id: int | None) -> dict[int, list[dict[str, bytes]]]:
+    found: dict[int, list[dict[str, bytes]]] = {}
+    for chain, state in access.learned_by_shard("memories"):
+        if chain_id in (None, chain):
+            found.setdefault(chain, []).append(state)
+    return found
 
 
 def _episodes(access: Access, chain_id: int | None) -> list[tuple[int, bytes]]:
@@ -239,7 +243,7 @@ def _episodes(access: Access, chain_id: int | None) -> list[tuple[int, bytes]]:
 def _periods(access: Access, chain_id: int | None) -> "Periods":
     from pipeline.query.memories.periods import Periods
 
-    return Periods(access.store, _memories(access, chain_id))
+    return Periods(access.store, _memories(access, chain_id), access.config.clock.theta_seconds)
 
 
 def _tell(access: Access, entry: Entry) -> None:

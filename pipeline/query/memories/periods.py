@@ -22,6 +22,7 @@ from pipeline.learning.memories.scales import (
     in_order,
 )
 from pipeline.query.memories.legacy.imported import inherited_namings
+from pipeline.query.memories.spread import joined_regimes
 from pipeline.query.memories.taught import namings
 from storage import Store
 from storage.types.entries import RegimeNameEntry
@@ -32,8 +33,13 @@ _STATES_A_NAME = 16
 class Periods:
     """Names are looked up on reading, so a new one also covers the past."""
 
-    def __init__(self, store: Store, learned: Mapping[int, Mapping[str, bytes]]) -> None:
-        states = {chain: unpack(state["climate"], RegimesState) for chain, state in learned.items()}
+    def __init__(
+        self, store: Store, learned: Mapping[int, list[dict[str, bytes]]], theta_seconds: int
+    ) -> None:
+        states = {
+            chain: joined_regimes([unpack(s["climate"], RegimesState) for s in own], theta_seconds)
+            for chain, own in learned.items()
+        }
         self._chains = {chain: state for chain, state in sorted(states.items()) if state.spells}
         self._classifier = RegimeClassifier(SPACE)
         for naming in (*inherited_namings(store), *namings(store)):

@@ -36,6 +36,7 @@ ROWS_AT_ONCE = 8192
 # Rows that matched nothing may be matched again, so a position alone is seldom worth a commit.
 _SAVE_SECONDS = 10
 _QUERIES_AT_ONCE = 4
+_PEER_SECONDS = 1
 
 
 class Monitors:
@@ -106,6 +107,7 @@ class _ShardMonitors:
         self._lock = threading.RLock()
         self._position = self._saved = 0
         self._saved_at = time.monotonic()
+        self._peers_due = 0.0
         self._clocks: dict[int, tuple[int, float]] = {}  # each chain's time, and when it was seen
         self._queries: list[Rule] = []
         self._positions: dict[str, int] = {}
@@ -121,6 +123,8 @@ class _ShardMonitors:
             if self._matcher is None or self._matcher.rules is not self._rules():
                 self._take_up(self._rules())
             if self._matcher and self._matcher.rules.all:
+                if time.monotonic() >= self._peers_due:
+                    self._count_peers(self._matcher)
                 self._matcher.sum_up_floods(self._now)
                 self._save()
                 self._start_queries()
@@ -147,6 +151,7 @@ class _ShardMonitors:
                 break
         with self._lock:
             if self._matcher and self._matcher.rules.all:
+                self._count_peers(self._matcher)
                 self._matcher.sum_up_floods()
                 self._save(surely=True)
 
@@ -197,6 +202,12 @@ class _ShardMonitors:
             if (milliseconds := rows.transactions["block_time"][last].value) is not None:
                 chain_id = rows.transactions["chain_id"][last].as_py()
                 self._clocks[chain_id] = milliseconds // 1000, time.monotonic()
+
+    def _count_peers(self, matcher: Matcher) -> None:
+        """A shard on another host shows its part of a drain only seconds after it counted it."""
+        if self._state.peers and len(seqs := matcher.untold_drains()):
+            matcher.match(hits_in(self._store.fetch_rows(self._writer.shard, seqs), matcher.rules))
+        self._peers_due = time.monotonic() + _PEER_SECONDS
 
     def _now(self, chain_id: int, last_match: int) -> int:
         """Chain time runs on by the wall clock while no block comes."""

@@ -16,7 +16,7 @@ from pipeline.runtime.monitors import findings
 from pipeline.runtime.monitors.findings import Finding, Subject, is_worse
 from pipeline.runtime.monitors.floods import Flood
 from pipeline.runtime.monitors.lookup import CHANGE, MONEY, Touched
-from pipeline.runtime.monitors.outflows import outflows
+from pipeline.runtime.monitors.outflows import limits, outflows
 from pipeline.runtime.monitors.rules import Rule, Rules
 from pipeline.runtime.monitors.state import FLOOD, QUERY, TOLD, WINDOW, State
 from pipeline.runtime.monitors.windows import Outflow, Sum, Window
@@ -62,6 +62,17 @@ class Matcher:
         for window in self._windows.values():
             window.save()
         self._windows.clear()  # other shards add to them
+
+    def untold_drains(self) -> Indices:
+        """Give the rows to match again, now that other shards' outflows have become known."""
+        rules = {rule.window_key: rule for rule in self.rules.all if rule.window}
+        seqs = set()
+        for key in self.state.changed_by_peers(WINDOW) if rules else ():
+            rule, unit, chain_id = rules.get(key[1:9]), key[9:-8], int.from_bytes(key[-8:])
+            limit = rule and limits(rule, chain_id, self.rules.names).get(unit)
+            if rule and limit and (step := Window(self.state, key, rule.window or 0).untold(limit)):
+                seqs.add(step.seq)
+        return np.array(sorted(seqs), np.int64)
 
     def match_queried(self, rule: Rule, rows: list[tuple[Transaction, Mapping[str, Any]]]) -> None:
         for stored, row in rows:

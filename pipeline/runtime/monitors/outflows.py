@@ -52,16 +52,27 @@ def outflows(rule: Rule, subject: Subject, add: Add) -> Iterator[Finding]:
     yield from _unmeasured(rule, subject, changes, counted_asset)
 
 
+def limits(rule: Rule, chain_id: int, names: Names) -> dict[bytes, int]:
+    """Give the limit in each unit that the monitor counts in."""
+    found = {}
+    if limit := rule.config.outflow_usd:
+        found[b"$"] = max(round(limit * _MICRO), 1)
+    asset = rule.asset(chain_id, names) if rule.config.outflow else None
+    if asset and (token := names.token(chain_id, asset.token)):
+        found[b"u"] = rule.raw_limit(token.decimals)
+    return found
+
+
 def _measures(
     rule: Rule, subject: Subject, changes: Changes, asset: Asset | None
 ) -> Iterator[_Measure]:
     chain_id, names = subject.chain.id, subject.names
-    if limit := rule.config.outflow_usd:
+    every = limits(rule, chain_id, names)
+    if least := every.get(b"$"):
         left = -round((subject.prices.total(changes).usd or 0) * _MICRO)
-        least = max(round(limit * _MICRO), 1)
         yield _Measure(b"$", changes, left, least, lambda amount: usd_text(amount / _MICRO))
-    if asset and (token := names.token(chain_id, asset.token)):
-        left, least = -changes.get(asset, 0), rule.raw_limit(token.decimals)
+    if asset and (least := every.get(b"u")):
+        left = -changes.get(asset, 0)
         own = {asset: -left}
         yield _Measure(b"u", own, left, least, lambda n: names.amount(chain_id, asset.token, n))
 

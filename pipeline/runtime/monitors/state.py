@@ -29,6 +29,7 @@ class State:
         is_spread = store is not None and store.spread > 1
         self.peers = [n for n in range(store.shards) if n != shard] if store and is_spread else []
         self.changes: dict[bytes, bytes | None] = {}
+        self._seen: set[tuple[int, bytes, int]] = set()
 
     def get(self, key: bytes, shape: type[T]) -> T | None:
         if key in self.changes or self._store is None:
@@ -42,6 +43,17 @@ class State:
         store = self._store
         found = (store.monitor_state(peer, key).get(key) for peer in self.peers if store)
         return [msgspec.msgpack.decode(each, type=shape) for each in found if each]
+
+    def changed_by_peers(self, prefix: bytes) -> set[bytes]:
+        """Give the keys whose values other shards have changed since the last call."""
+        store, seen = self._store, self._seen
+        self._seen = {
+            (peer, key, hash(value))
+            for peer in self.peers
+            if store
+            for key, value in store.monitor_state(peer, prefix).items()
+        }
+        return {key for _, key, _ in self._seen ^ seen}
 
     def keys(self, prefix: bytes) -> list[bytes]:
         stored = self._store.monitor_state(self._shard, prefix) if self._store else {}

@@ -65,19 +65,37 @@ class Window:
         self._latest = new.time
         if amount <= 0:
             return Sum(0, False, False)
+        total = self._sum(at, limit)
+        if total.is_news:
+            new.told = str(total.net)
+            self._told.append(new)
+        return total
+
+    def untold(self, limit: int) -> Outflow | None:
+        """Give the step at which the shards' sum became news, if it is this shard's to tell."""
+        times, sums = self._times, list(accumulate(self._amounts, initial=0))
+        # Before this, some shard may have dropped its part of a window, or what it told.
+        whole_from = bisect_right(times, times[-1] - _SPARE_SECONDS) if times else 0
+        for at in range(whole_from, len(times)):
+            net = sums[at + 1] - sums[bisect_right(times, times[at] - self._seconds)]
+            is_step = 0 < self._amounts[at] < limit <= net
+            if is_step and net >= self._next_news(times[at]) and self._sum(at, limit).is_news:
+                return self._own.get(self._entries[at].hash)
+        return None
+
+    def _sum(self, at: int, limit: int) -> Sum:
         first, stop, net = self._fullest(at)
-        near = (each for each in self._told if abs(each.time - new.time) < self._seconds)
-        told = max((int(each.told or 0) for each in near), default=0)
         is_news = (
-            amount < limit <= net
-            and net >= _GROWTH * told
+            self._amounts[at] < limit <= net
+            and net >= self._next_news(self._times[at])
             # A large outflow has had its own message, and must not make the next payment a drain.
             and sum(each for each in self._amounts[first:stop] if 0 < each < limit) >= limit
         )
-        if is_news:
-            new.told = str(net)
-            self._told.append(new)
-        return Sum(net, is_news, self._times[stop - 1] > new.time)
+        return Sum(net, is_news, self._times[stop - 1] > self._times[at])
+
+    def _next_news(self, time: int) -> int:
+        near = (each for each in self._told if abs(each.time - time) < self._seconds)
+        return _GROWTH * max((int(each.told or 0) for each in near), default=0)
 
     def save(self) -> None:
         if self._latest is not None:

@@ -7,6 +7,7 @@ import pytest
 from pipeline.core.errors import ConfigError
 from pipeline.evm.names import short_hex
 from pipeline.runtime.drivers.embedded import Engine
+from pipeline.runtime.monitors.state import State
 from pipeline.sources.records import decode_objects
 from storage.files import faults
 from storage.sql import isolated
@@ -122,6 +123,20 @@ def test_a_window_sees_every_shard_of_a_spread_chain(tmp_path):
     grimoire = monitored(tmp_path, DRAIN, more="[store]\nshards = 3\nspread = 3\n")
     grimoire.ingest_records([chain.block(theft(200)) for _ in range(9)])
     assert len(told(grimoire)) == len(grimoire.monitors_test()) == 1
+
+
+def test_a_drain_is_told_once_when_the_other_shards_parts_come_late(tmp_path, monkeypatch):
+    chain = Chain()
+    grimoire = monitored(tmp_path, DRAIN, more="[store]\nshards = 3\nspread = 3\n")
+    with monkeypatch.context() as apart:
+        apart.setattr(State, "of_peers", lambda *_: [])
+        grimoire.ingest_records([chain.block(theft(200)) for _ in range(9)])
+    assert told(grimoire) == []
+    for _ in range(2):
+        grimoire.ingest_records([chain.block({}) for _ in range(3)])
+        (alert,) = grimoire.monitors_fired()
+        assert alert.block_number == 5
+        assert alert.summary.endswith("$1,800 has left it within one hour.")
 
 
 def test_a_loss_over_the_limit_tells_of_its_unpriced_part_once(tmp_path):
