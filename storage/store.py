@@ -3,8 +3,11 @@
 DuckDB is slow to import and many commands need no SQL, so it is imported late.
 """
 
+import logging
+import math
 import os
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event
@@ -13,7 +16,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from storage.bucket.joining import join
+from storage.bucket.manifests import published_layout, require_same_store
 from storage.bucket.objects import Bucket
+from storage.bucket.publisher import Pace, Publisher
 from storage.files.disk import Disk
 from storage.read.layout import (
     FORMAT_VERSION,
@@ -26,7 +31,13 @@ from storage.read.layout import (
 from storage.read.reader import StoreReader
 from storage.read.status import chain_heads, store_status
 from storage.sql.definitions import Definition, Definitions, Makers
-from storage.types.errors import IncompatibleStoreError, QueryError, UnknownViewError
+from storage.types.errors import (
+    BucketRefusedError,
+    BucketUnavailableError,
+    IncompatibleStoreError,
+    QueryError,
+    UnknownViewError,
+)
 from storage.types.values import (
     ChainHead,
     Gap,
@@ -36,12 +47,16 @@ from storage.types.values import (
     Problem,
     SqlResult,
     StoreStatus,
+    Take,
 )
 from storage.verify import verify
+from storage.write.manifest_writer import ManifestWriter
 from storage.write.writer import ShardWriter
 
 if TYPE_CHECKING:
     import duckdb
+
+_log = logging.getLogger(__name__)
 
 
 class Store(StoreReader):
@@ -58,8 +73,11 @@ class Store(StoreReader):
         disk: Disk | None = None,
         definitions: Callable[[StoreReader], Makers] = lambda _: {},
         bucket: Bucket | None = None,
+        pace: Pace | None = None,
     ) -> None:
         self.bucket = bucket
+        self._pace = pace or Pace()
+        self._joined: str | None = None  # the store's id, once the bucket is known to hold it
         self._ask_again_at = 0.0
         self._makers = definitions
         super().__init__(
@@ -93,10 +111,12 @@ class Store(StoreReader):
         on_wait: Callable[[str], None] | None = None,
         warm_seconds: float = 3600,
         reindex: bool = False,
+        take: Take = "free",
     ) -> ShardWriter:
         """Take a shard's lock, waiting up to `wait` seconds for it; None waits for ever.
 
-        A shard that is not migrated yet opens only with `reindex`.
+        A shard that is not migrated yet opens only with `reindex`. With a bucket, the shard is
+        claimed, and restored if another host has written it.
         """
         self._open(create=True)
         if not 0 <= shard < self.shards:
@@ -107,6 +127,55 @@ class Store(StoreReader):
                 f"Shard {shard} of {self.path} is of an older Golem. "
                 "Run `golem reindex` to migrate it."
             )
+        # A store of an older format is first given today's, and only then moved.
+        if not self.bucket or self.format_version < FORMAT_VERSION:
+            return self._writer(shard, None, wait, on_wait, warm_seconds)
+        self.join_bucket(wait=wait, on_wait=on_wait)
+        return self._writer(shard, take, wait, on_wait, warm_seconds)
+
+    def join_bucket(
+        self, *, wait: float | None = 0.0, on_wait: Callable[[str], None] | None = None
+    ) -> None:
+        """Move a store that was made without a bucket into it.
+
+        The layout goes last, so no other host takes part of the store for the whole.
+        """
+        layout = self._open(create=True)
+        if not self.bucket or not layout or self._joined == layout.id:
+            return
+        marker = self.path / "joined"  # so that a store that has moved in can start in an outage
+        try:
+            found = published_layout(self.bucket)
+        except (BucketUnavailableError, BucketRefusedError):
+            if marker.exists():
+                return
+            raise
+        if not found:
+            self.disk.remove(marker)
+            _log.warning("Copying %s to %s. It is safe to interrupt.", self.path, self.bucket.url)
+            for shard in range(layout.shards):
+                with self._writer(shard, "free", wait, on_wait, math.inf) as writer:
+                    writer.flush()
+            found = join(self.bucket, layout) or layout
+        require_same_store(self.bucket, found.id, layout.id)
+        self.disk.put(marker, [], tag=f".{uuid.uuid4().hex}")
+        self._joined = layout.id
+
+    def _writer(
+        self,
+        shard: int,
+        take: Take | None,
+        wait: float | None,
+        on_wait: Callable[[str], None] | None,
+        warm_seconds: float,
+    ) -> ShardWriter:
+        def replicate(manifest: ManifestWriter) -> Publisher | None:
+            if not (self.bucket and self.id and take):
+                return None
+            publisher = Publisher(self.bucket, self.id, self._pace, manifest)
+            publisher.take(take, wait, on_wait)
+            return publisher
+
         return ShardWriter(
             self,
             shard,
@@ -114,6 +183,7 @@ class Store(StoreReader):
             on_wait=on_wait,
             warm_seconds=warm_seconds,
             definitions=self._definitions,
+            replicate=replicate,
         )
 
     def raise_format(self) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,7 @@ class Bucket:
     def __init__(self, url: str, **options: Any) -> None:
         self.url = url.rstrip("/")
         self._options = options
+        self._probed = False
         parts = urlsplit(url)
         self._folder = Path(unquote(parts.path)) if parts.scheme == "file" else None
 
@@ -152,12 +153,16 @@ class Bucket:
 
     def require_create_if_absent(self, folder: str) -> None:
         """Refuse a bucket in which two writers could both win."""
+        if self._probed:
+            return
         name = f"{folder}/probe-{uuid.uuid4().hex}"
         self.create(name, b"first")
         overwritten = self.create(name, b"second")
-        self.delete([name])
+        with suppress(BucketRefusedError):  # keys that may not delete can still publish
+            self.delete([name])
         if overwritten:
             raise BucketError(
                 f"{self.url} ignores create-if-absent, so two hosts could write one shard. "
                 "Use a service that honours `If-None-Match: *`."
             )
+        self._probed = True

@@ -108,6 +108,7 @@ class Head(msgspec.Struct, kw_only=True):
     next_record: int = 0
     next_frame: int = 0
     next_file: int = 0
+    logged_bytes: int = 0  # all that the warm logs ever took
     offsets: dict[str, int] = field(default_factory=dict)
     chains: dict[int, ChainTotals] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)

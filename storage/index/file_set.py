@@ -7,6 +7,7 @@ Nothing is written in place, because that would kill a process that has the file
 
 import uuid
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +17,7 @@ from zlib_ng.zlib_ng import crc32
 from storage.files.checked import CheckedFile, Checksum
 from storage.files.disk import Disk, writing
 from storage.files.faults import crash_point
-from storage.files.source import map_file
+from storage.files.source import MappedFile, Source, map_file
 from storage.types.errors import DamageError, StorageError
 
 FORMAT = 1
@@ -132,6 +133,30 @@ class FileSet:
                 cause = error.problem if isinstance(error, DamageError) else error
                 opened.problems.append(f"{path}: {cause}")
         return opened
+
+
+def export_files(folder: Path) -> list[CheckedFile]:
+    """Give a folder's manifest and the files that it lists, held."""
+    path = folder / "manifest"
+    if not path.exists():
+        return []
+    while True:
+        (source := MappedFile(path, 1)).hold()
+        listed = bytes(source.read(0, None))
+        if (fields := _fields(listed)) is None or fields.get("format") != FORMAT:
+            raise DamageError(path, "it does not match its checksum")
+        files = [
+            CheckedFile(path, Checksum(len(listed), 0, crc32(listed)), partial(_given, source))
+        ]
+        for entry in msgspec.convert(fields, _Listing).entries:
+            files.append(CheckedFile(folder / entry.name, Checksum(entry.size, 0, entry.crc32)))
+            files[-1].hold()
+        if not any(file.failure for file in files) or MappedFile(path, 1).read(0, None) == listed:
+            return files
+
+
+def _given(source: Source, *_: object) -> Source:
+    return source
 
 
 def _fields(listed: bytes) -> dict[str, Any] | None:

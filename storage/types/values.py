@@ -9,6 +9,8 @@ import msgspec
 Parameters = Sequence[Any] | Mapping[str, Any]  # of an SQL statement
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")  # the gravest is last
+# What a writer takes from other hosts: a shard that was let go, also a silent owner's, or any.
+Take = Literal["free", "silent", "any"]
 
 
 def transaction_alert_id(chain_id: int, tx_hash: str) -> str:

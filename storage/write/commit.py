@@ -189,6 +189,7 @@ def apply_frame(head: Head, segment_number: int, rows: Batch, size: int) -> None
     head.next_record += int(shown.sum())
     head.next_seq += rows.transactions.num_rows
     head.next_frame += 1
+    head.logged_bytes += size
     segment.rows += rows.transactions.num_rows
     segment.frames += 1
     segment.end += size

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import pyarrow as pa
 
@@ -23,7 +24,7 @@ from storage.read.duplicates import NO_SUPERSESSIONS, update_supersessions
 from storage.read.shard import Shard, Snapshot
 from storage.sql.definitions import Definitions
 from storage.sql.stock import publish_views
-from storage.types.errors import DamageError, DiskError, ShardBusyError, StorageError
+from storage.types.errors import DamageError, DiskError, FencedError, ShardBusyError, StorageError
 from storage.types.ranges import Ranges
 from storage.types.schema import ROW_TABLES, numbers
 
@@ -90,6 +91,20 @@ class Edit:
                 segment.dead_records |= dead
 
 
+class Replica(Protocol):
+    """What keeps a copy of the shard elsewhere, where another host may take it over."""
+
+    fenced: FencedError | None
+
+    def start(self) -> None: ...
+
+    def flush(self) -> None: ...
+
+    def make_room(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
 class ManifestWriter:
     """Holds a shard's file lock from creation until `close`."""
 
@@ -109,6 +124,7 @@ class ManifestWriter:
         self.mutex = threading.RLock()
         # Each hears every commit's changes in order, before any file that it replaced is deleted.
         self.listeners: list[Callable[[Changes], None]] = []
+        self.replica: Replica | None = None
         self._lock: int | None = take_lock(shard.path / "writer.lock", wait, on_wait)
         self._numbers = itertools.count()
 
@@ -119,6 +135,8 @@ class ManifestWriter:
     def require_open(self) -> None:
         if self.closed:
             raise StorageError(f"The writer of {self.shard.path} is closed; open a new one.")
+        if self.replica and self.replica.fenced:
+            raise FencedError(*self.replica.fenced.args)
 
     def new_number(self) -> int:
         return next(self._numbers)
@@ -181,6 +199,13 @@ class ManifestWriter:
                 self.disk.remove(path)
 
     def close(self) -> None:
+        try:
+            if self.replica and not self.closed:
+                self.replica.close()
+        finally:
+            self._unlock()
+
+    def _unlock(self) -> None:
         with self.mutex:
             if self._lock is not None:
                 # Closing alone would leave it locked while a forked child shares the descriptor.

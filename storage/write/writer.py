@@ -27,7 +27,7 @@ from storage.types.values import Alert, Committed
 from storage.write import commit, waiting_traces
 from storage.write.admission import Admission, basis_of
 from storage.write.compactor import Compactor
-from storage.write.manifest_writer import Edit, ManifestWriter
+from storage.write.manifest_writer import Edit, ManifestWriter, Replica
 from storage.write.orphans import Orphans
 from storage.write.outbox import Outboxes
 from storage.write.peer_shards import PeerSearch, finish_last_search
@@ -50,6 +50,7 @@ class ShardWriter:
         on_wait: Callable[[str], None] | None,
         warm_seconds: float,
         definitions: Definitions,
+        replicate: Callable[[ManifestWriter], Replica | None],
     ) -> None:
         self.shard = shard
         self._store = store
@@ -68,8 +69,11 @@ class ShardWriter:
         self.outboxes = Outboxes(self._manifest)
         self.compactor = Compactor(store, self._manifest, warm_seconds)
         try:
+            replica = self._manifest.replica = replicate(self._manifest)
             self._manifest.recover()
             finish_last_search(store, self._manifest)
+            if replica:
+                replica.start()
         except BaseException:
             self._manifest.close()
             raise
@@ -84,6 +88,17 @@ class ShardWriter:
         """Wait for the step of upkeep in progress, then release the shard."""
         self._packer.shutdown()
         self.compactor.close()
+
+    @property
+    def fenced(self) -> bool:
+        """Whether another host has taken the shard, after which every change is refused."""
+        return bool(self._manifest.replica and self._manifest.replica.fenced)
+
+    def flush(self) -> None:
+        """Give the bucket every commit now, if there is a bucket."""
+        self._manifest.require_open()
+        if self._manifest.replica:
+            self._manifest.replica.flush()
 
     @property
     def next_seq(self) -> int:
@@ -108,6 +123,8 @@ class ShardWriter:
     def admit(self, batch: Batch) -> Admission:
         """Work out what the first records of a batch add. Nothing changes until `commit`."""
         self._manifest.require_open()
+        if self._manifest.replica:
+            self._manifest.replica.make_room()
         snapshot, batch = self._files.snapshot(), batch.widened()
         if self._orphans is None or self._orphans[0] != snapshot.head.orphans:
             self._orphans = snapshot.head.orphans, Orphans.load(snapshot)

@@ -97,6 +97,7 @@ class Engine:
                 self._runtime,
                 wait=wait,
                 on_wait=_log.warning,
+                take="silent",
             )
             self.post.attach(shard, self._shards[shard].writer.outboxes)
             self._monitors.attach(self._shards[shard])

@@ -19,6 +19,7 @@ from storage.files.faults import crash_point
 from storage.index import ShardIndex
 from storage.index.reader import is_outdated
 from storage.read.layout import FORMAT_VERSION
+from storage.types.values import Take
 
 _log = logging.getLogger(__name__)
 
@@ -80,13 +81,14 @@ def migrate_shard(
     wait: float | None = 0,
     on_wait: Callable[[str], None] | None = None,
     announce: Callable[[], None] | None = None,
+    take: Take = "free",
 ) -> None:
     announce = announce or _announcer(f"shard {shard} of {store.path}")
     for step in STEPS:
         if not step.is_due(store, shard):
             continue
         # A writer for each step, since a step may change what a writer reads when it opens.
-        with store.writer(shard, wait=wait, on_wait=on_wait, reindex=True) as writer:
+        with store.writer(shard, wait=wait, on_wait=on_wait, reindex=True, take=take) as writer:
             if step.is_due(store, shard):  # unless the lock's last holder took it
                 announce()
                 step.run(store, writer, config)

@@ -26,6 +26,7 @@ from storage import Admission, Batch, StorageError, Store
 from storage.index import ShardIndex
 from storage.types.entries import CompactEntry, PruneEntry
 from storage.types.schema import attached_columns, overlaid
+from storage.types.values import Take
 
 # A checkpoint is due when a segment closes, which bounds the work of a recovery. Between them,
 # readers get previews: soon after news or many rows, and otherwise seldom. Neither changes a
@@ -59,6 +60,7 @@ class ShardEngine:
         *,
         wait: float | None = 0,
         on_wait: Callable[[str], None] | None = None,
+        take: Take = "free",
     ) -> None:
         self.shard = shard
         # Monitors set these. They are called after each commit of rows, and before each batch.
@@ -69,11 +71,15 @@ class ShardEngine:
         self._names = Names(config, store)
         self._shown_at, self._unshown_rows = time.monotonic(), 0
         self._ahead_of_store = False
-        migrate_shard(store, shard, config, wait=wait, on_wait=on_wait)
+        migrate_shard(store, shard, config, wait=wait, on_wait=on_wait, take=take)
         with ExitStack() as opened:
             self.writer = opened.enter_context(
                 store.writer(
-                    shard, wait=wait, on_wait=on_wait, warm_seconds=config.store.warm_seconds
+                    shard,
+                    wait=wait,
+                    on_wait=on_wait,
+                    warm_seconds=config.store.warm_seconds,
+                    take=take,
                 )
             )
             self._model = ShardModel.recover(store, config, self.writer)

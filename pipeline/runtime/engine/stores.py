@@ -10,6 +10,7 @@ from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.evm.sql.catalog import Catalog
 from storage import QueryError, ShardBusyError, StorageError, Store
 from storage.bucket.objects import Bucket
+from storage.bucket.publisher import Pace
 from storage.types.errors import BucketUnavailableError
 
 
@@ -22,6 +23,7 @@ def open_store(config: GolemConfig, *, create: bool = False) -> Store:
         create=create,
         definitions=Catalog(config),
         bucket=Bucket(config.store.bucket) if config.store.bucket else None,
+        pace=Pace(config.store.publish_seconds, config.store.unsent_mb * 10**6),
     )
 
 

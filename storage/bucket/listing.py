@@ -1,0 +1,70 @@
+"""The files of a shard that its next manifest must name."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from zlib_ng.zlib_ng import crc32
+
+from storage.bucket.ledger import Files, Ledger, Log
+from storage.files.checked import CheckedFile
+from storage.index.file_set import export_files
+from storage.read.shard import Shard, Snapshot
+from storage.types.errors import DamageError
+
+Listing = dict[str, CheckedFile | Log | None]  # None for a file that the bucket has
+
+
+def _name(shard: Shard, path: Path) -> str:
+    return str(path)[len(str(shard.cold.parent)) :].lstrip("/")
+
+
+def index_files(shard: Shard, ledger: Ledger) -> Listing:
+    """List the look-alike index. A folder that is damaged here stays as the bucket has it."""
+    listing: Listing = {}
+    for folder in (shard.path / "index" / "postings", shard.path / "index" / "vectors"):
+        try:
+            files = dict(_unless_held(shard, ledger, export_files(folder)))
+            for file in files.values():
+                if file:
+                    file.read()
+            listing |= files
+        except DamageError:
+            listing |= {
+                name: None for name in ledger.files if name.startswith(_name(shard, folder))
+            }
+    return listing
+
+
+def row_files(snapshot: Snapshot, ledger: Ledger) -> Listing:
+    """List all that the hot entries name. Files on pages are opened only if they must be sent."""
+    shard = snapshot.shard
+    listing: Listing = dict(_unless_held(shard, ledger, snapshot.named_files()))
+    for part in (part for page in snapshot.pages.values() for part in page.parts()):
+        name = _name(shard, shard.part_path(part))
+        listing[name] = None if ledger.holds(name, part.checksum) else shard.part_file(part)
+    for segment in snapshot.head.segments:
+        warm, frames = snapshot.warm[segment.number], snapshot.frames(segment)
+        listing[_name(shard, warm.path)] = Log(warm.source.read(0, segment.end), frames)
+    return listing
+
+
+def _unless_held(
+    shard: Shard, ledger: Ledger, files: list[CheckedFile]
+) -> Iterator[tuple[str, CheckedFile | None]]:
+    for file in files:
+        name = _name(shard, file.path)
+        yield name, None if ledger.holds(name, file.checksum) else file
+
+
+def rewritten_logs(snapshot: Snapshot, files: Files) -> Iterator[str]:
+    """Name the warm logs that no longer begin as the bucket's do, as after a repair."""
+    for segment in snapshot.head.segments:
+        warm = snapshot.warm[segment.number]
+        with suppress(DamageError):  # raised again by the upload
+            name, rest = _name(snapshot.shard, warm.path), warm.source.read(0, segment.end)
+            for piece in files.get(name, ()):
+                if crc32(rest[: piece.checksum.size]) != piece.checksum.crc32:
+                    yield name
+                    break
+                rest = rest[piece.checksum.size :]

@@ -1,0 +1,243 @@
+"""Keeping the bucket up to date with a shard that is written here, on a thread of its own.
+
+A commit never waits for the bucket. Each round sends the new files, then one manifest for all
+the commits since the last.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from storage.bucket import takeover
+from storage.bucket.ledger import Ledger, create_next, fenced
+from storage.bucket.listing import index_files, rewritten_logs, row_files
+from storage.bucket.manifests import Manifest, contents, newest, shard_prefix
+from storage.bucket.objects import Bucket
+from storage.bucket.receipts import Sent, read_receipt
+from storage.bucket.sweep import sweep
+from storage.files.faults import crash_point
+from storage.files.hot import Changes, Hot
+from storage.files.manifest import Head, load_head, save
+from storage.types.errors import (
+    BucketError,
+    BucketRefusedError,
+    BucketUnavailableError,
+    DiskError,
+    FencedError,
+    IncompatibleStoreError,
+    MissingFileError,
+    ShardBusyError,
+)
+from storage.types.values import Take
+from storage.write.manifest_writer import ManifestWriter
+
+HEARTBEAT_SECONDS = takeover.SILENT_SECONDS / 3
+SWEEP_SECONDS = 600
+_BUSY_POLL_SECONDS = 0.5
+
+_log = logging.getLogger(__name__)
+
+
+class Pace(NamedTuple):
+    seconds: float = 5  # between rounds
+    unsent_bytes: int = 10**10  # of a shard's commits, beyond which it takes no more rows
+
+
+class Publisher:
+    """The `Replica` of a shard's writer. It is made with the shard's lock held."""
+
+    def __init__(self, bucket: Bucket, store: str, pace: Pace, writer: ManifestWriter) -> None:
+        self._bucket, self._store, self._pace, self._writer = bucket, store, pace, writer
+        self._shard, self._hot = writer.shard, Hot(writer.shard.hot_path)
+        self._receipt = read_receipt(self._shard.path)
+        self._ledger: Ledger | None = None  # None until the bucket has answered the claim
+        self._unsent: Changes = {}  # taken by a round, but not yet in a manifest
+        self._heard: Changes = {}  # guarded by the writer's mutex
+        self._sweep_at = 0.0
+        self._round = threading.Lock()
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="golem-publish", daemon=True)
+        self.fenced: FencedError | None = None
+
+    def take(self, take: Take, wait: float | None, on_wait: Callable[[str], None] | None) -> None:
+        """Own the shard, and have its newest state in this folder."""
+        started, state = time.monotonic(), self._receipt.state
+        while not self._ledger:
+            try:
+                self._claim(take)
+            except ShardBusyError as busy:
+                if wait is not None and time.monotonic() - started >= wait:
+                    raise
+                if on_wait:
+                    on_wait(str(busy))
+                on_wait = None
+                time.sleep(_BUSY_POLL_SECONDS)
+            except (BucketUnavailableError, BucketRefusedError) as error:
+                # Workers hand shards round, so one that was let go has likely moved on.
+                if self._receipt.state == "lost" or (state, take) == ("released", "any"):
+                    raise
+                self._failed(error)
+                break
+        self._writer.listeners.append(lambda changes: self._heard.update(changes))
+        self._shard.pin()
+
+    def _claim(self, take: Take | None) -> None:
+        """Try once. With None the writer is at work already, and only its own copy will do."""
+        bucket, number = self._bucket, self._shard.number
+        last = newest(bucket, number, self._store)
+        ours = last is not None and last.claim in self._receipt.claims
+        if take is None and not ours:
+            raise fenced(bucket, number)
+        if last and take and not ours:
+            takeover.require_free(bucket, number, last, take)
+        with self._hot.read() as entries:
+            own, theirs = load_head(entries), last.head if last else None
+        epoch = 1 + max(own.epoch, theirs.epoch if theirs else 0)
+        stale = theirs and not (
+            ours and own.epoch == theirs.epoch and own.version >= theirs.version
+        )
+        if stale:
+            self._require_nothing_lost(own, take)
+        claim = takeover.new_claim(
+            self._store, last, replace(theirs, epoch=epoch) if theirs and stale else None
+        )
+        bucket.require_create_if_absent(shard_prefix(number))
+        state = "held" if ours and not stale else "lost"
+        self._note(
+            claims=(last.claim, claim.claim) if last and ours else (claim.claim,), state=state
+        )
+        if not create_next(bucket, number, claim):
+            return
+        crash_point("bucket.claimed")
+        if not theirs and take:
+            with self._hot.write() as entries:
+                save(entries, replace(own, epoch=epoch), None)
+        self._go_on_from(claim, restore=bool(stale))
+        self._note(state="held", sent=Sent.of(theirs, last.time if last else 0), problem=None)
+
+    def _require_nothing_lost(self, own: Head, take: Take | None) -> None:
+        if take is None:
+            raise fenced(self._bucket, self._shard.number)
+        if own.next_frame <= self._receipt.sent.next_frame:
+            return
+        what = (
+            f"{self._shard.path} has {own.next_seq - self._receipt.sent.next_seq:,} transactions "
+            f"that may never have reached {self._bucket.url}, where another host has written since"
+        )
+        if take != "any" or not self._receipt.claims:
+            raise IncompatibleStoreError(
+                f"{what}. Nothing was changed. Go on in an empty data directory, and ingest them "
+                "again; without the bucket's setting, this one can still be read."
+            )
+        _log.warning("%s. They are dropped here; the topic gives its own again.", what)
+
+    def _go_on_from(self, claim: Manifest, *, restore: bool) -> None:
+        shard = self._shard
+        published, files = contents(self._bucket, claim)
+        ledger = Ledger(self._bucket, shard.number, claim, files)
+        if restore:
+            root = shard.cold.parent
+            takeover.restore(self._bucket, root, self._hot, self._writer.disk, published, files)
+        else:
+            with self._hot.read() as entries:
+                self._unsent = takeover.changes_between(published, dict(entries.contents()))
+                ledger.doubted.update(rewritten_logs(shard.snapshot_of(entries), files))
+        self._ledger = ledger
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def _run(self) -> None:
+        while not self.fenced and not self._stop.wait(self._pace.seconds):
+            with suppress(Exception):  # it has been noted, and the next round tries again
+                self.flush()
+
+    def flush(self, *, release: bool = False) -> None:
+        """Publish every commit so far, or raise why not."""
+        with self._round:
+            if self.fenced:
+                raise self.fenced
+            try:
+                while not self._ledger:
+                    self._claim(None)
+                self._publish(self._ledger, release)
+            except FencedError as error:
+                self.fenced = error
+                self._failed(error, state="lost")
+                raise
+            except Exception as error:
+                self._failed(error)
+                raise
+
+    def _publish(self, ledger: Ledger, release: bool) -> None:
+        ledger.settle()
+        if time.monotonic() >= self._sweep_at:
+            self._sweep(ledger)
+        while True:
+            files = index_files(self._shard, ledger)  # first, or it could be ahead of the rows
+            with self._writer.mutex:
+                now, snapshot = time.time(), self._shard.snapshot()
+                self._unsent, self._heard = self._unsent | self._heard, {}
+            due = release or now - ledger.manifest.time >= HEARTBEAT_SECONDS
+            news = self._unsent or ledger.doubted or any(files.values())
+            if not (due or news or self._receipt.problem):
+                return
+            try:
+                files |= row_files(snapshot, ledger)
+                ledger.append(self._unsent, files, "" if release else takeover.holder_name())
+                break
+            except MissingFileError:  # unless a merge has just replaced it
+                if self._shard.head().catalog_version == snapshot.head.catalog_version:
+                    raise
+        self._unsent = {}
+        if self._receipt.problem:
+            _log.warning("%s has caught up with shard %d.", self._bucket.url, self._shard.number)
+        state = "released" if release else "held"
+        self._note(state=state, sent=Sent.of(snapshot.head, now), problem=None)
+
+    def _sweep(self, ledger: Ledger) -> None:
+        try:
+            ledger.doubted |= sweep(ledger)
+        except BucketRefusedError as error:
+            _log.warning("Outdated objects stay in the bucket. %s", error)
+        self._sweep_at = time.monotonic() + SWEEP_SECONDS
+
+    def _note(self, **changed: Any) -> None:
+        self._receipt = replace(self._receipt, **changed)
+        self._receipt.save(self._shard.path, self._writer.disk)
+
+    def _failed(self, error: Exception, **changed: Any) -> None:
+        if not self._receipt.problem and not self.fenced:
+            _log.warning("Shard %d is kept on this disk for now. %s", self._shard.number, error)
+        with suppress(DiskError):
+            self._note(problem=str(error), **changed)
+
+    def make_room(self) -> None:
+        """Past the bound on unsent commits, wait for the bucket, or raise why it takes none."""
+        unsent = self._shard.head().logged_bytes - self._receipt.sent.logged_bytes
+        if unsent >= self._pace.unsent_bytes:
+            try:
+                self.flush()
+            except BucketError as error:
+                raise BucketUnavailableError(
+                    f"Shard {self._shard.number} takes no more rows until the bucket has its last "
+                    f"{unsent / 1e6:,.1f} MB, or store.unsent_mb is raised. Nothing is lost. "
+                    f"{error}"
+                ) from None
+
+    def close(self) -> None:
+        """Send the rest and let go. What the bucket does not take waits for the next writer."""
+        self._stop.set()
+        try:
+            if self._thread.ident:  # or the writer failed to open, and its copy is in doubt
+                self._thread.join()
+                with suppress(BucketError):
+                    if not self.fenced:
+                        self.flush(release=True)
+        finally:
+            self._shard.unpin()
