@@ -10,8 +10,6 @@ from pipeline.interfaces.verbs.access import Access
 from pipeline.interfaces.verbs.similar import similar
 from pipeline.query.investigation.dealing import Dealing
 from pipeline.query.investigation.history import History, chain_of
-from pipeline.query.investigation.profile import profile_of
-from pipeline.query.investigation.report import report_of
 from pipeline.query.investigation.results import AddressName, Profile, Report, Trail
 from pipeline.query.investigation.trail import trail_of
 from pipeline.query.queue.reader import Reader
@@ -25,6 +23,8 @@ _LOOKALIKES = 5
 
 def address(access: Access, address: str, *, chain_id: int | None = None) -> Profile:
     """Say what the stored history shows of an address: its funder, dealings, alerts and labels."""
+    from pipeline.query.investigation.profile import profile_of
+
     address, reader = checked_hex(address, "address", 40), Reader(access.store, access.config)
     history = History(access.store, reader.names, chain_of(access.store, address, chain_id))
     return told_apart(lambda: profile_of(history, reader, address))
@@ -60,6 +60,8 @@ def report(
     chain_id: int | None = None,
 ) -> Report:
     """Write up an incident. `notes` join the notes of its labels; `markdown` has the document."""
+    from pipeline.query.investigation.report import report_of
+
     _check_hops(hops)
     reader = Reader(access.store, access.config)
     origin = Dealing(find_each(access.store, [tx_hash], chain_id)[0], reader.names)
