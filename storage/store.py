@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from storage.bucket.checking import check_bucket
 from storage.bucket.joining import join
 from storage.bucket.manifests import published_layout, require_same_store
 from storage.bucket.objects import Bucket
 from storage.bucket.publisher import Pace, Publisher
+from storage.bucket.status import BucketStatus, bucket_status
 from storage.files.disk import Disk
 from storage.read.layout import (
     FORMAT_VERSION,
@@ -32,6 +34,7 @@ from storage.read.reader import StoreReader
 from storage.read.status import chain_heads, store_status
 from storage.sql.definitions import Definition, Definitions, Makers
 from storage.types.errors import (
+    BucketError,
     BucketRefusedError,
     BucketUnavailableError,
     IncompatibleStoreError,
@@ -201,9 +204,22 @@ class Store(StoreReader):
     def status(self) -> StoreStatus:
         return store_status(self)
 
+    def bucket_status(self) -> BucketStatus | None:
+        if not (self.bucket and self.id):
+            return None
+        return bucket_status(self.bucket, self.path, self.id, self.shards)
+
     def verify(self) -> list[Problem]:
         """Read and cross-check everything but the similarity index; a sound store gives []."""
-        return verify(self)
+        if not (self.bucket and self.id):
+            return verify(self)
+        problems = check_bucket(self.bucket, self.id, self.shards)
+        try:
+            return verify(self) + problems
+        except BucketError:  # shards that are read from the bucket fail by the same cause
+            if not problems:
+                raise
+            return problems
 
     def sql(
         self,

@@ -8,8 +8,9 @@ Sealed:  crc32 u32 little-endian | size u64 | Zstd of MessagePack
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -137,10 +138,8 @@ def chunks_of(bucket: Bucket, piece: Piece) -> Iterator[memoryview]:
     """Yield an object's bytes, unchecked."""
     size = piece.checksum.size
     for start in range(0, size, _FETCH_BYTES):
-        try:
+        with _as_bucket_damage(bucket, piece):
             yield bucket.read(piece.name, start, min(start + _FETCH_BYTES, size))
-        except MissingObjectError:
-            raise BucketDamageError(bucket.url, piece.name, "it is missing") from None
 
 
 class _InMemory:
@@ -154,15 +153,45 @@ class _InMemory:
         return self._data[start:stop]
 
 
+class _Ranged(NamedTuple):
+    bucket: Bucket
+    piece: Piece
+
+    def hold(self) -> None:
+        """The bucket keeps a replaced object for a while."""
+
+    def read(self, start: int, stop: int | None) -> memoryview:
+        return self.bucket.read(self.piece.name, start, stop or self.piece.checksum.size)
+
+
+@contextmanager
+def _as_bucket_damage(bucket: Bucket, piece: Piece) -> Iterator[None]:
+    try:
+        yield
+    except DamageError as error:
+        raise BucketDamageError(bucket.url, piece.name, error.problem) from None
+    except MissingObjectError:
+        raise BucketDamageError(bucket.url, piece.name, "it is missing") from None
+
+
 def fetch(bucket: Bucket, piece: Piece) -> CheckedFile:
     """Give a whole object in memory, checked."""
     source = _InMemory(b"".join(chunks_of(bucket, piece)))
     file = CheckedFile(Path(piece.name), piece.checksum, lambda *_: source)
-    try:
+    with _as_bucket_damage(bucket, piece):
         file.read()
-    except DamageError as error:
-        raise BucketDamageError(bucket.url, piece.name, error.problem) from None
     return file
+
+
+def checked_chunks(bucket: Bucket, piece: Piece) -> Iterator[memoryview]:
+    """Like `fetch`, for an object that may be too large to hold."""
+    if (size := piece.checksum.size) <= _FETCH_BYTES:
+        yield fetch(bucket, piece).source.read(0, None)
+        return
+    with _as_bucket_damage(bucket, piece):
+        file = CheckedFile(Path(piece.name), piece.checksum, lambda *_: _Ranged(bucket, piece))
+        for start in range(0, size, _FETCH_BYTES):
+            yield file.read(start, min(start + _FETCH_BYTES, size))
 
 
 def items_of(bucket: Bucket, tables: Iterable[Piece], recent: Changes) -> Iterator[Item]:

@@ -12,7 +12,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from storage.files.disk import Chunk, Disk
-from storage.types.errors import BucketError, BucketRefusedError, BucketUnavailableError
+from storage.types.errors import (
+    BucketDamageError,
+    BucketError,
+    BucketRefusedError,
+    BucketUnavailableError,
+)
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
@@ -77,6 +82,8 @@ class Bucket:
                 raise BucketRefusedError(f"{what}: there is no such bucket. Make it.") from None
             if isinstance(error, FileNotFoundError | exceptions.NotFoundError):
                 raise MissingObjectError(f"{what}: it does not exist.") from None
+            if re.search(r"range was invalid|\b416 R", cause):
+                raise BucketDamageError(self.url, name, "it is cut short") from None
             denials = exceptions.PermissionDeniedError, exceptions.UnauthenticatedError
             if isinstance(error, denials) or re.search(r"\b40[13] [FU]|Permission denied", cause):
                 raise BucketRefusedError(
@@ -158,7 +165,7 @@ class Bucket:
         name = f"{folder}/probe-{uuid.uuid4().hex}"
         self.create(name, b"first")
         overwritten = self.create(name, b"second")
-        with suppress(BucketRefusedError):  # keys that may not delete can still publish
+        with suppress(BucketError):  # keys that may not delete can still publish
             self.delete([name])
         if overwritten:
             raise BucketError(

@@ -24,6 +24,7 @@ from storage.files.faults import crash_point
 from storage.files.hot import Changes, Hot
 from storage.files.manifest import Head, load_head, save
 from storage.types.errors import (
+    BucketDamageError,
     BucketError,
     BucketRefusedError,
     BucketUnavailableError,
@@ -81,7 +82,7 @@ class Publisher:
                 # Workers hand shards round, so one that was let go has likely moved on.
                 if self._receipt.state == "lost" or (state, take) == ("released", "any"):
                     raise
-                self._failed(error)
+                self._failed(error, state="held")
                 break
         self._writer.listeners.append(lambda changes: self._heard.update(changes))
         self._shard.pin()
@@ -108,9 +109,8 @@ class Publisher:
         )
         bucket.require_create_if_absent(shard_prefix(number))
         state = "held" if ours and not stale else "lost"
-        self._note(
-            claims=(last.claim, claim.claim) if last and ours else (claim.claim,), state=state
-        )
+        own_last = [last.claim] if last and ours else []
+        self._note(claims=(*self._receipt.claims[-2:], *own_last, claim.claim), state=state)
         if not create_next(bucket, number, claim):
             return
         crash_point("bucket.claimed")
@@ -138,7 +138,13 @@ class Publisher:
 
     def _go_on_from(self, claim: Manifest, *, restore: bool) -> None:
         shard = self._shard
-        published, files = contents(self._bucket, claim)
+        try:
+            published, files = contents(self._bucket, claim)
+        except BucketDamageError as error:
+            if restore:
+                raise
+            _log.warning("%s/%s is damaged, so the shard is sent anew.", error.url, error.name)
+            claim, published, files = replace(claim, tables=(), recent={}), {}, {}
         ledger = Ledger(self._bucket, shard.number, claim, files)
         if restore:
             root = shard.cold.parent
@@ -171,19 +177,22 @@ class Publisher:
                 self._failed(error, state="lost")
                 raise
             except Exception as error:
+                if isinstance(error, BucketDamageError):  # of a table, which a new claim replaces
+                    self._ledger = None
                 self._failed(error)
                 raise
 
     def _publish(self, ledger: Ledger, release: bool) -> None:
         ledger.settle()
-        if time.monotonic() >= self._sweep_at:
-            self._sweep(ledger)
+        if time.monotonic() >= self._sweep_at and ledger.manifest.head:
+            ledger.doubted |= sweep(ledger)
+            self._sweep_at = time.monotonic() + SWEEP_SECONDS
         while True:
             files = index_files(self._shard, ledger)  # first, or it could be ahead of the rows
             with self._writer.mutex:
                 now, snapshot = time.time(), self._shard.snapshot()
                 self._unsent, self._heard = self._unsent | self._heard, {}
-            due = release or now - ledger.manifest.time >= HEARTBEAT_SECONDS
+            due = release or abs(now - ledger.manifest.time) >= HEARTBEAT_SECONDS
             news = self._unsent or ledger.doubted or any(files.values())
             if not (due or news or self._receipt.problem):
                 return
@@ -200,16 +209,10 @@ class Publisher:
         state = "released" if release else "held"
         self._note(state=state, sent=Sent.of(snapshot.head, now), problem=None)
 
-    def _sweep(self, ledger: Ledger) -> None:
-        try:
-            ledger.doubted |= sweep(ledger)
-        except BucketRefusedError as error:
-            _log.warning("Outdated objects stay in the bucket. %s", error)
-        self._sweep_at = time.monotonic() + SWEEP_SECONDS
-
     def _note(self, **changed: Any) -> None:
         self._receipt = replace(self._receipt, **changed)
-        self._receipt.save(self._shard.path, self._writer.disk)
+        if not self._writer.closed:  # an upload may outlive a close that was interrupted
+            self._receipt.save(self._shard.path, self._writer.disk)
 
     def _failed(self, error: Exception, **changed: Any) -> None:
         if not self._receipt.problem and not self.fenced:

@@ -26,7 +26,7 @@ class Sent(msgspec.Struct, frozen=True):
 
 
 class Receipt(msgspec.Struct, frozen=True, kw_only=True):
-    # A claim is noted before it is made, since its answer may be lost; so the last one stays.
+    # A claim is noted before it is made, since its answer may be lost; so the last few stay.
     claims: tuple[str, ...] = ()
     state: Literal["held", "released", "lost"] = "lost"
     sent: Sent = Sent()

@@ -1,15 +1,18 @@
 """Deleting objects that no manifest will name again: replaced files, and uploads that died."""
 
+import logging
 import re
 import time
 
 from storage.bucket.ledger import Ledger, pieces_of
 from storage.bucket.manifests import read_sealed, seal, shard_prefix
 from storage.bucket.objects import MissingObjectError
-from storage.types.errors import BucketDamageError
+from storage.types.errors import BucketDamageError, BucketError
 
 GRACE_SECONDS = 3600  # for readers of an older manifest
 _OURS = re.compile(r".*(?:\.(\d+)-[0-9a-f]{8}(?:\.\w+)?|/probe-[0-9a-f]{32})")
+
+_log = logging.getLogger(__name__)
 
 
 def sweep(ledger: Ledger) -> set[str]:
@@ -31,9 +34,15 @@ def sweep(ledger: Ledger) -> set[str]:
         if (ours := _OURS.fullmatch(name)) and int(ours[1] or 0) <= ledger.manifest.number
     }
     waiting = {name: then for name, then in since.items() if now - then < GRACE_SECONDS}
-    bucket.delete(sorted(since.keys() - waiting.keys()))
-    if waiting != noted:
-        bucket.put(record, seal(waiting))
+    try:
+        bucket.delete(sorted(since.keys() - waiting.keys()))
+        if waiting != noted:
+            bucket.put(record, seal(waiting))
+    except BucketError as error:
+        _log.warning("Outdated objects stay in the bucket for now. %s", error)
+    for table in ledger.manifest.tables:
+        if table.name not in sizes:
+            raise BucketDamageError(bucket.url, table.name, "it is missing")
     return {
         path
         for path, pieces in ledger.files.items()

@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from storage.bucket.ledger import AT_ONCE, Files
-from storage.bucket.manifests import Manifest, Piece, fetch
+from storage.bucket.manifests import Manifest, Piece, checked_chunks
 from storage.bucket.objects import Bucket
 from storage.files.checked import CheckedFile
 from storage.files.disk import Disk
@@ -84,4 +84,4 @@ def _fetch(bucket: Bucket, disk: Disk, path: Path, pieces: Sequence[Piece]) -> N
         if len(pieces) == 1:
             CheckedFile(path, pieces[0].checksum).read()
             return
-    disk.put(path, (fetch(bucket, piece).source.read(0, None) for piece in pieces))
+    disk.put(path, (chunk for piece in pieces for chunk in checked_chunks(bucket, piece)))

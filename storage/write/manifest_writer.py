@@ -132,11 +132,15 @@ class ManifestWriter:
     def closed(self) -> bool:
         return self._lock is None
 
+    @property
+    def fenced(self) -> FencedError | None:
+        return self.replica.fenced if self.replica else None
+
     def require_open(self) -> None:
         if self.closed:
             raise StorageError(f"The writer of {self.shard.path} is closed; open a new one.")
-        if self.replica and self.replica.fenced:
-            raise FencedError(*self.replica.fenced.args)
+        if self.fenced:
+            raise FencedError(*self.fenced.args)
 
     def new_number(self) -> int:
         return next(self._numbers)

@@ -36,6 +36,8 @@ class Outboxes:
                         queues.Queues(edit.entries, head).push(name, number, alert)
 
     def oldest(self, name: str) -> tuple[int, Alert] | None:
+        if self._manifest.fenced:  # the next owner's to deliver
+            return None
         with self._manifest.shard.hot.read() as entries:
             return next(iter(queues.read_queue(entries, queues.WAITING, name, 1)), None)
 

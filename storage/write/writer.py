@@ -92,7 +92,7 @@ class ShardWriter:
     @property
     def fenced(self) -> bool:
         """Whether another host has taken the shard, after which every change is refused."""
-        return bool(self._manifest.replica and self._manifest.replica.fenced)
+        return self._manifest.fenced is not None
 
     def flush(self) -> None:
         """Give the bucket every commit now, if there is a bucket."""

@@ -25,6 +25,8 @@ class StoreConfig(Section):
                 "the data directory must be a local folder, not a URL; "
                 "name a bucket in store.bucket or GOLEM_STORE_BUCKET"
             )
+        if self.publish_seconds > 20:
+            raise ValueError("publish_seconds must be at most 20, or a writer may seem lost")
         if self.bucket and not _BUCKET.fullmatch(self.bucket):
             raise ValueError(
                 "bucket must be s3://NAME/PREFIX, gs://NAME/PREFIX, az://NAME/PREFIX or "

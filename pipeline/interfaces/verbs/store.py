@@ -17,6 +17,7 @@ from pipeline.learning.journal_progress import require_whole_journal
 from pipeline.runtime.notify.status import DestinationStatus, destination_statuses
 from pipeline.stream.lag import Lag, read_lag
 from storage import DamageError, Gap, Limits, Problem, SqlResult
+from storage.bucket.status import BucketStatus
 from storage.types.entries import CompactEntry, PruneEntry
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     lag: tuple[Lag, ...]  # as workers last measured it
     live: CorticalSnapshot | None
     destinations: tuple[DestinationStatus, ...] = ()
+    bucket: BucketStatus | None = None
 
 
 def sql(access: Access, query: str, params: Sequence[Any] = ()) -> list[dict[str, Any]]:
@@ -145,6 +147,7 @@ def status(access: Access) -> Status:
         lag=lag,
         destinations=tuple(destination_statuses(store, access.config, stored if lag else None)),
         live=read_cortex(store.path),
+        bucket=store.bucket_status(),
     )
 
 

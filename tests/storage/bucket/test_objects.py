@@ -1,7 +1,7 @@
 import pytest
 
 from storage.bucket.objects import Bucket, MissingObjectError
-from storage.types.errors import BucketRefusedError, BucketUnavailableError
+from storage.types.errors import BucketDamageError, BucketRefusedError, BucketUnavailableError
 
 
 def client(bucket, prefix="golem", **changed):
@@ -27,6 +27,8 @@ def test_objects_are_written_listed_read_and_deleted(objects):
     objects.put("ab", b"beside it")
     assert objects.sizes("a") == {"a/chain_id=1/b": 10}
     assert objects.read("a/chain_id=1/b", 2, 5) == b"234"
+    with pytest.raises(BucketDamageError, match="cut short"):
+        objects.read("a/chain_id=1/b", 12, 15)
     objects.delete(["a/chain_id=1/b", "a/never there"])
     with pytest.raises(MissingObjectError):
         objects.get("a/chain_id=1/b")

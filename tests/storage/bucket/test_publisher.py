@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
-from storage.bucket import ledger, publisher, sweep, takeover
+from storage.bucket import ledger, manifests, publisher, sweep, takeover
 from storage.bucket.manifests import contents, manifest_numbers, newest
+from storage.files import faults
 from storage.types.errors import (
+    BucketDamageError,
     BucketError,
     BucketUnavailableError,
     DamageError,
@@ -197,8 +199,67 @@ def test_the_sweep_waits_out_the_grace_and_replaces_what_is_lost(host, tmp_path,
     assert restored(host) == state(open_store(store.path))
 
 
+@pytest.mark.parametrize(
+    ("kind", "harm"),
+    [("*.parquet", "flip"), ("*.log", "empty"), ("*.table", "flip"), ("*.manifest", "flip")],
+)
+def test_verify_names_a_damaged_object_and_its_remedy_works(
+    host, tmp_path, monkeypatch, kind, harm
+):
+    monkeypatch.setattr(ledger, "RECENT_BYTES", 0)
+    monkeypatch.setattr(manifests, "_FETCH_BYTES", 4096)
+    with Driver(store := host("a")) as driver:
+        driver.feed(block(1))
+        driver.compact()
+        driver.feed(block(2))
+    path = max((tmp_path / "bucket").rglob(kind))
+    data = bytearray(path.read_bytes() if harm == "flip" else b"")
+    data[20:21] = [byte ^ 1 for byte in data[20:21]]
+    path.write_bytes(data)
+    [problem] = store.verify()
+    assert problem.path.endswith(path.name)
+    assert "Move the object away" in problem.remedy
+    with pytest.raises(BucketDamageError, match=path.name):
+        takeover.restore(store.bucket, *restoring(store, tmp_path / "b"))
+    path.unlink()
+    Driver(store).close()
+    assert restored(host) == state(open_store(store.path))
+
+
+def restoring(store, root):
+    entries, files = contents(store.bucket, newest(store.bucket, 0, store.id))
+    return root, None, store.disk, entries, files
+
+
 def test_a_bucket_that_ignores_create_if_absent_is_refused(host, monkeypatch):
     Driver(host("a")).close()
     monkeypatch.setattr(FaultyBucket, "create", lambda self, *given: self.put(*given) or True)
     with pytest.raises(BucketError, match="ignores create-if-absent"):
         host("a").writer(0)
+
+
+@pytest.mark.parametrize(
+    "point", ["bucket.manifest_created", "bucket.claimed", "bucket.files_restored"]
+)
+def test_a_takeover_that_dies_never_writes_on_the_stale_copy(host, point):
+    for name, height in (("a", 1), ("b", 2)):
+        with Driver(host(name)) as driver:
+            driver.feed(block(height))
+            driver.compact()
+
+    def die(passed):
+        if passed == point:
+            raise KeyboardInterrupt
+
+    faults.arm(die)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            host("a").writer(0)
+    finally:
+        faults.arm(None)
+    (store := host("a")).bucket.down()
+    with pytest.raises(BucketUnavailableError):
+        store.writer(0)
+    store.bucket.up()
+    Driver(store).close()
+    assert state(open_store(store.path)) == state(open_store(host("b").path))

@@ -17,6 +17,7 @@ from pipeline.interfaces.verbs.store import ChainStatus, Status
 from pipeline.runtime.notify.status import DestinationStatus
 from pipeline.stream.lag import Lag
 from storage import Gap
+from storage.bucket.status import BucketStatus
 
 _SHOWN_GAPS = 3
 
@@ -52,6 +53,9 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
         f"{size(tiers.cold_bytes)}, {tiers.cold_rows:,} rows, files {tiers.cold_files}",
     )
     yield "  index", f"{size(tiers.index_bytes)}, {tiers.index_behaviours:,} behaviours merged"
+    if status.bucket:
+        yield "bucket", status.bucket.url
+        yield from (("", line) for line in _bucket(status.bucket))
     for number, gap in enumerate(reversed(status.gaps[-_SHOWN_GAPS:])):
         yield "" if number else "last gaps", _gap(gap)
     for number, (topic, lags) in enumerate(groupby(status.lag, lambda lag: lag.topic)):
@@ -60,6 +64,28 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
         yield "" if number else "delivery", _destination(destination)
     if status.live:
         yield from status.live.describe().items()
+
+
+def _ago(then: float) -> str:
+    return f"{max(0, int(time.time() - then)):,} s ago"
+
+
+def _bucket(bucket: BucketStatus) -> Iterator[str]:
+    if bucket.unsent_transactions or bucket.unsent_bytes:
+        rows = counted(bucket.unsent_transactions, "transaction")
+        since = (
+            f"; it was last up to date {_ago(bucket.unsent_since)}" if bucket.unsent_since else ""
+        )
+        yield f"behind this disk by {rows}{since}"
+    else:
+        yield "no rows wait on this disk"
+    if bucket.problem:
+        yield bucket.problem
+    for name in dict.fromkeys(owner.name for owner in bucket.owners):
+        held = [owner for owner in bucket.owners if owner.name == name]
+        shards = ", ".join(str(owner.shard) for owner in held)
+        heard = _ago(min(owner.heard_at for owner in held))
+        yield f"shard{'s' * (len(held) > 1)} {shards}: {name}, last heard {heard}"
 
 
 def _chain(chain: ChainStatus) -> str:
@@ -78,8 +104,7 @@ def _lag(partitions: list[Lag]) -> str:
     worst = max(partitions, key=lambda lag: lag.messages)
     if worst.messages and len(partitions) > 1:
         told += f" ({worst.messages:,} in partition {worst.partition})"
-    age = max(0, int(time.time()) - min(lag.measured_at for lag in partitions))
-    return f"{told}, {age:,} s ago"
+    return f"{told}, {_ago(min(lag.measured_at for lag in partitions))}"
 
 
 def _destination(destination: DestinationStatus) -> str:
