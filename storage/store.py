@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from storage.bucket.checking import check_bucket
+from storage.bucket.following import CACHE_BYTES, Following
 from storage.bucket.joining import join
 from storage.bucket.manifests import published_layout, require_same_store
 from storage.bucket.objects import Bucket
@@ -30,7 +31,7 @@ from storage.read.layout import (
     raise_format,
     requested_layout,
 )
-from storage.read.reader import StoreReader
+from storage.read.reader import StoreReader, own_shards
 from storage.read.status import chain_heads, store_status
 from storage.sql.definitions import Definition, Definitions, Makers
 from storage.types.errors import (
@@ -77,6 +78,7 @@ class Store(StoreReader):
         definitions: Callable[[StoreReader], Makers] = lambda _: {},
         bucket: Bucket | None = None,
         pace: Pace | None = None,
+        cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self.bucket = bucket
         self._pace = pace or Pace()
@@ -90,6 +92,7 @@ class Store(StoreReader):
             spread=spread,
             create=create,
             disk=disk,
+            shards_in=Following(bucket, cache_bytes) if bucket else own_shards,
         )
 
     def _open(self, create: bool = False) -> StoreLayout | None:

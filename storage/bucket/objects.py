@@ -42,6 +42,10 @@ class Bucket:
         parts = urlsplit(url)
         self._folder = Path(unquote(parts.path)) if parts.scheme == "file" else None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the connections."""
+        return {name: vars(self)[name] for name in ("url", "_options", "_folder")}
+
     def _connect(self, seconds: float) -> "ObjectStore":
         from obstore.store import LocalStore, from_url  # a store without a bucket never needs it
 

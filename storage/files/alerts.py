@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import msgspec
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from storage.files.hot import Entries, Hot
 from storage.files.manifest import Head
 from storage.files.queues import Queues, read_told
+from storage.types.errors import BucketError
 from storage.types.values import Alert, transaction_alert_id
 
 OUTBOX_LIMIT = 10_000
@@ -35,7 +37,8 @@ def _get(entries: Entries, name: str) -> Alert | None:
 class AlertChanges:
     """Changes to the alerts within one commit. `queued` is what they put in the outbox.
 
-    `peers` are the other shards' hot tiers, if a transaction may be mined again in one.
+    `peers` are the other shards' hot tiers, if a transaction may be mined again in one. One that
+    cannot be read from its bucket is passed over: an alert is better sent twice than late.
     """
 
     def __init__(self, entries: Entries, head: Head, peers: Sequence[Hot] = ()) -> None:
@@ -100,14 +103,14 @@ class AlertChanges:
     def _elsewhere(self, name: str) -> list[Alert]:
         found = []
         for hot in self._peers:
-            with hot.read() as entries:
+            with suppress(BucketError), hot.read() as entries:
                 found.append(_get(entries, name))
         return [alert for alert in found if alert]
 
     def _told(self, name: str) -> set[str]:
         told = read_told(self._entries, name)
         for hot in self._peers:
-            with hot.read() as entries:
+            with suppress(BucketError), hot.read() as entries:
                 told |= read_told(entries, name)
         return told
 

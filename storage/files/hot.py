@@ -137,6 +137,10 @@ class Hot:
             if marked and int.from_bytes(marked) != transaction.id():
                 raise DamageError(path, "its first pages do not lead to its last commit")
 
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
     @contextmanager
     def read(self) -> Iterator[Entries]:
         with _translated(self.path), self._shared.begin() as transaction:

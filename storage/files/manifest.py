@@ -122,6 +122,7 @@ class Head(msgspec.Struct, kw_only=True):
     outbox_start: int = 1
     outbox_end: int = 1
     outbox_dropped: int = 0
+    searched: dict[int, int] = field(default_factory=dict)  # see storage.write.peer_shards
     destinations: dict[str, Destination] | None = None  # None until a writer has named them
 
     @property

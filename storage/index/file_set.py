@@ -18,13 +18,14 @@ from storage.files.checked import CheckedFile, Checksum
 from storage.files.disk import Disk, writing
 from storage.files.faults import crash_point
 from storage.files.source import MappedFile, Source, map_file
-from storage.types.errors import DamageError, StorageError
+from storage.types.errors import DamageError, DiskError
 
 FORMAT = 1
 # A larger file is hashed only if it was touched since it was last found sound.
 ALWAYS_HASHED_BYTES = 16 << 20
 
 Content = TypeVar("Content")
+Fetch = Callable[[str], Path]
 
 
 class ListedFile(msgspec.Struct, frozen=True):
@@ -54,10 +55,14 @@ class OpenedFiles(msgspec.Struct, Generic[Content]):
 
 
 class FileSet:
-    """One writer and any number of readers. Files listed under another `tag` count as absent."""
+    """One writer and any number of readers. Files listed under another `tag` count as absent.
 
-    def __init__(self, folder: Path, tag: str) -> None:
+    `fetch` takes a file's name and gives the path to read it from, if that is not in the folder.
+    """
+
+    def __init__(self, folder: Path, tag: str, fetch: Fetch | None = None) -> None:
         self.folder = folder
+        self._fetch = fetch or folder.joinpath
         self._tag = tag
         self._disk = Disk()
         self._manifest = folder / "manifest"
@@ -101,13 +106,19 @@ class FileSet:
             if path.name not in live and path.is_file():
                 self._disk.remove(path)
 
+    def listed(self) -> list[ListedFile]:
+        """Give the live files without opening them."""
+        fields = _fields(self._read() or b"") or {}
+        current = (fields.get("format"), fields.get("tag")) == (FORMAT, self._tag)
+        return msgspec.convert(fields, _Listing).entries if current else []
+
     def has_other_tag(self) -> bool:
         fields = _fields(self._read() or b"")
         return fields is not None and fields.get("tag") != self._tag
 
     def _read(self) -> bytes | None:
         try:
-            return self._manifest.read_bytes()
+            return self._fetch(self._manifest.name).read_bytes()
         except FileNotFoundError:
             return None
         except OSError:
@@ -127,8 +138,9 @@ class FileSet:
         for entry in manifest.entries:
             path = self.folder / entry.name
             try:
-                opened.files.append((_checked(entry, path, thorough), load(path)))
-            except (OSError, RuntimeError, StorageError, ValueError) as error:
+                local = self._fetch(entry.name)
+                opened.files.append((_checked(entry, local, thorough), load(local)))
+            except (OSError, RuntimeError, DamageError, DiskError, ValueError) as error:
                 opened.files.append((entry, None))
                 cause = error.problem if isinstance(error, DamageError) else error
                 opened.problems.append(f"{path}: {cause}")

@@ -6,15 +6,16 @@ store and indexed in memory. Behaviours that main does not hold yet are staged.
 
 from collections.abc import Iterator
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from storage.index.file_set import FileSet
+from storage.index.file_set import Fetch, FileSet, ListedFile
 from storage.index.postings import Keys
 from storage.index.runs import ROW_COLUMNS, Run, profiles_of
 from storage.index.spaces import Hamming
-from storage.index.tiers import VectorIndex
+from storage.index.tiers import VectorIndex, vector_files
 from storage.read.reader import StoreReader
 from storage.types.batch import Indices
 
@@ -23,17 +24,26 @@ _STAGED_BLOCK = 4096  # vectors encoded at a time: 5 MB
 
 
 def posting_files(store: StoreReader, shard: int) -> FileSet:
-    return FileSet(store.shard_path(shard) / "index" / "postings", _tag(store, shard))
+    return FileSet(*_place(store, shard, "postings"))
+
+
+def listed_vectors(store: StoreReader, shard: int) -> list[ListedFile]:
+    folder, tag, fetch = _place(store, shard, "vectors")
+    return vector_files(folder, Hamming(), tag, fetch).listed()
 
 
 def open_vectors(store: StoreReader, shard: int, *, thorough: bool = False) -> VectorIndex:
     """Main holds every behaviour of the rows whose arrival number is below its `mark`."""
-    folder = store.shard_path(shard) / "index" / "vectors"
-    return VectorIndex(folder, Hamming(), tag=_tag(store, shard), thorough=thorough)
+    folder, tag, fetch = _place(store, shard, "vectors")
+    return VectorIndex(folder, Hamming(), tag=tag, thorough=thorough, fetch=fetch)
 
 
-def _tag(store: StoreReader, shard: int) -> str:
-    return f"store {store.id} encoder {store.encoder_of(shard)}"
+def _place(store: StoreReader, shard: int, kind: str) -> tuple[Path, str, Fetch | None]:
+    def fetch(name: str) -> Path:
+        return store.open_shards()[shard].index_file(f"{kind}/{name}")
+
+    tag = f"store {store.id} encoder {store.encoder_of(shard)}"
+    return store.shard_path(shard) / "index" / kind, tag, fetch if store.exists else None
 
 
 def is_outdated(store: StoreReader, shard: int) -> bool:

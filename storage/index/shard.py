@@ -13,7 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from storage.index.file_set import ListedFile
-from storage.index.reader import open_vectors, posting_files, read_runs, stage, unmerged
+from storage.index.reader import (
+    listed_vectors,
+    open_vectors,
+    posting_files,
+    read_runs,
+    stage,
+    unmerged,
+)
 from storage.index.runs import Run
 from storage.read.reader import StoreReader
 from storage.types.batch import Indices
@@ -28,7 +35,6 @@ _STALE_SHARE = 0.25  # of main, before it is built anew
 
 
 class IndexStatus(msgspec.Struct, frozen=True, kw_only=True):
-    indexed_rows: int
     staged_rows: int  # newer than the last posting file
     merged_behaviours: int
     segments: int
@@ -91,15 +97,14 @@ class ShardIndex:
         return self._file_set.open(Run.load, thorough=True).problems + vectors.problems
 
     def status(self) -> IndexStatus:
-        files = [(e, run) for e, run in self._file_set.open(Run.load).files if run is not None]
-        vectors = open_vectors(self._store, self._shard)
-        covered = files[-1][0].stop if files else 0
+        """Only the lists are read, since the files may be in a bucket."""
+        runs, segments = self._file_set.listed(), listed_vectors(self._store, self._shard)
+        covered = runs[-1].stop if runs else 0
         return IndexStatus(
-            indexed_rows=sum(len(run) for _, run in files),
             staged_rows=self._store.next_seq(self._shard) - covered,
-            merged_behaviours=vectors.merged,
-            segments=len(vectors.entries),
-            disk_bytes=sum(e.size for e, _ in files) + sum(e.size for e in vectors.entries),
+            merged_behaviours=sum(entry.stop for entry in segments),
+            segments=len(segments),
+            disk_bytes=sum(entry.size for entry in (*runs, *segments)),
         )
 
     @property

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from storage.index.file_set import FileSet, ListedFile
+from storage.index.file_set import Fetch, FileSet, ListedFile
 from storage.index.layout import GraphLayout
 from storage.index.postings import Keys
 from storage.index.spaces import Cosine, GraphSearch, Hamming, Vectors
@@ -53,6 +53,10 @@ class _Segment:
         return self._space.searcher(self.layout)
 
 
+def vector_files(folder: Path, space: Hamming | Cosine, tag: str, fetch: Fetch | None) -> FileSet:
+    return FileSet(folder, f"{space} {tag}", fetch)
+
+
 class VectorIndex:
     """Keys and their vectors. A key stands for one vector for good.
 
@@ -68,10 +72,11 @@ class VectorIndex:
         tag: str = "",
         segment_vectors: int = SEGMENT_VECTORS,
         thorough: bool = False,
+        fetch: Fetch | None = None,
     ) -> None:
         self._space = space
         self._segment_vectors = segment_vectors
-        self._file_set = FileSet(folder, f"{space} {tag}")
+        self._file_set = vector_files(folder, space, tag, fetch)
         opened = self._file_set.open(partial(_Segment, space=space), thorough=thorough)
         self.problems = opened.problems
         self.mark = 0 if opened.problems else opened.mark

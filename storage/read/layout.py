@@ -19,6 +19,7 @@ from storage.types.errors import DamageError, DiskError, IncompatibleStoreError
 FORMAT_VERSION = 2
 MOST_SHARDS = 256
 JOURNAL_FILE = "journal.mdb"
+AWAY = "cold/in-bucket"  # an empty file, there once a Parquet file has left this disk
 RESTORING = "restoring"  # an empty file, there until a restore is done
 
 
@@ -48,6 +49,13 @@ def requested_layout(shards: int | None, spread: int | None) -> StoreLayout:
             f"spread must be from 1 to shards, and shards at most {MOST_SHARDS}."
         )
     return StoreLayout(id=str(uuid.uuid4()), shards=shards, spread=spread).with_checksum()
+
+
+def needs_bucket(root: Path) -> IncompatibleStoreError:
+    return IncompatibleStoreError(
+        f"{root} keeps some of its files only in a bucket. "
+        "Name it in store.bucket or GOLEM_STORE_BUCKET."
+    )
 
 
 def layout_stamp(root: Path) -> tuple[int, int] | None:

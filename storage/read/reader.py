@@ -1,7 +1,7 @@
 """A data directory: all its shards, read without any lock."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,10 +25,12 @@ from storage.files.tokens import get_token, read_tokens
 from storage.read import finding, touching
 from storage.read.duplicates import hide_duplicates
 from storage.read.layout import (
+    AWAY,
     JOURNAL_FILE,
     StoreLayout,
     create_store,
     layout_stamp,
+    needs_bucket,
     read_layout,
     requested_layout,
 )
@@ -36,10 +38,16 @@ from storage.read.recovery import Recovery
 from storage.read.shard import Shard, Snapshot, shard_folder
 from storage.types.batch import Batch, Indices
 from storage.types.destinations import Destination
-from storage.types.errors import DamageError, IncompatibleStoreError
+from storage.types.errors import BucketError, DamageError, IncompatibleStoreError
 from storage.types.schema import schema_of
 from storage.types.selection import LARGEST, Selection
 from storage.types.values import Alert, Gap, Token
+
+
+def own_shards(root: Path, layout: StoreLayout) -> list[Shard]:
+    if (root / AWAY).exists():
+        raise needs_bucket(root)
+    return [Shard(root, number) for number in range(layout.shards)]
 
 
 class StoreReader:
@@ -57,7 +65,9 @@ class StoreReader:
         spread: int | None = None,
         create: bool = False,
         disk: Disk | None = None,
+        shards_in: Callable[[Path, StoreLayout], list[Shard]] = own_shards,
     ) -> None:
+        self.shards_in = shards_in
         self.path = Path(path).resolve()
         self.encoder_version = encoder_version
         self.disk = disk or Disk()
@@ -82,10 +92,10 @@ class StoreReader:
             return self._open()
         if layout:
             self._require_layout(layout)
-            shards = [Shard(self.path, number) for number in range(layout.shards)]
+            shards = self.shards_in(self.path, layout)
             stored = 0
             for shard in shards:
-                with suppress(DamageError):  # raised again by whatever needs that shard
+                with suppress(DamageError, BucketError):  # raised again by whatever needs it
                     stored = max(stored, shard.head().encoder_version)
             if stored > self.encoder_version:
                 raise IncompatibleStoreError(

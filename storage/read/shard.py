@@ -63,9 +63,27 @@ class Shard:
         self._latest: Snapshot | None = None
 
     @cached_property
-    def hot(self) -> Hot:
+    def own_hot(self) -> Hot:
         """Opened when first needed, so that its damage stops only those who need it."""
         return Hot(self.hot_path)
+
+    @property
+    def hot(self) -> Hot:
+        return self.own_hot
+
+    @property
+    def followed(self) -> bool:
+        """Whether it is read from a bucket, which has a later state than this folder."""
+        return False
+
+    @property
+    def elsewhere(self) -> str | None:
+        """Name the bucket, if this folder may lack some of the shard's Parquet files."""
+        return None
+
+    def index_file(self, name: str) -> Path:
+        """Give a local path to read a file of the look-alike index from."""
+        return self.path / "index" / name
 
     def pin(self) -> None:
         """Read this folder's own copy until `unpin`, whoever a bucket says owns the shard."""
@@ -121,7 +139,8 @@ class Shard:
 
     def snapshot_of(self, entries: Entries) -> "Snapshot":
         head, known = load_head(entries), self._latest
-        known = known if known and known.whole and known.head.epoch == head.epoch else None
+        if known and not (known.whole and known.head.epoch == head.epoch and known.shard is self):
+            known = None
         if known and known.head.version == head.version:
             return known
         same = known and known.head.catalog_version == head.catalog_version

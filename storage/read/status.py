@@ -75,7 +75,7 @@ def _shard_status(snapshot: Snapshot) -> ShardStatus:
         warm_rows=warm_rows,
         cold_rows=stored - warm_rows,
         cold_files=len(parts) + sum(page.files for page in pages),
-        hot_bytes=snapshot.shard.hot.path.stat().st_size + state,
+        hot_bytes=snapshot.shard.hot.size + state,
         warm_bytes=sum(segment.end for segment in head.segments),
         cold_bytes=sum(part.checksum.size for part in parts)
         + sum(page.file_bytes + page.checksum.size for page in pages)
@@ -103,12 +103,15 @@ def store_status(store: StoreReader) -> StoreStatus:
     rows = sum(head.transactions for head in heads.values())
     daily = sum(_rows_per_day(snapshots, chain_id, head) for chain_id, head in heads.items())
     versions = [snapshot.head.encoder_version for snapshot in snapshots]
+    shards, whole = [_shard_status(snapshot) for snapshot in snapshots], used
+    if any(snapshot.shard.elsewhere for snapshot in snapshots):
+        whole = sum(each.hot_bytes + each.warm_bytes + each.cold_bytes for each in shards)
     return StoreStatus(
         format_version=store.format_version,
         encoder_version=min(versions, default=store.encoder_version),
         spread=store.spread,
         disk_bytes=used,
-        bytes_per_day=round(daily * used / rows) if daily else None,
+        bytes_per_day=round(daily * whole / rows) if daily else None,
         chains=heads,
-        shards=[_shard_status(snapshot) for snapshot in snapshots],
+        shards=shards,
     )

@@ -5,6 +5,7 @@ string, and a server must outlive any query.
 """
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -31,6 +32,7 @@ _BASE_BYTES = 256 * 2**20
 class _Request(msgspec.Struct):
     path: bytes
     encoder_version: int
+    shards_in: bytes  # pickled
     query: str
     params: list[Any] | dict[str, Any]
     added: list[Definition]
@@ -55,7 +57,8 @@ def run_isolated(
 ) -> SqlResult:
     given = dict(params) if isinstance(params, dict) else list(params)
     text = query.encode(errors="replace").decode()
-    request = _Request(bytes(store.path), store.encoder_version, text, given, added, limits, only)
+    opening = bytes(store.path), store.encoder_version, pickle.dumps(store.shards_in)
+    request = _Request(*opening, text, given, added, limits, only)
     command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()"]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with tempfile.TemporaryFile() as asked, tempfile.TemporaryFile() as answered:
@@ -114,7 +117,11 @@ def serve() -> None:
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
     try:
-        store = StoreReader(os.fsdecode(request.path), encoder_version=request.encoder_version)
+        store = StoreReader(
+            os.fsdecode(request.path),
+            encoder_version=request.encoder_version,
+            shards_in=pickle.loads(request.shards_in),
+        )
         result = run(
             store,
             request.query,

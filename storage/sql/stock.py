@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +24,8 @@ CREATE OR REPLACE MACRO golem_file(name) AS coalesce(getvariable('golem_cold'), 
 """
 _DIVIDER = b"\n-- The rest follows the settings of the last writer.\n"
 _LISTED_FILE = re.compile(rb"golem_file\('([^']+)'\)")
+
+Locate = Callable[[Snapshot, Part], str]
 
 
 def _locate(snapshot: Snapshot, part: Part) -> str:
@@ -47,16 +49,28 @@ def missing_files(path: Path) -> list[str]:
     return [name for name in names if not (path.parent / name).exists()]
 
 
-def _own_views(snapshots: Sequence[Snapshot]) -> bytes:
+def cold_views(snapshots: Sequence[Snapshot], folder: str, locate: Locate) -> bytes:
     bodies = {
-        table: views.table_view(table, views.cold_selects(table, snapshots, _locate))
+        table: views.table_view(table, views.cold_selects(table, snapshots, locate))
         for table in views.PUBLIC_COLUMNS
     }
     bodies |= views.DERIVED
     bodies["gaps"] = views.gaps_view(snapshots, views.NO_RECORDED_GAPS)
-    preamble = _PREAMBLE.format(views.quote(glob.escape(str(snapshots[0].shard.cold))))
+    preamble = _PREAMBLE.format(views.quote(glob.escape(folder)))
     text = "\n".join([preamble, *(Definition(*each).statement() for each in bodies.items())])
     return text.encode(errors="replace") + _DIVIDER
+
+
+def _own_views(shards: Sequence[Shard]) -> bytes:
+    if url := next(filter(None, (shard.elsewhere for shard in shards)), None):
+        advice = f"This folder lacks some of the store's files. Use {url}/views.sql."
+        return f"SELECT error({views.quote(advice)});\n".encode(errors="replace") + _DIVIDER
+    snapshots = hide_duplicates([shard.snapshot() for shard in shards])
+    return cold_views(snapshots, str(shards[0].cold), _locate)
+
+
+def added_views(definitions: Definitions) -> bytes:
+    return "\n".join(each.statement() for each in definitions.all()).encode(errors="replace")
 
 
 def publish_views(
@@ -69,11 +83,11 @@ def publish_views(
     different settings would undo each other for ever.
     """
     path = shards[writer].cold / "views.sql"
-    added = "\n".join(each.statement() for each in definitions.all()).encode(errors="replace")
+    added = added_views(definitions)
     written = False
     with shards[writer].publishing:
         while True:
-            own = _own_views(hide_duplicates([shard.snapshot() for shard in shards]))
+            own = _own_views(shards)
             text = _with_checksum(own + added)
             with suppress(OSError):
                 if path.read_bytes().startswith(own if written else text):

@@ -32,7 +32,13 @@ class DamageError(StorageError):
         self.problem = problem
 
     @property
+    def in_bucket(self) -> bool:
+        return str(self.path).partition("/")[0].endswith(":")
+
+    @property
     def remedy(self) -> str:
+        if self.in_bucket:
+            return "Run `golem verify` on its writer's host, then delete the folder `cache` here."
         if self.path.suffix == ".keys":
             return "Run `golem reindex` to rebuild it from the rows."
         if self.path.suffix == ".sql":
@@ -40,7 +46,10 @@ class DamageError(StorageError):
         return "Run `golem repair`, or restore a backup into an empty directory."
 
     def __str__(self) -> str:
-        return f"{self.path} is damaged: {self.problem}. {self.remedy}"
+        where = str(self.path)
+        if self.in_bucket:  # a path drops a URL's doubled slashes
+            where = where.replace(":/", ":///" if where.startswith("file:") else "://", 1)
+        return f"{where} is damaged: {self.problem}. {self.remedy}"
 
 
 class MissingFileError(DamageError):

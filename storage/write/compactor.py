@@ -26,13 +26,14 @@ from storage.files.pages import write_page
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, RecordKind
-from storage.types.errors import DiskError, StorageError
+from storage.types.errors import BucketError, DiskError, StorageError
 from storage.types.ranges import Ranges
 from storage.types.schema import FINGERPRINTS, ROW_TABLES, TABLES, conform, numbers
 from storage.types.selection import Selection
 from storage.write import prune
 from storage.write.commit import checked_columns
 from storage.write.manifest_writer import Edit, ManifestWriter
+from storage.write.peer_shards import LateSearch
 
 Fingerprinter = Callable[[Batch], pa.Table]
 
@@ -49,6 +50,7 @@ class Compactor:
         self._shard = manifest.shard
         self._warm_seconds = warm_seconds
         self._working = threading.RLock()
+        self._late_search = LateSearch(store, manifest)
         self._written: list[Path] = []
         self._retired: list[tuple[float, Path]] = []
         self._tidy_at = -1, False  # the catalog's version when it last had nothing to merge
@@ -76,6 +78,9 @@ class Compactor:
             self._shard.hot.clear_dead_readers()
             self._delete_retired(_GRACE_SECONDS)
             self._seal(self._warm_seconds)
+            with suppress(BucketError):  # it goes on where it was, once the bucket is back
+                if self._late_search.step():
+                    return True
             snapshot = self._shard.snapshot()
             if runs := policy.runs_to_merge(snapshot.catalog.runs):
                 self._merge_keys(snapshot, runs, Ranges())

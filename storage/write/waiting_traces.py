@@ -17,7 +17,7 @@ from storage.files.keys import Keys, hash_keys
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.batch import Batch
-from storage.types.errors import DamageError
+from storage.types.errors import BucketError, DamageError
 from storage.types.schema import from_ipc, numbers, to_ipc
 from storage.write.lone_traces import is_spare
 
@@ -113,12 +113,12 @@ def count_waiting(store: StoreReader) -> int:
     """Count each trace once, however many shards it waits in, and no spare copy."""
     count, shards = 0, store.open_shards()
     for shard in shards:
-        peers = [each.snapshot() for each in shards if store.spread > 1 and each is not shard]
         try:
             with shard.hot.read() as entries:
                 waiting = Waiting.load(entries)
-                bundles = [waiting.read(entries, name) for name in waiting.keys if peers]
-        except DamageError:
+                bundles = [waiting.read(entries, name) for name in waiting.keys if store.spread > 1]
+            peers = [each.snapshot() for each in shards if bundles and each is not shard]
+        except (DamageError, BucketError):
             continue  # it must not fail an ingest into the other shards
         count += len(waiting)
         for bundle in bundles:

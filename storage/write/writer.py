@@ -22,7 +22,7 @@ from storage.read.reader import StoreReader
 from storage.read.recovery import Recovery
 from storage.sql.definitions import Definitions
 from storage.types.batch import Batch
-from storage.types.errors import DamageError
+from storage.types.errors import BucketError, DamageError
 from storage.types.values import Alert, Committed
 from storage.write import commit, waiting_traces
 from storage.write.admission import Admission, basis_of
@@ -130,7 +130,10 @@ class ShardWriter:
             self._orphans = snapshot.head.orphans, Orphans.load(snapshot)
         # Input that conflicts every few records would otherwise be examined whole each time.
         offered = batch.slice(0, self._window) if self._window else batch
-        admission = admit(snapshot, self._orphans[1], offered, self._peers)
+        try:
+            admission = admit(snapshot, self._orphans[1], offered, self._peers)
+        except BucketError:  # peers only tell which waiting traces are spare, and those can stay
+            admission = admit(snapshot, self._orphans[1], offered, ())
         if admission.consumed < offered.records.num_rows:
             self._window = _SMALLEST_WINDOW + 4 * admission.consumed
         elif self._window:

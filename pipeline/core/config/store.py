@@ -17,6 +17,7 @@ class StoreConfig(Section):
     bucket: str | None = None
     publish_seconds: PositiveFloat = 5
     unsent_mb: PositiveInt = 10_000  # of each shard
+    cache_mb: PositiveInt = 1000
 
     def __post_init__(self) -> None:
         # Neither value is repeated, since a mistaken one may hold a key.

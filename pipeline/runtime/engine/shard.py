@@ -85,7 +85,9 @@ class ShardEngine:
             self._model = ShardModel.recover(store, config, self.writer)
             self._index = ShardIndex(store, shard)
             opened.callback(self._index.close)
-            self._upkeep = Upkeep(self.writer, self._index)
+            # Even an idle shard must look for its transactions among other hosts' new rows.
+            rest = config.store.publish_seconds if store.bucket and store.spread > 1 else None
+            self._upkeep = Upkeep(self.writer, self._index, rest)
             self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:

@@ -24,6 +24,7 @@ def open_store(config: GolemConfig, *, create: bool = False) -> Store:
         definitions=Catalog(config),
         bucket=Bucket(config.store.bucket) if config.store.bucket else None,
         pace=Pace(config.store.publish_seconds, config.store.unsent_mb * 10**6),
+        cache_bytes=config.store.cache_mb * 10**6,
     )
 
 

@@ -7,15 +7,20 @@ from contextlib import contextmanager
 
 from storage import ShardWriter
 from storage.index import ShardIndex
+from storage.types.errors import BucketUnavailableError
 
 # Only a writer that stays merges large files, so that no short command waits for that.
 _SETTLE_AFTER_SECONDS = 600
 
 
 class Upkeep:
-    """Runs after each `wake`. A failure is raised on the writer's thread, by `merges`."""
+    """Runs after each `wake`, or `rest` seconds without one.
 
-    def __init__(self, writer: ShardWriter, index: ShardIndex) -> None:
+    A failure is raised on the writer's thread, by `merges`.
+    """
+
+    def __init__(self, writer: ShardWriter, index: ShardIndex, rest: float | None = None) -> None:
+        self._rest = rest
         self._compactor = writer.compactor
         self._index = index
         self._working = threading.Lock()
@@ -49,7 +54,7 @@ class Upkeep:
         self._thread.join()
 
     def _run(self) -> None:
-        while self._wanted.wait() and not self._stopping:
+        while (self._wanted.wait(self._rest) or self._rest) and not self._stopping:
             self._wanted.clear()
             try:
                 with self._working:
@@ -57,6 +62,8 @@ class Upkeep:
                     while not self._stopping and self._compactor.step(settle=settle):
                         pass
                     self._merged += self._index.maintain()
+            except BucketUnavailableError:
+                pass  # a merge needs a file that has left the disk, and can wait
             except Exception as error:
                 self._failure = error
                 return

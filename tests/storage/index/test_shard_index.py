@@ -71,7 +71,7 @@ def assert_all_merged(store):
     index = ShardIndex(store, 0)
     rows, status = stored_rows(store), index.status()
     assert index.verify() == []
-    assert (status.indexed_rows, status.staged_rows) == (len(rows), 0)
+    assert (len(indexed_rows(IndexReader(store, 0))), status.staged_rows) == (len(rows), 0)
     assert status.merged_behaviours == len({row["behaviour_id"] for row in rows})
     files = [path for path in index_folder(store).glob("*/*") if path.name != "manifest"]
     assert sum(path.stat().st_size for path in files) == status.disk_bytes
