@@ -70,7 +70,7 @@ def reads_of(path: Path) -> Reads:
     }
 
 
-def _built(work: Path, rows: int) -> Path:
+def built(work: Path, rows: int) -> Path:
     """A smaller store is the beginning of a larger one."""
     if not (path := work / str(rows)).exists():
         chain = SimulatedChain(transactions_per_block=_PER_BLOCK)
@@ -80,8 +80,8 @@ def _built(work: Path, rows: int) -> Path:
 
 
 def growth(work: Path, rows: int) -> None:
-    stores = {f"{size:,} rows": _built(work, size) for size in (rows, 10 * rows)}
-    compare(stores, reads_of(_built(work, rows)))
+    stores = {f"{size:,} rows": built(work, size) for size in (rows, 10 * rows)}
+    compare(stores, reads_of(built(work, rows)))
 
 
 def _teach(path: Path, rows: int) -> None:
@@ -103,7 +103,7 @@ def _teach(path: Path, rows: int) -> None:
 def taught(work: Path, rows: int) -> None:
     plain, busy = work / "untaught", work / "taught"
     shutil.rmtree(plain, ignore_errors=True)
-    shutil.copytree(_built(work, rows), plain)
+    shutil.copytree(built(work, rows), plain)
     if not busy.exists():
         _teach(shutil.copytree(plain, busy), rows)
     wanted, notes = opened(plain).store.best(50, ["hash"])["hash"][-1].as_py(), count()

@@ -4,10 +4,11 @@ A short note takes the file's place and name, so merging, pruning and recovery t
 treat the file. It names the object, from which reads then come.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from storage.bucket.ledger import Files
 from storage.bucket.manifests import Piece, chunks_of
 from storage.bucket.objects import Bucket
 from storage.files.disk import Disk
@@ -19,20 +20,14 @@ from storage.types.errors import DamageError
 _NOTE = b"This file is in the bucket, as "
 
 
-def leave_note(disk: Disk, root: Path, path: Path, piece: Piece) -> None:
-    """Put a note where a Parquet file of the store in `root` is, or would be."""
+def _leave_note(disk: Disk, root: Path, path: Path, piece: Piece) -> None:
     if not (root / AWAY).exists():
         disk.put(root / AWAY, [], tag=f".{path.name}")
     disk.put(path, [_NOTE, piece.name.encode()], tag=".note")
 
 
-def send_away(
-    disk: Disk, shard: Shard, published: Mapping[str, Sequence[Piece]], keep_bytes: int
-) -> None:
-    """Replace a shard's oldest published Parquet files by notes, until `keep_bytes` are left.
-
-    The caller keeps commits out meanwhile, or a note could outlive a file that was merged away.
-    """
+def send_away(disk: Disk, shard: Shard, published: Files, keep_bytes: int) -> None:
+    """Replace a shard's oldest published Parquet files by notes, until `keep_bytes` are left."""
     root, snapshot, sent = shard.cold.parent, shard.snapshot(), False
     for part in sorted(snapshot.parts(), key=lambda part: (-part.newest, -part.number)):
         path = shard.part_path(part)
@@ -40,10 +35,21 @@ def send_away(
             if path.stat().st_size == part.checksum.size:
                 keep_bytes -= part.checksum.size
                 if keep_bytes < 0 and (pieces := published.get(str(path.relative_to(root)))):
-                    leave_note(disk, root, path, pieces[0])
+                    _leave_note(disk, root, path, pieces[0])
                     sent = True
     if sent:
         shard.release()
+
+
+def left_in_bucket(disk: Disk, root: Path, files: Files) -> Files:
+    """Spare a takeover the Parquet files, by leaving notes for them; give the other files."""
+    rest = {}
+    for name, pieces in files.items():
+        if name.endswith(".parquet") and (root / name).resolve().is_relative_to(root):
+            _leave_note(disk, root, root / name, pieces[0])
+        else:
+            rest[name] = pieces
+    return rest
 
 
 def bring_back(disk: Disk, root: Path, bucket: Bucket | None) -> None:

@@ -7,19 +7,22 @@ the commits since the last.
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
 from storage.bucket import takeover
+from storage.bucket.away import left_in_bucket, send_away
+from storage.bucket.following import ReplicaShard
 from storage.bucket.ledger import Ledger, create_next, fenced
 from storage.bucket.listing import index_files, rewritten_logs, row_files
 from storage.bucket.manifests import Manifest, contents, newest, shard_prefix
 from storage.bucket.objects import Bucket
 from storage.bucket.receipts import Sent, read_receipt
 from storage.bucket.sweep import sweep
+from storage.bucket.views import publish_views
 from storage.files.faults import crash_point
 from storage.files.hot import Changes, Hot
 from storage.files.manifest import Head, load_head, save
@@ -33,6 +36,7 @@ from storage.types.errors import (
     IncompatibleStoreError,
     MissingFileError,
     ShardBusyError,
+    StorageError,
 )
 from storage.types.values import Take
 from storage.write.manifest_writer import ManifestWriter
@@ -47,6 +51,7 @@ _log = logging.getLogger(__name__)
 class Pace(NamedTuple):
     seconds: float = 5  # between rounds
     unsent_bytes: int = 10**10  # of a shard's commits, beyond which it takes no more rows
+    local_bytes: int | None = None  # of a shard's Parquet files that stay on the disk, or all
 
 
 class Publisher:
@@ -60,6 +65,7 @@ class Publisher:
         self._unsent: Changes = {}  # taken by a round, but not yet in a manifest
         self._heard: Changes = {}  # guarded by the writer's mutex
         self._sweep_at = 0.0
+        self._shown: int | None = None  # the catalog's version that the bucket's views have
         self._round = threading.Lock()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="golem-publish", daemon=True)
@@ -147,8 +153,10 @@ class Publisher:
             claim, published, files = replace(claim, tables=(), recent={}), {}, {}
         ledger = Ledger(self._bucket, shard.number, claim, files)
         if restore:
-            root = shard.cold.parent
-            takeover.restore(self._bucket, root, self._hot, self._writer.disk, published, files)
+            root, disk = shard.cold.parent, self._writer.disk
+            if self._pace.local_bytes is not None:
+                files = left_in_bucket(disk, root, files)
+            takeover.restore(self._bucket, root, self._hot, disk, published, files)
         else:
             with self._hot.read() as entries:
                 self._unsent = takeover.changes_between(published, dict(entries.contents()))
@@ -181,6 +189,18 @@ class Publisher:
                     self._ledger = None
                 self._failed(error)
                 raise
+            self._follow_catalog(self._ledger)
+
+    def _follow_catalog(self, ledger: Ledger) -> None:
+        """Do what is due when other files are published. It can wait for a later round."""
+        head, writer = ledger.manifest.head, self._writer
+        if head and head.catalog_version != self._shown:
+            with suppress(StorageError):
+                if self._pace.local_bytes is not None:
+                    send_away(writer.disk, self._shard, ledger.files, self._pace.local_bytes)
+                shards = cast(Sequence[ReplicaShard], writer.everyone)
+                publish_views(self._bucket, shards, writer.definitions)
+                self._shown = head.catalog_version
 
     def _publish(self, ledger: Ledger, release: bool) -> None:
         ledger.settle()

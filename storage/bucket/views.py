@@ -1,4 +1,4 @@
-"""The bucket's `views.sql`, which leads a stock DuckDB to the live Parquet objects of all shards."""
+"""The bucket's `views.sql`, which leads a stock DuckDB to all shards' live Parquet objects."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor

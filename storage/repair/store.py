@@ -6,6 +6,8 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 
+from storage.bucket.away import bring_back
+from storage.bucket.objects import Bucket
 from storage.files.heights import heights_between
 from storage.read.layout import (
     RESTORING,
@@ -24,7 +26,11 @@ from storage.write.manifest_writer import take_lock
 
 
 def repair_shards(
-    shop: Workshop, encoder: int, spread: int | None, doubts: Mapping[int, str]
+    shop: Workshop,
+    encoder: int,
+    spread: int | None,
+    doubts: Mapping[int, str],
+    bucket: Bucket | None = None,
 ) -> None:
     """`spread` is what the settings say, and is needed only if `store.json` is lost."""
     root, problem, before = shop.root, "the file is missing", len(shop.findings)
@@ -41,6 +47,7 @@ def repair_shards(
         for number in range(count):
             shop.disk.make_folder(folder := shard_folder(root, number))
             locks.callback(os.close, take_lock(folder / "writer.lock", 0, None))
+        bring_back(shop.disk, root, bucket)
         try:
             for number in range(count):
                 alone = layout and layout.spread == 1

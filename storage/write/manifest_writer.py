@@ -118,7 +118,7 @@ class ManifestWriter:
         definitions: Definitions,
     ) -> None:
         self.everyone = everyone
-        self._definitions = definitions
+        self.definitions = definitions
         self.shard = shard = everyone[number]
         self.disk = disk
         self.mutex = threading.RLock()
@@ -162,7 +162,7 @@ class ManifestWriter:
 
     def publish(self) -> None:
         try:
-            publish_views(self.everyone, self.disk, self.shard.number, self._definitions)
+            publish_views(self.everyone, self.disk, self.shard.number, self.definitions)
         except DamageError as error:
             # Another shard's damage must not stop this one. Its repair writes the views again.
             if error.path.is_relative_to(self.shard.path):

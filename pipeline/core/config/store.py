@@ -17,6 +17,7 @@ class StoreConfig(Section):
     bucket: str | None = None
     publish_seconds: PositiveFloat = 5
     unsent_mb: PositiveInt = 10_000  # of each shard
+    local_mb: Count | None = None  # of each shard's Parquet files; None keeps them all
     cache_mb: PositiveInt = 1000
 
     def __post_init__(self) -> None:

@@ -12,7 +12,7 @@ from pipeline.evm.names import Names
 from pipeline.learning.journal_progress import entries_applied
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
 from pipeline.runtime.engine.relearning import relearned
-from pipeline.runtime.engine.stores import open_store
+from pipeline.runtime.engine.stores import bucket_of, open_store
 from storage import Alert, DamageError, Store
 from storage.files.disk import Disk
 from storage.index import ShardIndex
@@ -33,7 +33,7 @@ _ALERTS_AT_ONCE = 1000
 def repair_store(config: GolemConfig) -> tuple[list[Finding], Path]:
     """Give the findings, and the folder for files that were set aside."""
     shop = Workshop(Path(config.store.data_dir).resolve(), Disk())
-    repair_shards(shop, ENCODER_VERSION, config.store.spread, {})
+    repair_shards(shop, ENCODER_VERSION, config.store.spread, {}, bucket_of(config))
     store = open_store(config)
     repair_journal(shop, max(entries_applied(store, shard) for shard in range(store.shards)))
     store = open_store(config)
@@ -45,7 +45,7 @@ def repair_store(config: GolemConfig) -> tuple[list[Finding], Path]:
         if (problem := problems.get(str(path)))
     }
     if doubts:
-        repair_shards(shop, ENCODER_VERSION, config.store.spread, doubts)
+        repair_shards(shop, ENCODER_VERSION, config.store.spread, doubts, bucket_of(config))
     _set_views_aside(shop, store)
     for shard in range(store.shards):
         _mend_derived(shop, store, shard, config)

@@ -14,7 +14,12 @@ from storage.bucket.publisher import Pace
 from storage.types.errors import BucketUnavailableError
 
 
+def bucket_of(config: GolemConfig) -> Bucket | None:
+    return Bucket(config.store.bucket) if config.store.bucket else None
+
+
 def open_store(config: GolemConfig, *, create: bool = False) -> Store:
+    local_bytes = None if config.store.local_mb is None else config.store.local_mb * 10**6
     return Store(
         Path(config.store.data_dir),
         encoder_version=ENCODER_VERSION,
@@ -22,8 +27,8 @@ def open_store(config: GolemConfig, *, create: bool = False) -> Store:
         spread=config.store.spread,
         create=create,
         definitions=Catalog(config),
-        bucket=Bucket(config.store.bucket) if config.store.bucket else None,
-        pace=Pace(config.store.publish_seconds, config.store.unsent_mb * 10**6),
+        pace=Pace(config.store.publish_seconds, config.store.unsent_mb * 10**6, local_bytes),
+        bucket=bucket_of(config),
         cache_bytes=config.store.cache_mb * 10**6,
     )
 
