@@ -18,11 +18,13 @@ import pyarrow as pa
 from storage.bucket.checking import check_bucket
 from storage.bucket.following import CACHE_BYTES, Following
 from storage.bucket.joining import join
+from storage.bucket.journal import SharedJournal
 from storage.bucket.manifests import published_layout, require_same_store
 from storage.bucket.objects import Bucket
 from storage.bucket.publisher import Pace, Publisher
 from storage.bucket.status import BucketStatus, bucket_status
 from storage.files.disk import Disk
+from storage.files.journal import Journal
 from storage.read.layout import (
     FORMAT_VERSION,
     StoreLayout,
@@ -84,6 +86,7 @@ class Store(StoreReader):
         self._pace = pace or Pace()
         self._joined: str | None = None  # the store's id, once the bucket is known to hold it
         self._ask_again_at = 0.0
+        self.shared_journal = bucket and SharedJournal(self._open_journal, bucket, lambda: self.id)
         self._makers = definitions
         super().__init__(
             path,
@@ -104,6 +107,10 @@ class Store(StoreReader):
                 create_store(self.path, self.disk, layout, self.encoder_version)
             self._ask_again_at = time.monotonic() + 1
         return super()._open(create)
+
+    @property
+    def journal(self) -> Journal:
+        return self.shared_journal or super().journal
 
     @property
     def _definitions(self) -> Definitions:
@@ -146,8 +153,8 @@ class Store(StoreReader):
 
         The layout goes last, so no other host takes part of the store for the whole.
         """
-        layout = self._open(create=True)
-        if not self.bucket or not layout or self._joined == layout.id:
+        layout, journal = self._open(create=True), self.shared_journal
+        if not (self.bucket and layout and journal) or self._joined == layout.id:
             return
         marker = self.path / "joined"  # so that a store that has moved in can start in an outage
         try:
@@ -162,8 +169,10 @@ class Store(StoreReader):
             for shard in range(layout.shards):
                 with self._writer(shard, "free", wait, on_wait, math.inf) as writer:
                     writer.flush()
+            journal.move_in()
             found = join(self.bucket, layout) or layout
         require_same_store(self.bucket, found.id, layout.id)
+        journal.send_unshared()
         self.disk.put(marker, [], tag=f".{uuid.uuid4().hex}")
         self._joined = layout.id
 
@@ -214,9 +223,9 @@ class Store(StoreReader):
 
     def verify(self) -> list[Problem]:
         """Read and cross-check everything but the similarity index; a sound store gives []."""
-        if not (self.bucket and self.id):
+        if not (self.bucket and self.id and self.shared_journal):
             return verify(self)
-        problems = check_bucket(self.bucket, self.id, self.shards)
+        problems = check_bucket(self.bucket, self.id, self.shards, self.shared_journal)
         try:
             return verify(self) + problems
         except BucketError:  # shards that are read from the bucket fail by the same cause
@@ -244,6 +253,7 @@ class Store(StoreReader):
             if limits.seconds or limits.memory_bytes:
                 from storage.sql.isolated import run_isolated
 
+                self.journal.last()  # brings up to date the copy that the child reads
                 return run_isolated(self, query, params, added, limits, only, cancel)
             from storage.sql.sandbox import run
 

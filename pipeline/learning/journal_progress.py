@@ -47,6 +47,7 @@ def entries_applied(store: Store, shard: int) -> int:
 def require_whole_journal(store: Store) -> None:
     """A shard that is ahead would pass over the next entries. A plain copy can leave one so."""
     applied = max(entries_applied(store, shard) for shard in range(store.shards))
+    store.journal.reach(applied)
     if applied > (last := store.journal.last()):
         problem = f"a shard is ahead of it: it has had entry {applied}, and the last is {last}"
         raise DamageError(store.path / JOURNAL_FILE, problem)

@@ -113,6 +113,11 @@ class Consumer(driver.Consumer):
             return False
         return True
 
+    def forget(self, partition: TP) -> None:
+        """Ask the owner anew where a partition starts."""
+        self.offsets.pop(partition, None)
+        self._rewind()
+
     def _rewind(self) -> None:
         self._epoch += 1
         for offsets in self.offsets.values():

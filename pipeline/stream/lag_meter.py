@@ -33,7 +33,7 @@ class LagMeter:
         self._committed: dict[TP, int] = {}
         self._written: dict[TP, Lag] = {}
         self._unmoved: Mapping[str, int | None] = {}  # where each stood at the last progress
-        self._is_reachable = True
+        self.is_reachable = True
 
     async def measure(
         self, consumer: Consumer, bridged: Mapping[Partition, int], *, is_tidying: bool
@@ -48,16 +48,17 @@ class LagMeter:
             ends = await asyncio.to_thread(self._ends, {*(owned or ()), *foreign})
         except UnavailableError as error:
             self._watchdog.obstacle = str(error)
-            if self._is_reachable:
+            if self.is_reachable:
                 log.warning("%s; still trying", error)
-            self._is_reachable = False
+            self.is_reachable = False
             return False
-        if not self._is_reachable:
+        if not self.is_reachable:
             log.info("Kafka answers again")
-        self._is_reachable = True
+        self.is_reachable = True
         if owned is None or owned != consumer.owned:
             self._watchdog.obstacle = "the consumer group is rebalancing"
             return False
+        done = {key: offset for key, offset in done.items() if key in consumer.offsets}
         self._require_no_loss(done, ends)
         lags = {partition: ends[partition] - offset for partition, offset in done.items()}
         lags |= {key: max(0, ends[key] - offset) for key, offset in foreign.items()}

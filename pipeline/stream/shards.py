@@ -2,13 +2,16 @@
 
 A shard's offset and its marks for the source partitions move in the same commit as its rows.
 Its file lock is held from `tend` until the partition is lost, so two owners never overlap.
+Across hosts the bucket decides, so a shard may be halted here while its partition is still ours.
+It is then opened again, and read on from the offset that it has by then.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -26,11 +29,13 @@ from pipeline.stream.message import KafkaMessage
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.topics import Topics
 from storage import Alert, Batch, Counts, ShardBusyError, Store
+from storage.types.errors import BucketError, BucketUnavailableError, FencedError
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _HELD = " parts"  # after a partition's name: the offset of its oldest waiting part
+_RETRY_SECONDS = 1
 
 
 class Shards:
@@ -44,12 +49,15 @@ class Shards:
         metrics: Metrics,
         toolbox: ToolboxFactory,
         post: Post,
+        on_halt: Callable[[int], None],
     ) -> None:
         self.counts = Counts()
         # For each shard that is owned and open: its offset, and that of its oldest waiting part.
         self.first_offsets: dict[int, tuple[int, int | None]] = {}
         self.is_tidying = False  # a `compact` or `prune` has the thread, so no shard can move
+        self.confirmed_at = 0.0  # when the broker last answered, with the group at rest
         self._store = store
+        self._on_halt = on_halt
         self._config = config
         self._topics = topics
         self._metrics = metrics
@@ -61,7 +69,8 @@ class Shards:
         self._applied: dict[int, int] = {}  # a journal entry that each shard is known to have had
         self._tenures: dict[int, object] = {}  # a new one each time a shard is assigned
         self._releases: list[Future[None]] = []
-        self._awaited: set[int] = set()
+        self._awaited: dict[int, float] = {}  # since when another has been found to hold each
+        self._halted: dict[int, float] = {}  # when to try each again
 
     def own(self, shards: set[int]) -> None:
         """Let go of every other shard. One that came straight back stays open."""
@@ -86,24 +95,33 @@ class Shards:
 
     async def store(self, messages: Sequence[KafkaMessage]) -> None:
         """Commit consecutive messages of one partition."""
-        await self._run(partial(self._store_messages, messages))
+        shard = messages[0].partition
+
+        def write() -> None:
+            if shard not in self._halted:
+                with self._halting(shard):
+                    self._store_messages(messages)
+
+        await self._run(write)
 
     async def outbox(self, shard: int, *, limit: int) -> list[tuple[int, Alert]]:
         def read() -> list[tuple[int, Alert]]:
             engine = self._engines.get(shard)
-            return engine.writer.outbox(limit=limit) if engine else []
+            return engine.writer.outbox(limit=limit) if engine and not engine.writer.fenced else []
 
         return await self._run(read)
 
     async def acknowledge(self, shard: int, number: int) -> None:
         def write() -> None:
             if engine := self._engines.get(shard):
-                engine.writer.acknowledge(number)
+                with self._halting(shard):
+                    engine.writer.acknowledge(number)
 
         await self._run(write)
 
     async def finish_monitors(self, seconds: float) -> None:
-        await self._run(partial(self._monitors.close, seconds))
+        with suppress(FencedError):  # the next owners go on from the monitors' positions
+            await self._run(partial(self._monitors.close, seconds))
 
     async def close(self) -> None:
         self.first_offsets.clear()
@@ -112,38 +130,83 @@ class Shards:
         finally:
             self._thread.shutdown(wait=False)
 
-    def _run(self, work: Callable[[], T]) -> "asyncio.Future[T]":
-        return asyncio.wrap_future(self._thread.submit(work))
+    async def _run(self, work: Callable[[], T]) -> T:
+        result = await asyncio.wrap_future(self._thread.submit(work))
+        for shard in list(self._halted):
+            if self.first_offsets.pop(shard, None):
+                self._on_halt(shard)
+        return result
+
+    @contextmanager
+    def _halting(self, shard: int) -> Iterator[None]:
+        try:
+            yield
+        except (FencedError, BucketUnavailableError) as error:
+            if shard not in self._halted:
+                log.warning("shard %d waits: %s", shard, error)
+            if isinstance(error, FencedError):
+                self._release(shard)
+            self._halted[shard] = time.monotonic() + _RETRY_SECONDS
 
     def _open(self, shard: int) -> tuple[int, int | None] | None:
+        if time.monotonic() < self._halted.get(shard, 0):
+            return None
+        with self._halting(shard):
+            if engine := self._engines.get(shard):
+                engine.writer.flush()
+            elif not (engine := self._take(shard)):
+                return None
+            self._halted.pop(shard, None)
+            stored, place = engine.writer.offsets(), self._topics.shards.place_of(shard)
+            offset, held_from = stored.get(place, 0), stored.get(place + _HELD, 0)
+            log.info("shard %d is open, at offset %d", shard, offset)
+            return offset, held_from if place + _HELD in stored and held_from < offset else None
+        return None
+
+    def _take(self, shard: int) -> ShardEngine | None:
+        """An owner on another host gets a while to publish its last commits, and is then fenced.
+
+        Only while the broker answers, or a worker that is cut off would fence its successor.
+        """
+        waited = self.confirmed_at - self._awaited.get(shard, self.confirmed_at)
+        is_overdue = waited > self._config.kafka.session_seconds / 3
         try:
-            engine = ShardEngine(self._store, shard, self._config, self._runtime)
+            engine = ShardEngine(
+                self._store,
+                shard,
+                self._config,
+                self._runtime,
+                take="any" if is_overdue else "free",
+            )
         except ShardBusyError:
             if shard not in self._awaited:
                 log.warning("waiting for shard %d: another process still holds its lock", shard)
-                self._awaited.add(shard)
+                self._awaited[shard] = time.monotonic()
             return None
-        self._awaited.discard(shard)
+        self._awaited.pop(shard, None)
         self._engines[shard] = engine
+        self._applied[shard] = JournalProgress.of(self._store.checkpoint(shard, KEY)).applied
         self._post.attach(shard, engine.writer.outboxes)
         self._monitors.attach(engine)
-        self._applied[shard] = JournalProgress.of(self._store.checkpoint(shard, KEY)).applied
-        stored, place = engine.writer.offsets(), self._topics.shards.place_of(shard)
-        offset, held_from = stored.get(place, 0), stored.get(place + _HELD, 0)
-        log.info("shard %d is open, at offset %d", shard, offset)
-        return offset, held_from if place + _HELD in stored and held_from < offset else None
+        return engine
 
     def _release(self, shard: int) -> None:
-        self._awaited.discard(shard)
+        self._awaited.pop(shard, None)
         if engine := self._engines.pop(shard, None):
-            with closing(engine):
+            with suppress(FencedError), closing(engine):
                 self._monitors.detach(shard)
                 self._post.detach(shard)
-            log.info("shard %d is handed over", shard)
+                with suppress(BucketError):  # now, as closing may outlast the next owner's patience
+                    engine.writer.flush()
+            fate = "was taken by another host" if engine.writer.fenced else "is handed over"
+            log.info("shard %d %s", shard, fate)
 
     def _apply_entries(self) -> None:
-        for engine in self._engines.values():
-            self._apply_to(engine)
+        for engine in list(self._engines.values()):
+            with self._halting(engine.shard):
+                if engine.writer.fenced:
+                    engine.writer.flush()  # which says by whom
+                self._apply_to(engine)
 
     def _apply_to(self, engine: ShardEngine) -> None:
         entries = self._store.journal.read(after=self._applied[engine.shard])
@@ -161,6 +224,7 @@ class Shards:
     def _close(self) -> None:
         with ExitStack() as ending:
             while self._engines:
+                ending.enter_context(suppress(FencedError))
                 ending.callback(self._engines.popitem()[1].close)
             ending.callback(self._monitors.close, 0)
             # First, so that the verdicts of its last turn are in the journal when shards close.

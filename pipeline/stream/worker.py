@@ -74,7 +74,9 @@ class Worker:
             self._bridge = Bridge.of(config.kafka, cluster, self._partitioner)
             if self._bridge:
                 opened.callback(self._bridge.close)
-            self._shards = Shards(store, config, topics, metrics, toolbox, self._post)
+            self._shards = Shards(
+                store, config, topics, metrics, toolbox, self._post, self._on_halt
+            )
             self._probe = WorkerProbe(self._shards, self.watchdog, config.kafka.patience_seconds)
             self._relay = Relay(self._shards, publisher, topics.alerts.name, metrics)
             self._lag_meter = LagMeter(cluster, topics, store.path, metrics, self.watchdog)
@@ -152,6 +154,9 @@ class Worker:
         self._store.record_gap(Gap(cause=cause))
         self._post.tell(f"gap:{partition.topic}", "warning", f"There is a gap: {cause}.")
 
+    def _on_halt(self, shard: int) -> None:
+        self._consumer.forget(TP(self._topics.shards.name, shard))
+
     async def _handle(self, messages: Sequence[KafkaMessage], stage: Stage) -> None:
         for partition in dict.fromkeys(TP(m.topic, m.partition) for m in messages):
             offsets = self._consumer.offsets.get(partition)
@@ -182,6 +187,8 @@ class Worker:
             started = time.monotonic()
             if is_done := await self._measure():
                 self._probe.caught_up_at = started
+            if self._lag_meter.is_reachable and self._consumer.owned:
+                self._shards.confirmed_at = started
             if not is_done or (self._bridge and not self._bridge.is_idle):
                 self._busy_at = time.monotonic()
             elif await self._has_been_idle(started):

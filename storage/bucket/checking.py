@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
+from storage.bucket.journal import SharedJournal
 from storage.bucket.ledger import AT_ONCE, pieces_of
 from storage.bucket.manifests import (
     LAYOUT,
@@ -16,18 +18,21 @@ from storage.bucket.manifests import (
     require_same_store,
 )
 from storage.bucket.objects import Bucket
-from storage.types.errors import BucketDamageError, BucketError
+from storage.types.errors import BucketDamageError, BucketError, DamageError
 from storage.types.values import Problem
 
+_MEND = "Run `golem repair` in a data directory that has read the entry."
 _REMEDY = (
     "Move the object away if it is there. The shard's last writer sends it again from its disk, "
     "when it starts or within ten minutes; without that disk, use a backup."
 )
 
 
-def check_bucket(bucket: Bucket, store: str | None, shards: int) -> list[Problem]:
+def check_bucket(
+    bucket: Bucket, store: str | None, shards: int, journal: SharedJournal
+) -> list[Problem]:
     found: list[BucketDamageError] = []
-    unchecked = []
+    others: list[Problem] = []
     try:
         if not (layout := published_layout(bucket)):
             remedy = "Run `golem compact`, which copies the store there."
@@ -35,11 +40,14 @@ def check_bucket(bucket: Bucket, store: str | None, shards: int) -> list[Problem
         require_same_store(bucket, layout.id, store)
         for shard in range(shards):
             found += _check_shard(bucket, store, shard)
+        with suppress(DamageError):  # of this folder's copy, which has its own check
+            damage = journal.damage().values()
+            others = [Problem(f"{each.url}/{each.name}", each.problem, _MEND) for each in damage]
     except BucketDamageError as error:
         found.append(error)
     except BucketError as error:
-        unchecked = [Problem(bucket.url, "it could not be checked", str(error))]
-    return [Problem(f"{each.url}/{each.name}", each.problem, _REMEDY) for each in found] + unchecked
+        others = [Problem(bucket.url, "it could not be checked", str(error))]
+    return [Problem(f"{each.url}/{each.name}", each.problem, _REMEDY) for each in found] + others
 
 
 def _check_shard(bucket: Bucket, store: str | None, shard: int) -> Iterator[BucketDamageError]:

@@ -5,15 +5,15 @@ Beside the entries lies what was saved of their folds. It is derived, and may be
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 
 from storage.files.folds import AddressNames, Fold, Labels, SavedFold, Watches
-from storage.files.hot import Hot
-from storage.types.entries import BY_KIND, Entry, Journalled
+from storage.files.hot import Entries, Hot
+from storage.types.entries import BY_KIND, Entry, GapEntry, Journalled
 from storage.types.errors import DiskError
 from storage.types.values import Gap
 
@@ -55,22 +55,49 @@ class Journal:
         """Add an entry durably. One that would not read back raises `msgspec.ValidationError`."""
         stored = _Stored(entry.kind, time.time(), msgspec.Raw(msgspec.msgpack.encode(entry)))
         entry = msgspec.msgpack.decode(stored.body, type=type(entry))
+        number = self._add(msgspec.msgpack.encode(stored))
+        self._save_folds(number)
+        return Journalled(number, stored.kind, stored.time, entry)
+
+    def _add(self, packed: bytes) -> int:
         with self._writable().write() as entries:
             last = entries.last(_ENTRY)
             number = int.from_bytes(last[0]) + 1 if last else 1
-            entries.put(_ENTRY + number.to_bytes(8), msgspec.msgpack.encode(stored))
-        if number - int.from_bytes(self.saved(_LAST_SAVED) or b"") >= _SAVED_EVERY:
-            # The entry stands already, so a full disk must not make its author try again.
-            with suppress(DiskError):
-                self._save_folds(number)
-        return Journalled(number, stored.kind, stored.time, entry)
+            entries.put(_ENTRY + number.to_bytes(8), packed)
+        return number
 
     def _save_folds(self, through: int) -> None:
-        for fold in (Labels(), Watches(), AddressNames()):
-            self.fold(fold, through=through)
-            saved = _Saved(through, fold.changed_at, msgspec.Raw(fold.dump()))
-            self.save(fold.name, msgspec.msgpack.encode(saved))
-        self.save(_LAST_SAVED, through.to_bytes(8))
+        if through - int.from_bytes(self.saved(_LAST_SAVED) or b"") < _SAVED_EVERY:
+            return
+        # The entries stand already, so a full disk must not make an author try again.
+        with suppress(DiskError):
+            for fold in (Labels(), Watches(), AddressNames()):
+                self.fold(fold, through=through)
+                saved = _Saved(through, fold.changed_at, msgspec.Raw(fold.dump()))
+                self.save(fold.name, msgspec.msgpack.encode(saved))
+            self.save(_LAST_SAVED, through.to_bytes(8))
+
+    def packed(self, numbers: Iterable[int]) -> list[bytes]:
+        """Give entries as they are stored, for another copy of the journal."""
+        with self._writable().read() as entries:
+            return [entries.require(_ENTRY + number.to_bytes(8)) for number in numbers]
+
+    def copy_in(self, packed: Mapping[int, bytes]) -> int | None:
+        """Take another copy's entries, or else give the first number at which the two differ."""
+        with self._writable().write() as entries:
+            own = {number: entries.get(_ENTRY + number.to_bytes(8)) for number in packed}
+            if unlike := [number for number in packed if own[number] not in (None, packed[number])]:
+                return min(unlike)
+            for number, value in packed.items():
+                if own[number] is None:
+                    entries.put(_ENTRY + number.to_bytes(8), value)
+                    if isinstance(told := _decoded(number, _decode_stored(value)).entry, GapEntry):
+                        _keep_gap(entries, told.gap)
+        self._save_folds(max(packed, default=0))
+        return None
+
+    def reach(self, number: int) -> None:
+        """Fetch the entries up to one that a shard has had, if other hosts share the journal."""
 
     def saved(self, name: str) -> bytes | None:
         if (hot := self._open(False)) is None:
@@ -145,26 +172,29 @@ class Journal:
 
     def record_gap(self, gap: Gap) -> None:
         """Keep a gap's cause; a later cause for the same heights replaces it."""
-
-        def place(each: Gap) -> tuple[object, ...]:
-            cause = each.cause if each.first_block is None else None
-            return each.chain_id, each.first_block, each.last_block, cause
-
         if gap.last_block is None:
             gap = msgspec.structs.replace(gap, last_block=gap.first_block)
         with self._writable().write() as entries:
-            held = [(key, _decode_gap(value)) for key, value in entries.items(_GAP)]
-            for position, (key, other) in enumerate(held):
-                if place(other) == place(gap) or position <= len(held) - MOST_GAPS:
-                    entries.delete(_GAP + key)
-            number = int.from_bytes(held[-1][0]) + 1 if held else 0
-            entries.put(_GAP + number.to_bytes(8), msgspec.msgpack.encode(gap))
+            _keep_gap(entries, gap)
 
     def recorded_gaps(self) -> list[Gap]:
         if (hot := self._open(False)) is None:
             return []
         with hot.read() as entries:
             return [_decode_gap(value) for _, value in entries.items(_GAP)]
+
+
+def _keep_gap(entries: Entries, gap: Gap) -> None:
+    def place(each: Gap) -> tuple[object, ...]:
+        cause = each.cause if each.first_block is None else None
+        return each.chain_id, each.first_block, each.last_block, cause
+
+    held = [(key, _decode_gap(value)) for key, value in entries.items(_GAP)]
+    for position, (key, other) in enumerate(held):
+        if place(other) == place(gap) or position <= len(held) - MOST_GAPS:
+            entries.delete(_GAP + key)
+    number = int.from_bytes(held[-1][0]) + 1 if held else 0
+    entries.put(_GAP + number.to_bytes(8), msgspec.msgpack.encode(gap))
 
 
 def _decoded(number: int, stored: _Stored) -> Journalled:

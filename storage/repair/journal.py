@@ -1,6 +1,7 @@
 """Mending the journal. Its entries never change, so any copy of one is as good as the last."""
 
 import time
+from collections.abc import Mapping
 
 import msgspec
 import numpy as np
@@ -13,12 +14,13 @@ from storage.types.ranges import Ranges
 _ENTRY, _GAP = b"C", b"G"
 
 
-def repair_journal(shop: Workshop, applied: int) -> None:
+def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> None:
     """`applied` is the highest entry that any shard has had, whose number no new one may get."""
     path = shop.root / JOURNAL_FILE
     found = salvage(path)
     kept = {key: min(values) for key, values in found.copies.items() if key[:1] == _ENTRY}
     kept |= {key: value for key, value in found.entries.items() if key[:1] in (_ENTRY, _GAP)}
+    kept = {_ENTRY + number.to_bytes(8): value for number, value in spare.items()} | kept
     held = [int.from_bytes(key[1:]) for key in kept if key[:1] == _ENTRY]
     last = max([applied, *held])
     missing = Ranges.span(1, last + 1) - Ranges.of(np.array(held, np.int64))

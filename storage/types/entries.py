@@ -4,6 +4,8 @@ from typing import Annotated, Any, ClassVar
 
 import msgspec
 
+from storage.types.values import Gap
+
 # These two labels are verdicts on the ranking, not categories.
 IMPORTANT, BORING = VERDICTS = "important", "boring"
 
@@ -127,6 +129,13 @@ class SettlementEntry(Entry, frozen=True):
 class LegacyEntry(Entry, frozen=True):
     kind = "legacy"
     generations: list[Any]  # as in a legacy file, whose reader checks them
+
+
+class GapEntry(Entry, frozen=True):
+    """Takes a gap's cause to the other hosts of a bucket."""
+
+    kind = "gap"
+    gap: Gap
 
 
 BY_KIND = {shape.kind: shape for shape in Entry.__subclasses__()}

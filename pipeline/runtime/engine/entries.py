@@ -9,7 +9,9 @@ from pipeline.learning.journal_progress import KEY, JournalProgress
 from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.shard import ShardEngine
 from storage import DamageError, ShardBusyError, Store
+from storage.bucket.receipts import read_receipt
 from storage.types.entries import CompactEntry, PruneEntry
+from storage.types.errors import BucketError, FencedError
 
 _POLL_SECONDS = 0.1
 
@@ -33,20 +35,31 @@ def settle(store: Store, config: GolemConfig, number: int, *, patience: float | 
 
 def _apply(store: Store, config: GolemConfig, shard: int, number: int) -> bool:
     """Say whether there is nothing more to wait for."""
+    is_tidying = bool(store.journal.read(CompactEntry, PruneEntry, after=number - 1))
+    # A label is not worth fetching another host's shard for: its next owner takes the entry up.
+    if not is_tidying and _is_elsewhere(store, shard):
+        return True
     try:
         # A shard that never had a row reads the whole journal when it gets its first.
         if not store.next_seq(shard) or _is_applied(store, shard, number):
             return True
-        with ShardEngine(store, shard, config, runtime=None) as engine:
+        with ShardEngine(
+            store, shard, config, None, take="silent" if is_tidying else "free"
+        ) as engine:
             engine.apply_entries()
     except ShardBusyError:
         return False
-    except DamageError as error:
-        if store.journal.read(CompactEntry, PruneEntry, after=number - 1):
+    except (DamageError, BucketError, FencedError) as error:
+        if is_tidying:
             raise
-        _log.warning("The entry is kept, and shard %d takes it once repaired: %s", shard, error)
+        when = "once repaired" if isinstance(error, DamageError) else "later"
+        _log.warning("The entry is kept, and shard %d takes it %s: %s", shard, when, error)
         return True
     return _is_applied(store, shard, number)
+
+
+def _is_elsewhere(store: Store, shard: int) -> bool:
+    return bool(store.bucket) and read_receipt(store.shard_path(shard)).state == "lost"
 
 
 def _is_applied(store: Store, shard: int, number: int) -> bool:

@@ -35,8 +35,11 @@ def repair_store(config: GolemConfig) -> tuple[list[Finding], Path]:
     shop = Workshop(Path(config.store.data_dir).resolve(), Disk())
     repair_shards(shop, ENCODER_VERSION, config.store.spread, {}, bucket_of(config))
     store = open_store(config)
-    repair_journal(shop, max(entries_applied(store, shard) for shard in range(store.shards)))
+    applied = max(entries_applied(store, shard) for shard in range(store.shards))
+    repair_journal(shop, applied, shared.spare_copies() if (shared := store.shared_journal) else {})
     store = open_store(config)
+    for error in shared.mend() if (shared := store.shared_journal) else ():
+        shop.note(Path(error.name), error.problem, rebuilt="the bucket's object, from this copy")
     problems = {found.path: found.problem for found in store.verify()}
     doubts = {
         shard.number: problem

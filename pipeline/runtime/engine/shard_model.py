@@ -46,6 +46,7 @@ class ShardModel:
     ) -> "ShardModel":
         """Restore the checkpoint, and learn again, telling nobody, from the rows after it."""
         model = cls(store, config, writer.checkpoint())
+        store.journal.reach(model.progress.applied)
         for logged in writer.since_checkpoint():
             model.learn_again(logged)
         return model

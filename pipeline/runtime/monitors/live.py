@@ -26,7 +26,7 @@ from pipeline.runtime.monitors.state import FLOOD, POSITION, QUERY, State
 from storage import Batch, QueryError, ShardWriter, Store
 from storage.files.faults import crash_point
 from storage.types.batch import Indices
-from storage.types.errors import QueryStoppedError
+from storage.types.errors import BucketUnavailableError, QueryStoppedError
 from storage.types.schema import numbers
 from storage.types.values import NewRows
 
@@ -37,6 +37,7 @@ ROWS_AT_ONCE = 8192
 _SAVE_SECONDS = 10
 _QUERIES_AT_ONCE = 4
 _PEER_SECONDS = 1
+_OUTAGE_SECONDS = 5
 
 
 class Monitors:
@@ -107,7 +108,7 @@ class _ShardMonitors:
         self._lock = threading.RLock()
         self._position = self._saved = 0
         self._saved_at = time.monotonic()
-        self._peers_due = 0.0
+        self._peers_due = self._resting_until = 0.0
         self._clocks: dict[int, tuple[int, float]] = {}  # each chain's time, and when it was seen
         self._queries: list[Rule] = []
         self._positions: dict[str, int] = {}
@@ -236,7 +237,7 @@ class _ShardMonitors:
         with self._lock:
             for name in [name for name, job in self._running.items() if job.done()]:
                 self._running.pop(name).result()  # a failure of the store is the writer's too
-            for rule in self._queries:
+            for rule in self._queries if time.monotonic() >= self._resting_until else ():
                 first = self._positions[rule.name]
                 if rule.name not in self._running and first < self._position:
                     stop = min(first + ROWS_A_QUERY, self._position)
@@ -251,6 +252,9 @@ class _ShardMonitors:
             rows = run_query(rule, self._rules(), self._store, new)
         except QueryStoppedError:
             return  # Ctrl-C reaches the query's process too, and its rows are still to be seen
+        except BucketUnavailableError:
+            self._resting_until = time.monotonic() + _OUTAGE_SECONDS  # and then the same rows
+            return
         except QueryError as error:
             cause = str(error)
         with self._lock:

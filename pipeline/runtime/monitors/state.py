@@ -7,11 +7,13 @@ Keys:  b"p"                                     -> the next `seq` to match
        b"t" | monitor | chain | hash            -> what it has told of a transaction
 """
 
+from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
 
 from storage import Store
+from storage.types.errors import BucketRefusedError, BucketUnavailableError
 
 POSITION, QUERY, WINDOW, FLOOD, TOLD = b"p", b"q", b"w", b"f", b"t"
 
@@ -40,20 +42,25 @@ class State:
 
     def of_peers(self, key: bytes, shape: type[T]) -> list[T]:
         """Give the values of the other shards, if a chain is spread over several."""
-        store = self._store
-        found = (store.monitor_state(peer, key).get(key) for peer in self.peers if store)
+        found = (self._of_peer(peer, key).get(key) for peer in self.peers)
         return [msgspec.msgpack.decode(each, type=shape) for each in found if each]
 
     def changed_by_peers(self, prefix: bytes) -> set[bytes]:
         """Give the keys whose values other shards have changed since the last call."""
-        store, seen = self._store, self._seen
+        seen = self._seen
         self._seen = {
             (peer, key, hash(value))
             for peer in self.peers
-            if store
-            for key, value in store.monitor_state(peer, prefix).items()
+            for key, value in self._of_peer(peer, prefix).items()
         }
         return {key for _, key, _ in self._seen ^ seen}
+
+    def _of_peer(self, peer: int, prefix: bytes) -> Mapping[bytes, bytes]:
+        """What an outage of the bucket hides counts as a change once it shows."""
+        try:
+            return self._store.monitor_state(peer, prefix) if self._store else {}
+        except (BucketUnavailableError, BucketRefusedError):
+            return {}
 
     def keys(self, prefix: bytes) -> list[bytes]:
         stored = self._store.monitor_state(self._shard, prefix) if self._store else {}

@@ -23,6 +23,7 @@ from pipeline.runtime.routing.router import Router, daily_budget
 from pipeline.runtime.routing.spending import Decision
 from pipeline.runtime.routing.verdicts import VerdictWriter
 from storage.types.entries import Entry, LabelEntry, UnlabelEntry, UnwatchEntry, WatchEntry
+from storage.types.errors import BucketUnavailableError
 
 _RECENT_ALERTS = 500
 
@@ -151,13 +152,24 @@ class Turns:
         if self.abandoned.is_set():
             return False
         try:
-            self._verdicts.write(verdict, stored, author=ANALYSER_PREFIX + name)
+            while not self._write(verdict, stored, name):
+                if self.abandoned.wait(1):
+                    return False
         except UsageError as error:
             owner = self._analysers[name][0].name
             self._host.report(ExtensionError(owner, f"verdict refused: {error}"), "analyse")
             return False
         decision = Decision(name, verdict.important, verdict.label, cost, time.time())
         self._record.spending.record(stored.row["chain_id"], stored.row["hash"], decision)
+        return True
+
+    def _write(self, verdict: Verdict, stored: Transaction, name: str) -> bool:
+        """A verdict is paid for, so it waits out the bucket's outage."""
+        try:
+            self._verdicts.write(verdict, stored, author=ANALYSER_PREFIX + name)
+        except BucketUnavailableError as error:
+            self._host.warn("bucket", f"a verdict waits for the bucket: {error}")
+            return False
         return True
 
     def _show_budget(self, tier: CognitiveTier) -> float:

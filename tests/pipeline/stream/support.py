@@ -73,7 +73,7 @@ def stored_hashes(data_dir):
 
 def contents(data_dir, *more):
     """Everything that must not depend on the route, the batches or the crashes."""
-    store = Grimoire(data_dir, config=GolemConfig()).store
+    store = getattr(data_dir, "store", None) or Grimoire(data_dir, config=GolemConfig()).store
     # `SELECT *` would also compare the order of arrival across chains, which Kafka does not keep.
     return {
         view: store.query(f"SELECT {', '.join(store.schema()[view])} FROM {view} ORDER BY ALL")
@@ -223,6 +223,37 @@ class Site:
 
     def values(self, name):
         return [json.loads(message.value) for message in self.messages(name)]
+
+
+class Traffic:
+    """Three chains that keep producing while the test waits, so that faults hit work in hand."""
+
+    def __init__(self, site, chain_ids=(1, 10, 137)):
+        self.site = site
+        self.chains = [SimulatedChain(chain_id=n, transactions_per_block=40) for n in chain_ids]
+        self.records = []
+
+    def send(self, count=2, **options):
+        records = [record for chain in self.chains for record in chain.blocks(count, **options)]
+        self.site.produce(records)
+        self.records += records
+
+    def until(self, condition, what):
+        def step():
+            if len(self.records) < 2000:
+                self.send()
+            return condition()
+
+        wait_for(step, what)
+
+    def until_logged(self, worker, words):
+        before = worker.log.count(words)
+
+        def is_logged():
+            assert worker.process.poll() is None, worker.log
+            return worker.log.count(words) > before
+
+        self.until(is_logged, f"{words!r} in {worker.log_path}")
 
 
 class Receiver(HTTPServer):

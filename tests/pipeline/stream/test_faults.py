@@ -7,9 +7,9 @@ import pytest
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import UnavailableError
-from pipeline.sources.simulated import SimulatedChain
 from pipeline.stream import Producer
 from tests.pipeline.stream.support import (
+    Traffic,
     assert_same_contents,
     blocks,
     contents,
@@ -22,37 +22,6 @@ from tests.pipeline.stream.support import (
 from tests.support import write_records
 
 pytestmark = needs_broker
-
-
-class Traffic:
-    """Three chains that keep producing while the test waits, so that faults hit work in hand."""
-
-    def __init__(self, site):
-        self.site = site
-        self.chains = [SimulatedChain(chain_id=n, transactions_per_block=40) for n in (1, 10, 137)]
-        self.records = []
-
-    def send(self, count=2, **options):
-        records = [record for chain in self.chains for record in chain.blocks(count, **options)]
-        self.site.produce(records)
-        self.records += records
-
-    def until(self, condition, what):
-        def step():
-            if len(self.records) < 2000:
-                self.send()
-            return condition()
-
-        wait_for(step, what)
-
-    def until_logged(self, worker, words):
-        before = worker.log.count(words)
-
-        def is_logged():
-            assert worker.process.poll() is None, worker.log
-            return worker.log.count(words) > before
-
-        self.until(is_logged, f"{words!r} in {worker.log_path}")
 
 
 def count_rows(data_dir):

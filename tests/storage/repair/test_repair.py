@@ -65,7 +65,7 @@ def harm(path, how):
 def mend(root):
     shop = Workshop(root, Disk())
     repair_shards(shop, 1, None, {})
-    repair_journal(shop, 0)
+    repair_journal(shop, 0, {})
     store = rig.open_store(root)
     for shard in range(store.shards):
         with store.writer(shard) as writer:
