@@ -119,3 +119,11 @@ def test_the_readmes_accuracy_figures_are_those_of_their_pages():
 
     right = float(row_of("docs/lookalikes.md", "Every row compared")[1])
     assert row_of("README.md", "[Best look-alike]")[1] == f"{right:.0%}"
+
+
+@pytest.mark.parametrize("start", ["[Ingest]", "Disk for a real", "`golem top` on"])
+def test_the_readmes_speed_and_size_figures_are_those_of_the_benchmarks(start):
+    figure = re.compile(r"\d[\d,.]*(?:×| tx/s| B\b| s\b)")
+    copies = figure.findall(" | ".join(row_of("README.md", start)[1:]))
+    assert copies
+    assert set(copies) <= set(figure.findall((ROOT / "docs/benchmarks.md").read_text()))
