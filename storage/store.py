@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ from storage.bucket.status import BucketStatus, bucket_status
 from storage.files.disk import Disk
 from storage.files.journal import Journal
 from storage.read.layout import (
+    AWAY,
     FORMAT_VERSION,
     StoreLayout,
     create_store,
@@ -164,6 +166,11 @@ class Store(StoreReader):
                 return
             raise
         if not found:
+            if (self.path / AWAY).exists():
+                raise IncompatibleStoreError(
+                    f"{self.path} keeps some of its files only in another bucket than "
+                    f"{self.bucket.url}. Copy that one's objects here, or name it again."
+                )
             self.disk.remove(marker)
             _log.warning("Copying %s to %s. It is safe to interrupt.", self.path, self.bucket.url)
             for shard in range(layout.shards):
@@ -227,11 +234,14 @@ class Store(StoreReader):
             return verify(self)
         problems = check_bucket(self.bucket, self.id, self.shards, self.shared_journal)
         try:
-            return verify(self) + problems
-        except BucketError:  # shards that are read from the bucket fail by the same cause
+            more = verify(self)
+        except BucketError:
             if not problems:
                 raise
-            return problems
+            more = []
+        # Shards that are read from the bucket fail by the causes that are named already.
+        own = [found for found in more if Path(found.path).is_relative_to(self.path)]
+        return own + problems if problems else more
 
     def sql(
         self,

@@ -155,7 +155,8 @@ def _check_keys(snapshot: Snapshot, everyone: Sequence[Snapshot]) -> None:
 
 
 def _check_views(store: StoreReader) -> None:
-    if not any(shard.head().next_frame for shard in store.open_shards()):
+    shards = store.open_shards()
+    if any(shard.elsewhere for shard in shards) or not any(s.head().next_frame for s in shards):
         return
     path = store.path / "cold" / "views.sql"
     # A live writer deletes a file only after it has left the views, so a second look settles it.

@@ -60,12 +60,12 @@ def bring_back(disk: Disk, root: Path, bucket: Bucket | None) -> None:
         raise needs_bucket(root)
     sizes = bucket.sizes("shards")
     for path in root.glob("cold/**/*.parquet"):
-        if (name := _object_named(path)) in sizes:
+        if (name := object_named(path)) in sizes:
             disk.put(path, chunks_of(bucket, Piece(name, Checksum(sizes[name], 0, 0))))
     disk.remove(root / AWAY)
 
 
-def _object_named(path: Path) -> str:
+def object_named(path: Path) -> str:
     """Give the name in a note, or nothing for any other file."""
     data = memoryview(map_file(path, 0)).cast("B")
     return bytes(data[len(_NOTE) :]).decode(errors="replace") if data[: len(_NOTE)] == _NOTE else ""
@@ -82,7 +82,7 @@ class FileOrNote:
         try:
             self._source.hold()
         except DamageError:
-            if not (name := _object_named(self._path)):
+            if not (name := object_named(self._path)):
                 raise
             self._source = self._remote(Piece(name, self._checksum))
 

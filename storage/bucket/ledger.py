@@ -44,6 +44,9 @@ class Log(NamedTuple):
     frames: Sequence[Frame]
 
 
+Upload = CheckedFile | Log | Piece  # a piece is in the bucket already
+
+
 def create_next(bucket: Bucket, shard: int, manifest: Manifest) -> bool:
     """Tell whether the manifest is now the shard's newest. It is safe to repeat."""
     if not bucket.create(manifest_name(shard, manifest.number), seal(manifest)):
@@ -100,9 +103,7 @@ class Ledger:
         pieces = self.files.get(path)
         return bool(pieces and pieces[0].checksum == checksum and path not in self.doubted)
 
-    def append(
-        self, changes: Changes, files: Mapping[str, CheckedFile | Log | None], holder: str
-    ) -> None:
+    def append(self, changes: Changes, files: Mapping[str, Upload | None], holder: str) -> None:
         """Publish a shard's next state. A file that is None stays as the bucket has it."""
         fresh = {path: file for path, file in files.items() if file is not None}
         with ThreadPoolExecutor(AT_ONCE, "golem-upload") as pool:
@@ -135,8 +136,10 @@ class Ledger:
             self._uploaded.add(name)
         return Piece(name, checksum)
 
-    def _send(self, path: str, file: CheckedFile | Log) -> tuple[Piece, ...]:
+    def _send(self, path: str, file: Upload) -> tuple[Piece, ...]:
         """Check every byte first, so that damage here never replaces a sound copy there."""
+        if isinstance(file, Piece):
+            return (file,)
         if isinstance(file, CheckedFile):
             file.read()
             return (self._put(path, file.checksum, file.source.read(0, file.checksum.size)),)

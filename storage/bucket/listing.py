@@ -6,13 +6,16 @@ from pathlib import Path
 
 from zlib_ng.zlib_ng import crc32
 
-from storage.bucket.ledger import Files, Ledger, Log
+from storage.bucket.away import object_named
+from storage.bucket.ledger import Files, Ledger, Log, Upload
+from storage.bucket.manifests import Piece
 from storage.files.checked import CheckedFile
+from storage.files.cold import ColdFile
 from storage.index.file_set import export_files
 from storage.read.shard import Shard, Snapshot
 from storage.types.errors import DamageError
 
-Listing = dict[str, CheckedFile | Log | None]  # None for a file that the bucket has
+Listing = dict[str, Upload | None]  # None for a file that the bucket has
 
 
 def _name(shard: Shard, path: Path) -> str:
@@ -43,6 +46,10 @@ def row_files(snapshot: Snapshot, ledger: Ledger) -> Listing:
     for part in (part for page in snapshot.pages.values() for part in page.parts()):
         name = _name(shard, shard.part_path(part))
         listing[name] = None if ledger.holds(name, part.checksum) else shard.part_file(part)
+    for name, file in listing.items():
+        # A file that has left the disk must keep the object that its note names.
+        if isinstance(file, ColdFile) and (noted := object_named(file.path)):
+            listing[name] = Piece(noted, file.checksum)
     for segment in snapshot.head.segments:
         warm, frames = snapshot.warm[segment.number], snapshot.frames(segment)
         listing[_name(shard, warm.path)] = Log(warm.source.read(0, segment.end), frames)

@@ -65,6 +65,7 @@ class Publisher:
         self._unsent: Changes = {}  # taken by a round, but not yet in a manifest
         self._heard: Changes = {}  # guarded by the writer's mutex
         self._sweep_at = 0.0
+        self._warned = False  # of the present outage
         self._shown: int | None = None  # the catalog's version that the bucket's views have
         self._round = threading.Lock()
         self._stop = threading.Event()
@@ -124,7 +125,7 @@ class Publisher:
             with self._hot.write() as entries:
                 save(entries, replace(own, epoch=epoch), None)
         self._go_on_from(claim, restore=bool(stale))
-        self._note(state="held", sent=Sent.of(theirs, last.time if last else 0), problem=None)
+        self._note(state="held", sent=Sent.of(theirs, self._receipt.sent.time), problem=None)
 
     def _require_nothing_lost(self, own: Head, take: Take | None) -> None:
         if take is None:
@@ -224,7 +225,8 @@ class Publisher:
                 if self._shard.head().catalog_version == snapshot.head.catalog_version:
                     raise
         self._unsent = {}
-        if self._receipt.problem:
+        if self._warned:
+            self._warned = False
             _log.warning("%s has caught up with shard %d.", self._bucket.url, self._shard.number)
         state = "released" if release else "held"
         self._note(state=state, sent=Sent.of(snapshot.head, now), problem=None)
@@ -235,7 +237,8 @@ class Publisher:
             self._receipt.save(self._shard.path, self._writer.disk)
 
     def _failed(self, error: Exception, **changed: Any) -> None:
-        if not self._receipt.problem and not self.fenced:
+        if not (self._warned or self.fenced):
+            self._warned = True
             _log.warning("Shard %d is kept on this disk for now. %s", self._shard.number, error)
         with suppress(DiskError):
             self._note(problem=str(error), **changed)

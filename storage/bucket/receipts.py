@@ -15,7 +15,7 @@ _FILE = "receipt.json"
 class Sent(msgspec.Struct, frozen=True):
     """How far the bucket has a shard."""
 
-    time: float = 0  # it has every commit before this
+    time: float = 0  # of this directory's last upload
     next_seq: int = 0
     next_frame: int = 0
     logged_bytes: int = 0

@@ -25,7 +25,7 @@ class BucketStatus(msgspec.Struct, frozen=True, kw_only=True):
     url: str
     unsent_transactions: int  # of this data directory
     unsent_bytes: int
-    unsent_since: float | None  # no unsent commit is older; None if none waits or it is not known
+    unsent_since: float | None  # the last upload of a shard whose rows wait, if there was one
     problem: str | None  # why the bucket does not answer, or why the last upload failed
     owners: tuple[Owner, ...]  # of the shards that are held
 

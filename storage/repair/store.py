@@ -19,6 +19,7 @@ from storage.read.layout import (
 from storage.read.reader import shard_of
 from storage.read.shard import Shard, Snapshot, shard_folder
 from storage.repair.findings import Workshop
+from storage.repair.refetch import refetch
 from storage.repair.shard import repair_shard
 from storage.types.errors import DamageError, StorageError
 from storage.types.selection import LARGEST
@@ -48,6 +49,9 @@ def repair_shards(
             shop.disk.make_folder(folder := shard_folder(root, number))
             locks.callback(os.close, take_lock(folder / "writer.lock", 0, None))
         bring_back(shop.disk, root, bucket)
+        if bucket and layout:
+            for number in range(count):
+                refetch(shop, bucket, layout.id, number)
         try:
             for number in range(count):
                 alone = layout and layout.spread == 1

@@ -10,7 +10,7 @@ import msgspec
 
 from pipeline.core.cortex import CorticalSnapshot, read_cortex
 from pipeline.core.durations import seconds_of
-from pipeline.core.errors import NotFoundError
+from pipeline.core.errors import NotFoundError, UnavailableError
 from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.journal_progress import require_whole_journal
@@ -19,6 +19,7 @@ from pipeline.stream.lag import Lag, read_lag
 from storage import DamageError, Gap, Limits, Problem, SqlResult
 from storage.bucket.status import BucketStatus
 from storage.types.entries import CompactEntry, PruneEntry
+from storage.types.errors import BucketError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -105,7 +106,14 @@ def connect(access: Access) -> "DuckDBPyConnection":
 
 def status(access: Access) -> Status:
     store = access.store
-    stored, gaps = store.status(), store.gaps()
+    bucket = store.bucket_status()
+    try:
+        stored, gaps = store.status(), store.gaps()
+    except BucketError as error:  # other hosts' shards cannot be counted without it
+        if not (bucket and bucket.unsent_transactions):
+            raise
+        behind = f"It is behind this disk by {bucket.unsent_transactions:,} transactions."
+        raise UnavailableError(f"{error} {behind}") from None
     indexes, lag = _index_statuses(access), tuple(read_lag(store.path))
 
     def total(name: str, parts: Sequence[object] = stored.shards) -> int:
@@ -147,7 +155,7 @@ def status(access: Access) -> Status:
         lag=lag,
         destinations=tuple(destination_statuses(store, access.config, stored if lag else None)),
         live=read_cortex(store.path),
-        bucket=store.bucket_status(),
+        bucket=bucket,
     )
 
 
@@ -165,7 +173,7 @@ def verify(access: Access) -> list[Problem]:
     remedy = "Run `golem reindex` to rebuild it from the rows."
     for shard in range(access.store.shards):
         folder = str(access.store.shard_path(shard) / "index")
-        with suppress(DamageError):  # of its hot file, which is named already
+        with suppress(DamageError, BucketError):  # of its hot file or bucket, named already
             found = ShardIndex(access.store, shard).verify()
             problems += [Problem(folder, problem, remedy) for problem in found]
     return problems

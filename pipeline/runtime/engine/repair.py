@@ -49,8 +49,10 @@ def repair_store(config: GolemConfig) -> tuple[list[Finding], Path]:
     }
     if doubts:
         repair_shards(shop, ENCODER_VERSION, config.store.spread, doubts, bucket_of(config))
-    _set_views_aside(shop, store)
-    for shard in range(store.shards):
+    own = [shard.number for shard in store.open_shards() if not shard.followed]
+    if len(own) == store.shards:
+        _set_views_aside(shop, store)
+    for shard in own:
         _mend_derived(shop, store, shard, config)
     return shop.findings, shop.aside
 

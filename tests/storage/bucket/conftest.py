@@ -9,8 +9,9 @@ from tests.storage.rig import open_store
 def host(tmp_path):
     """Open a data directory by name. All share a folder as their bucket, and publish when told."""
 
-    def opened(name, unsent_bytes=10**9, **options):
+    def opened(name, unsent_bytes=10**9, local_bytes=None, **options):
         bucket = FaultyBucket((tmp_path / "bucket").as_uri())
-        return open_store(tmp_path / name, bucket=bucket, pace=Pace(3600, unsent_bytes), **options)
+        pace = Pace(3600, unsent_bytes, local_bytes)
+        return open_store(tmp_path / name, bucket=bucket, pace=pace, **options)
 
     return opened

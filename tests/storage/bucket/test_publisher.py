@@ -6,7 +6,9 @@ import pytest
 
 from storage.bucket import ledger, manifests, publisher, sweep, takeover
 from storage.bucket.manifests import contents, manifest_numbers, newest
-from storage.files import faults
+from storage.files import faults, policy
+from storage.repair.findings import Workshop
+from storage.repair.store import repair_shards
 from storage.types.errors import (
     BucketDamageError,
     BucketError,
@@ -212,11 +214,13 @@ def test_verify_names_a_damaged_object_and_its_remedy_works(
         driver.feed(block(1))
         driver.compact()
         driver.feed(block(2))
+    assert host("reader").verify() == []
     path = max((tmp_path / "bucket").rglob(kind))
     data = bytearray(path.read_bytes() if harm == "flip" else b"")
     data[20:21] = [byte ^ 1 for byte in data[20:21]]
     path.write_bytes(data)
     [problem] = store.verify()
+    assert host("reader").verify() == [problem]
     assert problem.path.endswith(path.name)
     assert "Move the object away" in problem.remedy
     with pytest.raises(BucketDamageError, match=path.name):
@@ -263,3 +267,45 @@ def test_a_takeover_that_dies_never_writes_on_the_stale_copy(host, point):
     store.bucket.up()
     Driver(store).close()
     assert state(open_store(store.path)) == state(open_store(host("b").path))
+
+
+def test_a_repair_fetches_damaged_files_again_and_keeps_unsent_rows(host, monkeypatch):
+    monkeypatch.setattr(policy, "LARGE_ROWS", 1)
+    monkeypatch.setattr(policy, "LOOSE_PARTS", 1)
+    with Driver(store := host("a")) as driver:
+        for height in (1, 2, 3):
+            driver.feed(block(height))
+            driver.compact()
+        driver.feed(block(4))
+        driver.writer.flush()
+        driver.feed(block(5))
+        store.bucket.down()
+    store.bucket.up()
+    wanted = state(open_store(store.path))
+    assert any(name.endswith(".page") for name in wanted[1])
+    for name in wanted[1]:
+        with (store.path / name).open("r+b") as file:
+            file.write(b"damage")
+    repair_shards(shop := Workshop(store.path, store.disk), 1, None, {}, store.bucket)
+    assert [found.lost for found in shop.findings] == [None] * len(wanted[1])
+    assert state(open_store(store.path)) == wanted
+
+
+def test_files_that_left_the_disk_outlast_a_lost_table_and_stay_in_their_bucket(
+    host, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(ledger, "RECENT_BYTES", 0)
+    monkeypatch.setattr(sweep, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(publisher, "SWEEP_SECONDS", 0)
+    with Driver(store := host("a", local_bytes=0)) as driver:
+        driver.feed(block(1))
+        driver.compact()
+        driver.writer.flush()
+        max((tmp_path / "bucket").rglob("*.table")).unlink()
+        with pytest.raises(BucketDamageError):
+            driver.writer.flush()
+        driver.writer.flush()
+    assert host("a").verify() == []
+    assert heights(host("reader")) == [1]
+    with pytest.raises(IncompatibleStoreError, match="only in another bucket"):
+        open_store(store.path, bucket=FaultyBucket((tmp_path / "other").as_uri())).writer(0)

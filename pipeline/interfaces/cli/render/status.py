@@ -73,9 +73,7 @@ def _ago(then: float) -> str:
 def _bucket(bucket: BucketStatus) -> Iterator[str]:
     if bucket.unsent_transactions or bucket.unsent_bytes:
         rows = counted(bucket.unsent_transactions, "transaction")
-        since = (
-            f"; it was last up to date {_ago(bucket.unsent_since)}" if bucket.unsent_since else ""
-        )
+        since = f"; the last upload was {_ago(bucket.unsent_since)}" if bucket.unsent_since else ""
         yield f"behind this disk by {rows}{since}"
     else:
         yield "no rows wait on this disk"

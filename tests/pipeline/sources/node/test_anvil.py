@@ -5,13 +5,21 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from dev.kafka.broker import Broker, BrokerError, fetch_jars
+from pipeline import Grimoire
+from pipeline.core.config import GolemConfig
+from pipeline.core.config.rpc import RpcConfig
+from pipeline.core.config.store import StoreConfig
+from pipeline.core.errors import StoreError
+from storage.bucket import takeover
 from tests.pipeline.sources.node.anvil import started
-from tests.pipeline.sources.node.following import follower, running
+from tests.pipeline.sources.node.following import QUICK, follower, running
 from tests.support import unavailable
 
 WIDE = 2**200 + 1
@@ -57,6 +65,33 @@ def test_it_backfills_follows_and_walks_back_reorgs(tmp_path, anvil):
     query = "SELECT DISTINCT token_address, from_address, to_address FROM token_transfers"
     parties = (anvil.token, anvil.sender, anvil.receiver)
     assert grimoire.store.sql(query).rows == [tuple(party.lower() for party in parties)]
+
+
+def test_another_host_goes_on_from_the_bucket_and_the_first_stops(tmp_path, anvil, monkeypatch):
+    def host(name):
+        section = StoreConfig(bucket=(tmp_path / "bucket").as_uri(), publish_seconds=0.05)
+        return Grimoire(tmp_path / name, config=GolemConfig(rpc=RpcConfig(**QUICK), store=section))
+
+    monkeypatch.setattr(takeover, "SILENT_SECONDS", 0)
+    anvil.transfer(1, 2)
+    first, second = host("first"), host("second")
+    with ThreadPoolExecutor(1) as pool:
+        stop, deadline = threading.Event(), time.monotonic() + 120
+        following = pool.submit(first.follow, anvil.url, stop=stop)
+        try:
+            while amounts(host("reader")) != [1, 2]:
+                assert not following.done(), following.result()
+                assert time.monotonic() < deadline
+            assert [owner.shard for owner in second.status().bucket.owners] == [0]
+            second.store.writer(0, take="silent").close()
+            anvil.transfer(3)
+            with pytest.raises(StoreError, match="Another host has taken shard 0"):
+                following.result(120)
+        finally:
+            stop.set()
+    assert second.follow(anvil.url, to_block=4).blocks == 1
+    assert amounts(host("reader")) == [1, 2, 3]
+    assert_same_chain(second, anvil)
 
 
 def test_confirmations_keep_it_below_a_reorg(tmp_path, anvil):
