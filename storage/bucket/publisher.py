@@ -263,7 +263,6 @@ class Publisher:
             if self._thread.ident:  # or the writer failed to open, and its copy is in doubt
                 self._thread.join()
                 with suppress(BucketError):
-                    if not self.fenced:
-                        self.flush(release=True)
+                    self.flush(release=True)
         finally:
             self._shard.unpin()

@@ -65,6 +65,8 @@ class Engine:
     def apply_entries(self) -> None:
         """Call this every second or so while there is nothing to process."""
         for engine in self._shards.values():
+            if engine.writer.fenced:
+                engine.writer.flush()  # which raises why
             engine.apply_entries()
 
     def close(self, delivery_seconds: float | None = None) -> None:

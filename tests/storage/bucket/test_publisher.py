@@ -92,11 +92,10 @@ def test_a_paused_owner_is_fenced_and_its_stale_disk_restored(host, rounds, monk
         for offset in range(rounds + 1):
             driver.writer.commit_state(offsets={"topic": offset})
             driver.writer.flush()
-        for attempt in (old.writer.flush, lambda: old.feed(block(9))):
+        for attempt in (old.writer.flush, lambda: old.feed(block(9)), old.close):
             with pytest.raises(FencedError, match="Another host has taken shard 0"):
                 attempt()
         assert old.writer.fenced
-        old.close()
         wanted = state(new)
     with pytest.raises(IncompatibleStoreError, match="2 transactions that may never have"):
         old.store.writer(0)

@@ -20,7 +20,7 @@ def test_ingest_outlives_a_refusing_bucket_and_a_lost_disk(golem, bucket, tmp_pa
     for name, value in (bucket.variables | {"GOLEM_STORE_BUCKET": f"{bucket.url}/golem"}).items():
         monkeypatch.setenv(name, value)
     assert "the bucket holds no store" in golem("verify").stdout
-    assert golem("reindex").exit_code == 0
+    assert golem("compact").exit_code == 0
     assert golem("verify").exit_code == 0
 
     wrong = {"AWS_ACCESS_KEY_ID": "AKIAWRONG", "AWS_SECRET_ACCESS_KEY": "hunter2"}
