@@ -2,6 +2,7 @@
 
 A shard drops whatever is at or below the highest place it has had from a source partition. That
 loses nothing only if no message overtakes an earlier one, so a partition gets one at a time.
+Fingerprints wait for the second stage, because a record may add facts to a row that is stored.
 """
 
 import asyncio

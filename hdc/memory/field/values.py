@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 class UpdateStatus(StrEnum):
     ACCEPTED = "accepted"
     PRIVACY_BUFFERED = "privacy-buffered"  # kept, but its head cannot route yet
-    DUPLICATE = "duplicate"
-    VERIFICATION_FAILED = "verification-failed"
-    PRINCIPAL_CAP = "principal-cap"
-    TRUST_DOMAIN_CAP = "trust-domain-cap"
-    AGGREGATE_CAP = "aggregate-cap"
-    CARDINALITY_CAP = "cardinality-cap"
-    STALE = "stale"
+    DUPLICATE = "duplicate"  # this principal has reported this case and analyser
+    VERIFICATION_FAILED = "verification-failed"  # the verifier did not admit its author
+    PRINCIPAL_CAP = "principal-cap"  # its principal has used up its budget of outcomes
+    TRUST_DOMAIN_CAP = "trust-domain-cap"  # its trust domain has
+    AGGREGATE_CAP = "aggregate-cap"  # everyone together has
+    CARDINALITY_CAP = "cardinality-cap"  # too many centroids, heads, principals or receipts
+    STALE = "stale"  # expired, or dated in the future
 
     @property
     def kept(self) -> bool:
