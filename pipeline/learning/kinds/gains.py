@@ -23,6 +23,8 @@ _MECHANISMS = (*LENDING, "lender", "remove_liquidity", "position", "stake", "cla
 
 
 class Gains(NamedTuple):
+    """`usd` holds only for a row that is an arbitrage or unexplained."""
+
     usd: Floats  # what the side and those it handed assets to gained, less what it paid
     arbitrage: Flags
     unexplained: Flags
@@ -31,7 +33,6 @@ class Gains(NamedTuple):
 class _Setting(NamedTuple):
     """The circumstances in which a gain was made, for each row."""
 
-    new_code: Flags
     ring: Flags  # several swaps, and nobody but their pools gave anything up
     explained: Flags  # an event tells of a mechanism that pays out, and the actor is no newcomer
     borrowed: Flags  # a flash loan, outside such a mechanism
@@ -41,18 +42,26 @@ class _Setting(NamedTuple):
 
 
 def gains_of(money: Money) -> Gains:
+    facts, setting = money.facts, _setting(money)
+    by_callee = money.flows.party == facts.callee[money.flows.row]
+    old, new = (_gains(money, setting, by_callee, np.full(len(facts), n)) for n in (False, True))
+    # Telling new code takes many hashes, so it is done only where the answer can count.
+    counts = old.arbitrage | old.unexplained | new.arbitrage | new.unexplained
+    new_code = _new_code(money, counts & money.any(money.taken & ~by_callee))
+    return Gains(*(np.where(new_code, *either) for either in zip(new, old, strict=True)))
+
+
+def _gains(money: Money, setting: _Setting, by_callee: Flags, new_code: Flags) -> Gains:
     has, flows, unpriced = money.roles.any, money.flows, np.isnan(money.usd)
-    by_callee = flows.party == money.facts.callee[flows.row]
-    setting = _setting(money, by_callee)
     # What goes to others counts only where the actor is likely to have chosen them.
     huge = (money.total(money.handed) >= _HUGE) & ~setting.routine & ~has("order")
-    hands_on = setting.new_code | setting.borrowed | setting.ring | setting.many | huge
+    hands_on = new_code | setting.borrowed | setting.ring | setting.many | huge
     proceeds = (money.got | money.handed & hands_on[flows.row]) & flows.fungible
-    payments = money.paid | money.losses & by_callee & setting.new_code[flows.row]
+    payments = money.paid | money.losses & by_callee & new_code[flows.row]
     paid, free = money.total(payments), ~money.any(payments)
     usd, unknown = money.total(proceeds) - paid, money.any(proceeds & unpriced)
     # What has no price may be worth all the proceeds, unless new code made much, or on a loan.
-    cashed = setting.new_code & (has("flash_loan") | (usd >= _LOPSIDED))
+    cashed = new_code & (has("flash_loan") | (usd >= _LOPSIDED))
     ahead = ~money.any(payments & unpriced) | cashed
     ahead &= money.any(proceeds) & (free | (usd > paid) | unknown)
 
@@ -65,7 +74,7 @@ def gains_of(money: Money) -> Gains:
     lopsided = _lopsided(money, setting, most)
     unknown &= (paid < _WITH_NEW_CODE) & ((setting.losers > 0) | lopsided | setting.borrowed)
     unknown &= money.any(money.got) | (money.count(money.handed) < _MANY)  # forgeries go to crowds
-    unexplained = setting.new_code & ((usd >= _WITH_NEW_CODE) | unknown)
+    unexplained = new_code & ((usd >= _WITH_NEW_CODE) | unknown)
     unexplained |= (usd >= _LARGE) & ~setting.explained & ~setting.routine
     too_good = (usd >= _LARGE) & arbitrage | (usd >= _LOPSIDED) & lopsided
     # Whoever closes a position with a flash loan gives up shares or collateral for it.
@@ -74,12 +83,11 @@ def gains_of(money: Money) -> Gains:
     return Gains(usd, arbitrage, ahead & unexplained)
 
 
-def _setting(money: Money, by_callee: Flags) -> _Setting:
+def _setting(money: Money) -> _Setting:
     has, nonce, losers = money.roles.any, money.facts.actor_nonce, money.count(money.robbed)
     explained = has(*_MECHANISMS) & ~(nonce < _NEWCOMER)
     routine = (nonce >= _VETERAN) & ~has("swap", "flash_loan") | has("multisig")
     return _Setting(
-        new_code=_new_code(money, money.any(money.taken & ~by_callee)),
         ring=(money.swaps >= 2) & ~money.any((money.robbed | money.traded) & ~money.pools),
         explained=explained,
         borrowed=has("flash_loan") & ~explained,
