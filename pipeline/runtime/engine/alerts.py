@@ -24,10 +24,13 @@ def alerted_rows(
 ) -> list[Row]:
     """Give the rows that raise an alert as they will be stored, each with its words."""
     alerted = np.flatnonzero(scores["alert"].to_numpy())
-    rows = []
+    if not len(alerted):
+        return []
     positions = np.flatnonzero(fresh)[alerted]
-    for scored, position in zip(alerted.tolist(), positions.tolist(), strict=True):
-        (plain,) = unpack(batch.take_transactions(np.array([position]), batch.records))
+    # A `take` first copies a table's chunks into one, so it is done once for all the alerts.
+    stored = unpack(batch.take_transactions(positions, batch.records))
+    rows = []
+    for plain, scored, position in zip(stored, alerted.tolist(), positions.tolist(), strict=True):
         row = plain.row | _row(fingerprints, position) | _row(scores, scored)
         account = account_of(Transaction(row, plain.logs, plain.calls), names)
         words = {"summary": account.summary, "addresses": _addresses(row, account)}
