@@ -48,7 +48,13 @@ def encode(
         out = np.empty((rows, WORDS), np.uint64)
     elif len(checked(out, "out", ndim=2)) != rows or not out.flags.carray:
         raise ValueError(f"out must be writable, contiguous and hold {rows} rows, got {out.shape}")
-    _encode(features, bounds, out)
+    first = 0
+    while first < rows:  # features repeat from row to row, so make each item once for a stretch
+        stop, states, places = _stretch(features, bounds, first)
+        table, tied = _aligned(len(states) * LANES), np.empty_like(out[first:stop])
+        own = bounds[first : stop + 1] - bounds[first]
+        _encode_stretch(states, places, own, table, tied, out[first:stop])
+        first = stop
     return out
 
 
@@ -79,16 +85,6 @@ def _items(keys: NDArray[np.uint64], out: Vector) -> None:
         state = mix(keys[row])
         for word in range(WORDS):
             out[row, word] = item_word(state, word)
-
-
-@njit(cache=True, nogil=True)
-def _encode(features: NDArray[np.uint64], offsets: NDArray[np.int64], out: Vector) -> None:
-    """Features repeat from row to row, so make each item once for a stretch of rows."""
-    first = 0
-    while first < len(out):
-        stop, states, places = _stretch(features, offsets, first)
-        _encode_stretch(states, places, offsets[first : stop + 1] - offsets[first], out[first:stop])
-        first = stop
 
 
 @njit(cache=True, nogil=True)
@@ -123,11 +119,10 @@ def _stretch(
 
 @njit(cache=True, nogil=True)
 def _encode_stretch(
-    states: Vector, places: Places, offsets: NDArray[np.int64], out: Vector
+    states: Vector, places: Places, offsets: Places, table: Vector, tied: Vector, out: Vector
 ) -> None:
     """Go through the rows once for each set of lanes, with only those lanes of the items made."""
-    table, high = _aligned(len(states) * LANES), np.empty(64 * LANES, np.uint64)
-    tied = np.empty_like(out)
+    high = np.empty(64 * LANES, np.uint64)
     for word in range(0, WORDS, LANES):
         for place in range(len(states)):
             store(table, place * LANES, item_lanes(states[place], word))
@@ -137,7 +132,7 @@ def _encode_stretch(
                 prefetch(out, (row + _ROWS_AHEAD) * WORDS + word + line)
             # With a constant here, the usual rows get code that never looks at `high`.
             if count < 32:
-                above, level = _vote(table, places, first, count, 4, high)
+                above, level = _vote(table, places, first, count, np.int64(4), high)
             else:
                 planes = 5
                 while (1 << planes) <= count // 2:
@@ -151,25 +146,24 @@ def _encode_stretch(
             break_ties(out[row], tied[row])
 
 
-@njit(cache=True, nogil=True)
 def _aligned(words: int) -> Vector:
     """Start on a cache line, or every load would touch two."""
     spare = np.empty(words + 8, np.uint64)
-    return spare[-np.int64(spare.ctypes.data) // 8 % 8 :]
+    return spare[-spare.ctypes.data // 8 % 8 :]
 
 
 @njit(nogil=True, forceinline=True)
-def _vote(table: Vector, places: Places, first: int, count: int, planes: int, high: Vector) -> Any:
+def _vote(table: Vector, places: Places, first: int, count: int, planes: Any, high: Vector) -> Any:
     """For one set of lanes: the bits that most of `count` items have, and those that half have.
 
     Each bit has a counter, sliced into planes: four in registers, any others in `high`. It starts
     at such a value that it overflows exactly where most of the items have a one.
     """
     start = (1 << planes) - (count // 2 + 1)
-    ones, twos = _plane(start, 0), _plane(start, 1)
-    fours, eights = _plane(start, 2), _plane(start, 3)
+    ones, twos = _plane(start), _plane(start >> 1)
+    fours, eights = _plane(start >> 2), _plane(start >> 3)
     for plane in range(4, planes):
-        store(high, plane * LANES, _plane(start, plane))
+        store(high, plane * LANES, _plane(start >> plane))
     above = spread(ZERO)
     for group in range(count >> 3):
         ones, twos, left = _add_four(ones, twos, table, places, first + 8 * group)
@@ -190,8 +184,8 @@ def _vote(table: Vector, places: Places, first: int, count: int, planes: int, hi
 
 
 @njit(nogil=True, forceinline=True)
-def _plane(number: int, plane: int) -> Any:
-    return spread(ALL if (number >> plane) & 1 else ZERO)
+def _plane(number: int) -> Any:
+    return spread(ALL if number & 1 else ZERO)
 
 
 @njit(nogil=True, forceinline=True)

@@ -21,6 +21,14 @@ def pytest_configure():
         del os.environ[name]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_first_run():
+    """Or whichever command came first would tell of its compiling."""
+    from pipeline.runtime.engine.rehearsal import is_first_run
+
+    is_first_run()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real blocks and labels."""

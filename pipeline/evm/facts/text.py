@@ -16,6 +16,7 @@ Keys = NDArray[np.uint64]
 WORD_DIGITS = 64
 _ZEROS = 0x3030303030303030  # eight "0" characters
 _EFFS = 0x6666666666666666
+_EIGHT = ord("8")
 
 
 def buffers(column: pa.Array | pa.ChunkedArray) -> tuple[Offsets, Characters]:
@@ -109,7 +110,7 @@ def leading_words(offsets: Offsets, characters: Characters, count: int) -> NDArr
             if end > offsets[row + 1]:
                 words[row, place] = np.nan
                 continue
-            negative = characters[at] >= ord("8")
+            negative = characters[at] >= _EIGHT
             padding = np.uint64(_EFFS) if negative else np.uint64(_ZEROS)
             while at < end and eight_characters(characters, at) == padding:
                 at += 8

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -90,6 +90,16 @@ def say(message: str) -> None:
 def prints_to_stderr() -> AbstractContextManager[object]:
     """Run extensions under this, so that what they print cannot mix with results."""
     return redirect_stdout(sys.stderr)
+
+
+def kernels_compiling() -> AbstractContextManager[object]:
+    """Run a command that scores under this. On a first run it explains the wait and shortens it."""
+    from pipeline.runtime.engine.rehearsal import is_first_run, rehearsing
+
+    if not is_first_run():
+        return nullcontext()
+    say("Compiling Golem's kernels for this machine. This happens once, and can take a minute.")
+    return rehearsing()
 
 
 def print_json(rows: Iterable[object]) -> None:

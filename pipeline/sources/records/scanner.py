@@ -73,6 +73,8 @@ _MULTIPLIER = 0x9E3779B97F4A7C15
 _KEY_WORDS = 3
 _QUOTE, _COMMA, _COLON, _MINUS, _DOT, _ZERO, _NINE, _BACKSLASH = b'",:-.09\\'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
+# Constants, since `ord` in a kernel is slow to compile.
+_A, _F, _N, _U, _LINE_FEED = b"afnu\n"
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 
 
@@ -130,14 +132,14 @@ def _end_of_escaped_string(text: Characters, at: int) -> int:
     while text[at] != _QUOTE:
         if text[at] == _BACKSLASH:
             at += 1
-            if text[at] == ord("u"):
+            if text[at] == _U:
                 if text[at + 1] != _ZERO or text[at + 2] != _ZERO:
                     return -1
                 last = text[at + 4]
-                is_hex = _ZERO <= last <= _NINE or ord("a") <= last <= ord("f")
+                is_hex = _ZERO <= last <= _NINE or _A <= last <= _F
                 if not (_ZERO <= text[at + 3] <= _NINE and is_hex):
                     return -1
-            elif text[at] != _QUOTE and text[at] != _BACKSLASH and text[at] != ord("n"):
+            elif text[at] != _QUOTE and text[at] != _BACKSLASH and text[at] != _N:
                 return -1
         elif not 32 <= text[at] < 128:
             return -1
@@ -236,7 +238,7 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, seen: Any, stack: 
             if text[np.uint64(at)] != first + 2:  # not closed at once
                 continue
         elif node == Node.TRACES.value:
-            if first != ord("n") or _end_of_literal(text, at, True) < 0 or count == len(nodes):
+            if first != _N or _end_of_literal(text, at, True) < 0 or count == len(nodes):
                 return -1
             nodes[count], spans[count, LEVEL_SLOT, 0] = Node.TRACE.value, -1
             at, count = _after_space(text, at + 4), count + 1
@@ -248,12 +250,12 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, seen: Any, stack: 
             # Some nodes give every transaction a null `authorizationList`, and leaves null `calls`.
             may_be_null = content == Node.TRACE.value or content >= Node.AUTHORIZATIONS.value
             may_be_null &= content != Node.TOPICS.value
-            if end < 0 or (content < Node.SCALAR.value and not (may_be_null and first == ord("n"))):
+            if end < 0 or (content < Node.SCALAR.value and not (may_be_null and first == _N)):
                 return -1
             if slot >= 0:
                 spans[owner, slot, 0] = at + quoted
-                spans[owner, slot, 1] = NULL if first == ord("n") else end - at - quoted
-                seen[nodes[owner], slot] |= first != ord("n")
+                spans[owner, slot, 1] = NULL if first == _N else end - at - quoted
+                seen[nodes[owner], slot] |= first != _N
             at = _after_space(text, end + quoted)
 
         while depth and text[np.uint64(at)] != _COMMA:
@@ -261,7 +263,7 @@ def scan(text: Characters, keys: Any, nodes: Any, spans: Any, seen: Any, stack: 
             if text[np.uint64(at)] != (_CLOSE_ARRAY if is_array else _CLOSE_OBJECT):
                 return -1
             at, depth = _after_space(text, at + 1), depth - 1
-        if depth == 0 and text[np.uint64(at)] != ord("\n"):
+        if depth == 0 and text[np.uint64(at)] != _LINE_FEED:
             return -1
         at += 1
     return -1 if depth else count

@@ -10,6 +10,7 @@ from pipeline.interfaces.cli import render
 from pipeline.interfaces.cli.commands.serve import port_option, run_server
 from pipeline.interfaces.cli.common import (
     json_option,
+    kernels_compiling,
     open_grimoire,
     print_json,
     prints_to_stderr,
@@ -39,9 +40,8 @@ def demo(serve: bool, port: int | None, as_json: bool) -> None:
 
     chosen = settings().store.data_dir != GolemConfig().store.data_dir
     grimoire = open_grimoire({"web.port": port} | ({} if chosen else {"store.data_dir": _DEMO_DIR}))
-    say("This chain is SIMULATED: two hours of made-up traffic, scored by the real engine.")
-    say("The first run also compiles Golem's kernels, which takes up to a minute.\n")
-    with prints_to_stderr():
+    say("This chain is SIMULATED: two hours of made-up traffic, scored by the real engine.\n")
+    with kernels_compiling(), prints_to_stderr():
         incidents = grimoire.demo()
     if as_json:
         print_json(grimoire.top(_SHOWN))

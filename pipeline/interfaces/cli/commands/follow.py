@@ -15,6 +15,7 @@ from pipeline.interfaces.cli.common import (
     console,
     emit,
     json_option,
+    kernels_compiling,
     open_grimoire,
     prints_to_stderr,
     say,
@@ -67,7 +68,7 @@ def follow(
     """
     flags = {"rpc.confirmations": confirmations, "rpc.rps": rps, "kafka.brokers": brokers}
     grimoire = open_grimoire({**flags, "rpc.traces": traces, "rpc.tokens": tokens})
-    with _stop_on_signal() as stop, _status_line() as show, prints_to_stderr():
+    with kernels_compiling(), _stop_on_signal() as stop, _status_line() as show, prints_to_stderr():
         result = grimoire.follow(
             url or None,
             from_block=first,

@@ -13,6 +13,7 @@ from pipeline.interfaces.cli.common import (
     console,
     emit,
     json_option,
+    kernels_compiling,
     open_grimoire,
     prints_to_stderr,
     say,
@@ -37,7 +38,7 @@ def ingest(paths: tuple[str, ...], chain_id: int | None, as_json: bool) -> None:
     golem ingest exports/ --chain 1
     """
     grimoire = open_grimoire()
-    with _progress_bar() as on_progress, prints_to_stderr():
+    with kernels_compiling(), _progress_bar() as on_progress, prints_to_stderr():
         result = grimoire.ingest(*paths, chain_id=chain_id, on_progress=on_progress)
     emit([result], as_json, lambda _: click.echo(summary(result)))
     for reject in result.first_rejects:
@@ -80,7 +81,7 @@ def _progress_bar() -> Iterator[Callable[["Progress"], None] | None]:
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=console(stderr=True), transient=True) as bar:
-        task = bar.add_task("starting (the first run compiles its kernels)", total=None)
+        task = bar.add_task("starting", total=None)
 
         def show(done: "Progress") -> None:
             rate = done.transactions / (bar.tasks[0].elapsed or 1)
