@@ -1,4 +1,4 @@
-"""Indexed top-10 beside FAISS, on one core.
+"""Indexed top-10 beside usearch's own search and FAISS, on one core.
 
 `python -m benchmarks.index_scale SIZE FOLDER` keeps what it builds in FOLDER. Building 500,000
 takes about 20 minutes; a second run only times the queries.
@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from usearch.index import Index
 
 import hdc
 from benchmarks.fingerprints import encoded, grown, observed
@@ -43,6 +44,7 @@ def main(size: int = SIZE, kept: Path | None = None) -> None:
         print(f"{size:,} distinct fingerprints, and {QUERIES:,} others as queries")
         _, truth = hdc.top_k(queries, vectors, 10)
         searches = _tuned("VectorIndex", _ours(folder, vectors), queries, truth)
+        searches |= _tuned("usearch, on our graphs", _usearch(folder), queries, truth)
         if faiss := peer("faiss", "faiss-cpu"):
             faiss.omp_set_num_threads(1)
             flat = faiss.IndexBinaryFlat(hdc.DIMENSIONS)
@@ -78,6 +80,22 @@ def _ours(folder: Path, vectors: hdc.Vector) -> Tunable:
     return lambda effort, some: np.stack(
         [n.distances for n in index.search(some, 10, effort=effort)]
     )
+
+
+def _usearch(folder: Path) -> Tunable:
+    listed = VectorIndex(folder / "ours", Hamming()).entries
+    graphs: list[Any] = [Index.restore(str(folder / "ours" / e.name), view=True) for e in listed]
+
+    def nearest(query: hdc.Vector) -> NDArray[Any]:
+        found = [graph.search(query.view(np.uint8), 10, threads=1).distances for graph in graphs]
+        return np.sort(np.concatenate(found))[:10]
+
+    def search(effort: int, some: hdc.Vector) -> NDArray[Any]:
+        for graph in graphs:
+            graph.expansion_search = effort
+        return np.stack([nearest(query) for query in some])
+
+    return search
 
 
 def _hnsw(faiss: Any, folder: Path, vectors: hdc.Vector) -> Tunable:
