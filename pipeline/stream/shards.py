@@ -30,6 +30,7 @@ from pipeline.stream.metrics import Metrics
 from pipeline.stream.topics import Topics
 from storage import Alert, Batch, Counts, ShardBusyError, Store
 from storage.types.errors import BucketError, BucketUnavailableError, FencedError
+from storage.types.values import Take
 
 log = logging.getLogger(__name__)
 
@@ -169,18 +170,12 @@ class Shards:
         Only while the broker answers, or a worker that is cut off would fence its successor.
         """
         waited = self.confirmed_at - self._awaited.get(shard, self.confirmed_at)
-        is_overdue = waited > self._config.kafka.session_seconds / 3
+        take: Take = "any" if waited > self._config.kafka.session_seconds / 3 else "assigned"
         try:
-            engine = ShardEngine(
-                self._store,
-                shard,
-                self._config,
-                self._runtime,
-                take="any" if is_overdue else "free",
-            )
+            engine = ShardEngine(self._store, shard, self._config, self._runtime, take=take)
         except ShardBusyError:
             if shard not in self._awaited:
-                log.warning("waiting for shard %d: another process still holds its lock", shard)
+                log.warning("waiting for shard %d: its last owner has not let go", shard)
                 self._awaited[shard] = time.monotonic()
             return None
         self._awaited.pop(shard, None)

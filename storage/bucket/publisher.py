@@ -44,6 +44,7 @@ from storage.write.manifest_writer import ManifestWriter
 HEARTBEAT_SECONDS = takeover.SILENT_SECONDS / 3
 SWEEP_SECONDS = 600
 _BUSY_POLL_SECONDS = 0.5
+_WORKERS = ("assigned", "any")
 
 _log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ class Publisher:
                 time.sleep(_BUSY_POLL_SECONDS)
             except (BucketUnavailableError, BucketRefusedError) as error:
                 # Workers hand shards round, so one that was let go has likely moved on.
-                if self._receipt.state == "lost" or (state, take) == ("released", "any"):
+                if self._receipt.state == "lost" or (state == "released" and take in _WORKERS):
                     raise
                 self._failed(error, state="held")
                 break
@@ -136,7 +137,7 @@ class Publisher:
             f"{self._shard.path} has {own.next_seq - self._receipt.sent.next_seq:,} transactions "
             f"that may never have reached {self._bucket.url}, where another host has written since"
         )
-        if take != "any" or not self._receipt.claims:
+        if take not in _WORKERS or not self._receipt.claims:
             raise IncompatibleStoreError(
                 f"{what}. Nothing was changed. Go on in an empty data directory, and ingest them "
                 "again; without the bucket's setting, this one can still be read."

@@ -10,7 +10,8 @@ Parameters = Sequence[Any] | Mapping[str, Any]  # of an SQL statement
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")  # the gravest is last
 # What a writer takes from other hosts: a shard that was let go, also a silent owner's, or any.
-Take = Literal["free", "silent", "any"]
+# "assigned" is "free" for a Kafka worker, whose unsent rows come again from the topic.
+Take = Literal["free", "assigned", "silent", "any"]
 
 
 def transaction_alert_id(chain_id: int, tx_hash: str) -> str:
