@@ -1,0 +1,59 @@
+"""Every reader, from an empty folder with read-only keys, on the real S3 server."""
+
+import json
+import shutil
+from urllib.request import urlopen
+
+import duckdb
+from obstore.fsspec import FsspecStore
+
+from pipeline import Grimoire
+from pipeline.core.config import load_config
+from tests.browser import served
+
+COUNTS = "SELECT standard, count(*) AS n FROM transfers GROUP BY ALL ORDER BY ALL"
+
+
+def test_a_reader_with_only_keys_gets_the_owners_answers(
+    real_grimoire, bucket, golem, tmp_path, monkeypatch
+):
+    def run(folder, *words):
+        result = golem(*words, data_dir=tmp_path / folder)
+        assert result.exit_code == 0, result.stderr
+        return result.stdout
+
+    shutil.copytree(real_grimoire.store.path, tmp_path / "owner")
+    run("owner", "compact")
+    best = real_grimoire.top(1)[0]
+    commands = [
+        ("top", "--json"),
+        ("explain", best.hash, "--json"),
+        ("similar", best.hash, "--json"),
+        ("find", "swap", "--json"),
+        ("address", best.from_address, "--json"),
+        ("trail", best.hash, "--json"),
+        ("sql", COUNTS, "--json"),
+    ]
+    expected = [run("owner", *words) for words in commands]
+
+    for name, value in (bucket.variables | {"GOLEM_STORE_BUCKET": f"{bucket.url}/golem"}).items():
+        monkeypatch.setenv(name, value)
+    run("owner", "compact")
+    shutil.rmtree(tmp_path / "owner")
+    for name, value in bucket.read_only.variables.items():
+        monkeypatch.setenv(name, value)
+    assert [run("reader", *words) for words in commands] == expected
+    assert best.hash in run("reader", "report", best.hash)
+    assert not list((tmp_path / "reader").rglob("*.parquet"))
+
+    page = Grimoire(tmp_path / "page", config=load_config(flags={"web.port": 0}))
+    with served(page) as url, urlopen(f"{url}/api/status") as answer:
+        assert json.load(answer)["transactions"] == real_grimoire.status().transactions
+
+    # DuckDB's own httpfs is fetched from the internet, so the objects come through fsspec,
+    # whose files cannot be shared between threads.
+    with duckdb.connect(config={"autoload_known_extensions": False, "threads": 1}) as stock:
+        stock.register_filesystem(FsspecStore("s3", client_options={"allow_http": True}))
+        stock.execute(bytes(bucket.client().get("golem/views.sql").bytes()).decode())
+        counts = [tuple(json.loads(line).values()) for line in expected[-1].splitlines()]
+        assert stock.execute(COUNTS).fetchall() == counts
