@@ -17,6 +17,9 @@ from benchmarks.queries import Reads, built
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.core.config.store import StoreConfig
+from pipeline.runtime.engine.shard import ShardEngine
+from pipeline.sources.records import decode_objects
+from pipeline.sources.simulated import SimulatedChain
 from storage.bucket.objects import Bucket
 
 
@@ -44,13 +47,24 @@ def _opened(folder: Path | str, store: Path) -> Grimoire:
     return Grimoire(folder, config=GolemConfig(store=StoreConfig(bucket=bucket)))
 
 
+def _live(path: Path) -> Path:
+    """An hour of blocks, a commit each, all still in the warm log."""
+    if not path.exists():
+        golem = _opened(path, path)
+        with ShardEngine(golem.store, 0, golem.config, None) as engine:
+            for record in SimulatedChain(transactions_per_block=150).blocks(299):
+                engine.process(decode_objects([record], source="live"))
+                engine.writer.flush()
+    return path
+
+
 def main(rows: str = "100000", keep: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         stores = [built(Path(keep or temporary), int(rows) * times) for times in (1, 10)]
         for store in stores:
             _opened(store, store).store.writer(0).close()  # which moves it into the bucket
-        owner = _opened(stores[0], stores[0]).store
-        wanted = owner.fetch(0, [int(rows) // 2], ["hash"])["hash"][0].as_py()
+        stores.append(_live(Path(keep or temporary, "live")))
+        wanted = _opened(stores[0], stores[0]).store.fetch(0, [10_000], ["hash"])["hash"][0].as_py()
         reads: Reads = {
             "`top`": lambda golem: golem.top(),
             "A row by its hash, with its logs": lambda golem: golem.store.find(wanted),
@@ -58,7 +72,8 @@ def main(rows: str = "100000", keep: str | None = None) -> None:
             "`explain`": lambda golem: golem.explain(wanted),
             "`similar`": lambda golem: golem.similar(wanted),
         }
-        print(f"| Requests, MB | {int(rows):,} rows | Ten times | Ratios |\n|---|---|---|---|")
+        print(f"| Requests, MB | {int(rows):,} rows | Ten times | An hour, live | Ratios |")
+        print("|---|---|---|---|---|")
         for name, read in reads.items():
             found = []
             for store in stores:
@@ -66,7 +81,7 @@ def main(rows: str = "100000", keep: str | None = None) -> None:
                     read(_opened(empty, store))
                 found.append((counts["requests"], counts["bytes"] / 1e6))
             cells = [f"{requests}, {size:.1f}" for requests, size in found]
-            ratios = ", ".join(f"{large / small:.1f}" for small, large in zip(*found, strict=True))
+            ratios = ", ".join(f"{found[1][n] / found[0][n]:.1f}" for n in range(2))
             print(f"| {name} | {' | '.join(cells)} | {ratios} |", flush=True)
 
 
