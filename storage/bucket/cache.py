@@ -40,11 +40,13 @@ class Cache:
         self._lock = threading.Lock()
         self._memory: OrderedDict[tuple[str, int], memoryview] = OrderedDict()
 
-    def read(self, fetch: Fetch, name: str, size: int, start: int, stop: int) -> memoryview:
-        """Give a range of an object of that size."""
+    def read(
+        self, fetch: Fetch, name: str, size: int, start: int, stop: int, ahead: bool = False
+    ) -> memoryview:
+        """Give a range of an object of that size. `ahead` is for one who will read on."""
         if (stop := min(stop, size)) <= start:
             return memoryview(b"")
-        pieces = self._pieces(fetch, name, size, start, stop)
+        pieces = self._pieces(fetch, name, size, start, stop, ahead)
         if start // BLOCK_BYTES == (stop - 1) // BLOCK_BYTES:
             return next(pieces)
         if stop - start < _MAPPED_FROM_BYTES:
@@ -73,13 +75,14 @@ class Cache:
         )
 
     def _pieces(
-        self, fetch: Fetch, name: str, size: int, start: int, stop: int
+        self, fetch: Fetch, name: str, size: int, start: int, stop: int, ahead: bool
     ) -> Iterator[memoryview]:
         blocks = range(start // BLOCK_BYTES, -(-stop // BLOCK_BYTES))
-        fetched: dict[int, memoryview] = {}
+        spare = min(_BLOCKS_A_REQUEST, self._limit // BLOCK_BYTES // _TRIMS_A_FILL) if ahead else 0
+        last, fetched = min(blocks.stop + spare, -(-size // BLOCK_BYTES)), dict[int, memoryview]()
         for block in blocks:
             if (data := fetched.get(block) or self._held(name, block)) is None:
-                end = min(blocks.stop, block + _BLOCKS_A_REQUEST)
+                end = min(last, block + _BLOCKS_A_REQUEST)
                 fetched = self._fetch_from(fetch, name, size, block, end)
                 data = fetched[block]
             at = block * BLOCK_BYTES

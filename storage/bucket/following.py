@@ -92,6 +92,7 @@ class _Watch:
         try:
             self.manifest = newest(self._following.bucket, self.number, self._store, self.manifest)
             self.confirmed_at, self.failure = self._asked_at, None
+            self._following.warned = False
         except StorageError as error:
             self.failure = error
         finally:

@@ -46,11 +46,12 @@ class RemoteFile:
 
     def _read(self, pieces: Sequence[Piece], start: int, stop: int | None) -> memoryview:
         found, at = [], 0
+        ahead = self._path.suffix == ".log"  # every reader walks all its frames' headers
         for piece in pieces:
             size = piece.checksum.size
             low, high = max(start - at, 0), size if stop is None else min(stop - at, size)
             if low < high:
-                found.append(self._cache.read(self._fetch, piece.name, size, low, high))
+                found.append(self._cache.read(self._fetch, piece.name, size, low, high, ahead))
             at += size
         return found[0] if len(found) == 1 else memoryview(b"".join(found))
 

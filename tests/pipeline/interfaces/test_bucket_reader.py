@@ -1,14 +1,21 @@
 """Every reader, from an empty folder with read-only keys, on the real S3 server."""
 
+import asyncio
 import json
 import shutil
+from contextlib import closing
 from urllib.request import urlopen
 
 import duckdb
+import mcp
 from obstore.fsspec import FsspecStore
 
 from pipeline import Grimoire
 from pipeline.core.config import load_config
+from pipeline.interfaces.mcp.server import build_server
+from pipeline.interfaces.tools.toolbox import Toolbox
+from pipeline.runtime.engine.stores import open_store
+from pipeline.runtime.extensions.host import Host
 from tests.browser import served
 
 COUNTS = "SELECT standard, count(*) AS n FROM transfers GROUP BY ALL ORDER BY ALL"
@@ -49,6 +56,14 @@ def test_a_reader_with_only_keys_gets_the_owners_answers(
     page = Grimoire(tmp_path / "page", config=load_config(flags={"web.port": 0}))
     with served(page) as url, urlopen(f"{url}/api/status") as answer:
         assert json.load(answer)["transactions"] == real_grimoire.status().transactions
+
+    async def ask(host):
+        async with mcp.Client(build_server(host), raise_exceptions=True) as client:
+            return (await client.call_tool("sql", {"query": COUNTS})).structured_content["rows"]
+
+    config = load_config(flags={"store.data_dir": tmp_path / "mcp", "mcp.sql_seconds": 120})
+    with closing(Host(config, open_store(config), Toolbox, strict=True)) as host:
+        assert asyncio.run(ask(host)) == list(map(json.loads, expected[-1].splitlines()))
 
     # DuckDB's own httpfs is fetched from the internet, so the objects come through fsspec,
     # whose files cannot be shared between threads.
