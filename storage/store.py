@@ -221,7 +221,14 @@ class Store(StoreReader):
         return [gap for gap in gaps if chain_id in (None, gap.chain_id)]
 
     def status(self) -> StoreStatus:
-        return store_status(self)
+        try:
+            return store_status(self)
+        except (BucketUnavailableError, BucketRefusedError) as error:
+            rows = own.unsent_transactions if (own := self.bucket_status()) else 0
+            raise type(error)(
+                f"{error} Other hosts' shards cannot be counted without it. "
+                f"Transactions that wait on this disk: {rows:,}."
+            ) from None
 
     def bucket_status(self) -> BucketStatus | None:
         if not (self.bucket and self.id):

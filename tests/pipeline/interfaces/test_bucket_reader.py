@@ -67,7 +67,8 @@ def test_a_reader_with_only_keys_gets_the_owners_answers(
 
     # DuckDB's own httpfs is fetched from the internet, so the objects come through fsspec,
     # whose files cannot be shared between threads.
-    with duckdb.connect(config={"autoload_known_extensions": False, "threads": 1}) as stock:
+    settings = {"autoload_known_extensions": False, "threads": 1, "async_threads": 0}
+    with duckdb.connect(config=settings) as stock:
         stock.register_filesystem(FsspecStore("s3", client_options={"allow_http": True}))
         stock.execute(bytes(bucket.client().get("golem/views.sql").bytes()).decode())
         counts = [tuple(json.loads(line).values()) for line in expected[-1].splitlines()]

@@ -201,6 +201,9 @@ def test_a_transaction_in_two_hosts_shards_is_shown_once(host, outage):
         second.writer.maintain()
         assert len(second.writer.outbox()) == 1
         if outage:
+            (asker := host("b")).bucket.down()
+            with pytest.raises(BucketUnavailableError, match="wait on this disk: 2"):
+                later(asker).status()
             b.bucket.up()
         second.writer.flush()
         for driver in (first, second):  # both find the pair before either hears the other
