@@ -17,6 +17,7 @@ from pipeline.interfaces.tools.toolbox import Toolbox
 from pipeline.runtime.engine.stores import open_store
 from pipeline.runtime.extensions.host import Host
 from tests.browser import served
+from tests.storage.rig import block
 
 COUNTS = "SELECT standard, count(*) AS n FROM transfers GROUP BY ALL ORDER BY ALL"
 
@@ -73,3 +74,15 @@ def test_a_reader_with_only_keys_gets_the_owners_answers(
         stock.execute(bytes(bucket.client().get("golem/views.sql").bytes()).decode())
         counts = [tuple(json.loads(line).values()) for line in expected[-1].splitlines()]
         assert stock.execute(COUNTS).fetchall() == counts
+
+
+def test_repair_takes_no_file_that_has_left_the_disk_for_damage(golem, tmp_path):
+    (path := tmp_path / "blocks.jsonl").write_text(json.dumps(block(1)))
+    lean = {"GOLEM_STORE_BUCKET": (tmp_path / "bucket").as_uri(), "GOLEM_STORE_LOCAL_MB": "0"}
+    for words in (("ingest", path), ("compact",)):
+        assert golem(*words, env=lean).exit_code == 0
+    assert max(each.stat().st_size for each in (tmp_path / "store").rglob("*.parquet")) < 200
+    assert "only in a bucket" in golem("repair").stderr
+    assert golem("repair", env=lean).exit_code == 0
+    assert not (tmp_path / "store" / "set-aside").exists()
+    assert len(golem("sql", "FROM transactions", "--json", env=lean).rows) == 2
