@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from obstore.store import ObjectStore
 
 _SMALL_BYTES = 2**20
+_QUICK_SECONDS, _PATIENT_SECONDS = 20, 600  # for a small request, and a large one
+_REST_SECONDS = 5  # after a timeout, so that a command does not wait for each request in turn
 # An upload in parts that dies leaves parts that no listing shows, so few are made that way.
 _IN_PARTS_FROM_BYTES = 256 * 2**20
 _SECRET_NAME = re.compile(r"(AWS|AZURE|GOOGLE)_.*(KEY|SECRET|TOKEN).*|.*(key|secret|token).*")
@@ -35,10 +38,12 @@ class MissingObjectError(BucketError):
 class Bucket:
     """Safe to share between threads. `options` are obstore's, and beat the environment."""
 
+    _probed = False
+    _resting_until = 0.0
+
     def __init__(self, url: str, **options: Any) -> None:
         self.url = url.rstrip("/")
         self._options = options
-        self._probed = False
         parts = urlsplit(url)
         self._folder = Path(unquote(parts.path)) if parts.scheme == "file" else None
 
@@ -64,11 +69,11 @@ class Bucket:
 
     @cached_property
     def _quick(self) -> "ObjectStore":
-        return self._connect(20)
+        return self._connect(_QUICK_SECONDS)
 
     @cached_property
     def _patient(self) -> "ObjectStore":
-        return self._connect(600)
+        return self._connect(_PATIENT_SECONDS)
 
     def _key(self, name: str) -> str:
         return str(self._folder / name).lstrip("/") if self._folder else name
@@ -78,9 +83,15 @@ class Bucket:
         from obstore import exceptions
 
         what = f"Cannot {verb} {self.url}/{name}"
+        silence = BucketUnavailableError(f"{what}: the bucket does not answer in time.")
+        if time.monotonic() < self._resting_until:
+            raise silence
         try:
             yield
         except (exceptions.BaseError, OSError, ValueError) as error:
+            if re.search(r"\bkind: Timeout\b", str(error)):
+                self._resting_until = time.monotonic() + _REST_SECONDS
+                raise silence from None
             cause = self._cause(error)
             if "NoSuchBucket" in cause or "ContainerNotFound" in cause:
                 raise BucketRefusedError(f"{what}: there is no such bucket. Make it.") from None
@@ -161,6 +172,13 @@ class Bucket:
                         (self._folder / name).unlink(missing_ok=True)
                 else:
                     self._quick.delete(names)
+
+    def delete_unfinished(self, folder: str, before: float) -> None:
+        """Delete what killed writers left in a bucket that is a folder. No listing shows it."""
+        for path in (self._folder / folder).rglob("*#[0-9]*") if self._folder else ():
+            with suppress(OSError):
+                if path.stat().st_mtime < before:
+                    path.unlink()
 
     def require_create_if_absent(self, folder: str) -> None:
         """Refuse a bucket in which two writers could both win."""

@@ -23,7 +23,7 @@ class BucketStatus(msgspec.Struct, frozen=True, kw_only=True):
     """Of other hosts' unsent rows nothing is known, but they are younger than `heard_at`."""
 
     url: str
-    unsent_transactions: int  # of this data directory
+    unsent_transactions: int  # of this data directory; a reorg may have taken some since
     unsent_bytes: int
     unsent_since: float | None  # the last upload of a shard whose rows wait, if there was one
     problem: str | None  # why the bucket does not answer, or why the last upload failed
@@ -47,7 +47,8 @@ def bucket_status(bucket: Bucket, root: Path, store: str, shards: int) -> Bucket
             head, sent = load_head(entries), receipt.sent
         waits = head.next_frame > sent.next_frame and (receipt.claims or shard not in published)
         if waits:
-            rows += head.next_seq - sent.next_seq
+            live = sum(chain.transactions for chain in head.chains.values())
+            rows += min(head.next_seq - sent.next_seq, live)
             size += head.logged_bytes - sent.logged_bytes
             times.append(sent.time)
         if receipt.problem and (waits or receipt.state == "held"):

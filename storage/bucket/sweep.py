@@ -34,6 +34,7 @@ def sweep(ledger: Ledger) -> set[str]:
         if (ours := _OURS.fullmatch(name)) and int(ours[1] or 0) <= ledger.manifest.number
     }
     waiting = {name: then for name, then in since.items() if now - then < GRACE_SECONDS}
+    bucket.delete_unfinished(prefix, now - GRACE_SECONDS)
     try:
         bucket.delete(sorted(since.keys() - waiting.keys()))
         if waiting != noted:

@@ -1,5 +1,8 @@
+import socket
+
 import pytest
 
+from dev.s3.server import Bucket as Credentials
 from storage.bucket.objects import Bucket, MissingObjectError
 from storage.types.errors import BucketDamageError, BucketRefusedError, BucketUnavailableError
 
@@ -55,7 +58,18 @@ def test_refusals_name_the_remedy_and_no_key(bucket):
 
 def test_a_missing_bucket_is_not_an_empty_one(bucket):
     with pytest.raises(BucketRefusedError, match="no such bucket"):
-        client(type(bucket)("never-made", bucket.endpoint)).get("a")
+        client(Credentials("never-made", bucket.endpoint)).get("a")
+
+
+def test_a_server_that_never_answers_is_waited_for_once(monkeypatch):
+    monkeypatch.setattr("storage.bucket.objects._QUICK_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        endpoint = f"http://127.0.0.1:{server.getsockname()[1]}"
+        silent = client(Credentials("name", endpoint))
+        with pytest.raises(BucketUnavailableError, match="does not answer in time"):
+            silent.get("a")
+    with pytest.raises(BucketUnavailableError, match="does not answer in time"):
+        silent.sizes("a")  # asking would have found the port closed
 
 
 def test_a_stopped_server_is_unavailable(bucket, s3_server):

@@ -184,19 +184,16 @@ def test_the_sweep_waits_out_the_grace_and_replaces_what_is_lost(host, tmp_path,
     folder = tmp_path / "bucket/shards/000"
     [replaced], lost = folder.glob("warm/*"), next(folder.rglob("*.parquet"))
     died, coming, foreign = (folder / n for n in ("1.2-0000abcd.log", "1.99-0000abcd.log", "notes"))
-    for path in (died, coming, foreign):
+    unfinished = folder / "1.2-0000abcd.log#1"
+    for path in (died, unfinished, coming, foreign):
         path.write_bytes(b"x")
     lost.unlink()
     Driver(store).close()
-    assert all(path.exists() for path in (replaced, died))
+    assert all(path.exists() for path in (replaced, died, unfinished))
     monkeypatch.setattr(sweep, "GRACE_SECONDS", 0.001)
     Driver(store).close()
-    assert [path.exists() for path in (replaced, died, coming, foreign)] == [
-        False,
-        False,
-        True,
-        True,
-    ]
+    assert not any(path.exists() for path in (replaced, died, unfinished))
+    assert all(path.exists() for path in (coming, foreign))
     assert restored(host) == state(open_store(store.path))
 
 
