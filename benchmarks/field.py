@@ -22,7 +22,7 @@ from hdc.memory.field import (
 from hdc.memory.field.embedding import Embedding
 from pipeline.core.config.agent import RoutingConfig
 from pipeline.core.messages import Analyser
-from pipeline.runtime.routing.analyser_record import family_of, policy_of
+from pipeline.runtime.routing.analyser_record import SAME_FAMILY, family_of, policy_of
 from pipeline.runtime.routing.router import pick
 
 SEEDS = range(100, 110)
@@ -65,6 +65,7 @@ class World:
             key=bytes(32),
             clock=lambda: self.now,
             policy=policy or policy_of(SHIPPED),
+            cosine_step=SAME_FAMILY,
         )
 
     def _features(self, count: int) -> np.ndarray:
@@ -149,16 +150,28 @@ class World:
 
 
 def membership_auc(world: World) -> float:
-    """Tell recorded cases from new ones by the score that `choose` gives them."""
+    """Tell recorded cases from new ones by the more telling of their score and their evidence."""
 
     def scores(cases: Iterable[Embedding]) -> np.ndarray:
-        choices = map(world.field.choose, cases)
-        return np.array([choice.candidates[0].score if choice else -9 for choice in choices])
+        best = [choice and choice.candidates[0] for choice in map(world.field.choose, cases)]
+        figures = [(one.score, one.evidence) if one else (-9, 0) for one in best]
+        return np.array(figures).reshape(-1, FAMILIES, 2)
 
-    members = scores(label.embedding for label in world.labels).reshape(-1, FAMILIES)
-    strangers = scores(world.case(i % FAMILIES) for i in range(members.size)).reshape(-1, FAMILIES)
+    members = scores(label.embedding for label in world.labels)
+    strangers = scores(world.case(i % FAMILIES) for i in range(len(world.labels)))
     # The attacker compares like with like: cases of one family.
-    return float((members[:, None] > strangers[None]).mean())
+    # A tie is a guess, and a figure that is lower for members tells as much as one that is higher.
+    leads = np.sign(members[:, None] - strangers[None]).mean(axis=(0, 1, 2))
+    return float(0.5 + np.abs(leads).max() / 2)
+
+
+def best_recovery(seed: int, trials: int = 2000) -> float:
+    """The share right if told of the change, by plain means of the 16 labels that follow it."""
+    random, given = np.random.default_rng(seed), np.arange(16) % 3
+    noise = NOISE * random.standard_normal((trials, len(SKILL), len(given)))
+    earned = np.clip(SKILL[:, given] + noise, -1, 1) - 0.1 * COSTS[given]
+    means = np.stack([earned[..., given == analyser].mean(-1) for analyser in range(3)], -1)
+    return float((means.argmax(-1) == UTILITY.argmax(-1)).mean())
 
 
 def recovery(world: World, *, own_choices: bool) -> float:
@@ -194,6 +207,7 @@ def measure(seed: int) -> dict[str, float]:
         "  top-k loses": points_lost(World.by_top_k),
         "right before the drift, %": 100 * clean.share_right(),
         "right 16 labels after it, % (gate: 90 or more)": 100 * recovery(clean, own_choices=False),
+        "  if told of the change": 100 * best_recovery(seed),
         "  with labels only on its own choices": 100
         * recovery(World(seed).replay(ROUNDS), own_choices=True),
         "  with windows of days, not of labels": 100

@@ -25,6 +25,9 @@ class FieldMemory:
     signs snapshots; it cannot be changed later. The field never explores: the caller must.
     Budgets hold per centroid and do not stop one party that poses as many.
 
+    A recorded case lies nearer its family than a new one does, and exact scores give that away.
+    With a `cosine_step`, `choose` rounds each cosine up to a multiple of it before any use.
+
     >>> from hdc.memory.field import InMemoryFieldStore
     >>> field = FieldMemory(
     ...     InMemoryFieldStore(),
@@ -52,10 +55,13 @@ class FieldMemory:
         key: bytes,
         clock: Callable[[], float],
         policy: FieldPolicy | None = None,
+        cosine_step: float = 0.0,
     ) -> None:
         if len(key) < 32:
             raise ValueError(f"the key needs 32 bytes or more, got {len(key)}")
-        self.policy = policy or FieldPolicy()
+        if not 0 <= cosine_step <= 1:
+            raise ValueError(f"cosine_step must be from 0 to 1, got {cosine_step}")
+        self.policy, self._cosine_step = policy or FieldPolicy(), cosine_step
         self._store = store
         self._verifier = verifier
         self._key, self._key_fingerprint = key, keyed_hash(key, "key")
@@ -106,7 +112,9 @@ class FieldMemory:
         query = unit(embedding, policy.dimension)
         with self._tables() as (tables, now):
             heads = [
-                scoring.Retrieved(analyser, similarity, scoring.estimate(buckets, policy, now))
+                scoring.Retrieved(
+                    analyser, self._coarse(similarity), scoring.estimate(buckets, policy, now)
+                )
                 for name, similarity in tables.search(query, policy.retrieval_k)
                 if similarity > policy.minimum_similarity and (centroid := tables.get(name))
                 for analyser, buckets in centroid.routable(policy).items()
@@ -165,6 +173,10 @@ class FieldMemory:
             for centroid in state.centroids:
                 tables.put(centroid)
             tables.set_revision(state.revision)
+
+    def _coarse(self, cosine: float) -> float:
+        step = self._cosine_step
+        return min(math.ceil(cosine / step) * step, 1.0) if step else cosine
 
     @contextmanager
     def _tables(self) -> Iterator[tuple[Tables, float]]:

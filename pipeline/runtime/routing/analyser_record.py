@@ -131,6 +131,7 @@ class AnalyserRecord:
             key=key.reveal().encode() if key else self._stored_key(),
             clock=time.time,
             policy=policy_of(self._settings),
+            cosine_step=SAME_FAMILY,
         )
 
     def _verify(self, outcome: Outcome) -> Principal | None:

@@ -31,11 +31,16 @@ def verify(outcome):
 class Field(FieldMemory):
     """A field with a clock to set, and a short way to report."""
 
-    def __init__(self, policy=None, *, key=KEY, store=None, **changes):
+    def __init__(self, policy=None, *, key=KEY, store=None, cosine_step=0, **changes):
         self.now, self.sent, self.store = 100.0 * DAY, 0, store or InMemoryFieldStore()
         policy = policy or FieldPolicy(**{"dimension": 3, "minimum_support": 1, **changes})
         super().__init__(
-            self.store, verifier=verify, key=key, clock=lambda: self.now, policy=policy
+            self.store,
+            verifier=verify,
+            key=key,
+            clock=lambda: self.now,
+            policy=policy,
+            cosine_step=cosine_step,
         )
 
     def tell(self, analyser="cheap", reward=0.5, by="ann", **changes):
@@ -150,6 +155,15 @@ def test_score_is_similarity_and_reward_less_cost_and_ties_go_by_name():
     first, second = field.choose([3, 4, 0]).candidates
     assert (first.analyser, second.analyser) == ("a", "b")
     assert first.score == pytest.approx(0.25 * 0.6 + 0.8 - 0.1 * 3 / 2)
+
+
+@pytest.mark.parametrize(("step", "hidden"), [(0, False), (0.5, True)])
+def test_coarse_cosines_hide_a_recorded_case_among_its_family(step, hidden):
+    field = Field(cosine_step=step)
+    field.tell()
+    recorded, new, distant = map(field.choose, (EAST, [4, 3, 0], [1, 3, 0]))
+    assert (recorded == new) == hidden
+    assert distant.candidates[0].evidence < new.candidates[0].evidence
 
 
 def test_the_nearer_family_decides():
