@@ -88,11 +88,16 @@ def unusual_spellings(addresses: Iterable[str | None]) -> dict[str, str]:
     return {text: short for text, short in screen.items() if short != _ends(text, _USUAL_DIGITS)}
 
 
-def spell_as(spellings: dict[str, str]) -> None:
+def spellings() -> dict[str, str]:
+    """Inside `told_apart`, give each text that has been shortened, with its short form."""
+    return dict(_SCREEN.get() or {})
+
+
+def spell_as(used: dict[str, str]) -> None:
     """Inside `told_apart`, keep to the spellings that a result's sentences already use."""
     screen = _SCREEN.get()
     if screen is not None:
-        screen.update({text: short for text, short in spellings.items() if text not in screen})
+        screen.update({text: short for text, short in used.items() if text not in screen})
 
 
 def _longer_spellings(screen: dict[str, str]) -> dict[str, str]:

@@ -144,8 +144,8 @@ def _funding(address: str, earliest: list[Dealing]) -> tuple[Step | None, list[s
     doubts = []
     if own and own.row["nonce"]:
         doubts.append(
-            f"It had sent {counted(own.row['nonce'], 'transaction')} before its first stored one, "
-            "so whoever first funded it may lie outside the stored history."
+            f"The address had sent {counted(own.row['nonce'], 'transaction')} before its first "
+            "stored one, so whoever first funded it may lie outside the stored history."
         )
     for dealing, asset, amount in sorted(gains, key=lambda gain: gain[1] != Asset(None)):
         if payers := dealing.takers(address, asset, -1):

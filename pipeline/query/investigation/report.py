@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 
 from pipeline.core.moments import moment
 from pipeline.evm.account import account_of
 from pipeline.evm.account.outcome import Stake
 from pipeline.evm.account.phrases import Phrases, counted, listed
+from pipeline.evm.dollars import usd_text
 from pipeline.evm.kinds import Kind
+from pipeline.evm.names.units import spellings
+from pipeline.evm.transaction import find_each
 from pipeline.query.investigation.dealing import Dealing
 from pipeline.query.investigation.history import History
 from pipeline.query.investigation.markdown import markdown_of
@@ -19,6 +23,7 @@ from pipeline.query.queue.reader import Reader
 
 _FUNDING_HOPS = 2
 _MOST_ROWS = 25
+_ADDRESS_LENGTH = 42
 _CRUMB = 0.001  # of the largest end
 _OLDER = " The actor was active before its first stored transaction, so its funding may be older."
 _NEAR = 8  # how many of the actor's transactions the timeline has on each side
@@ -46,8 +51,8 @@ def report_of(
         writer.ends(onward),
         writer.lookalikes(lookalikes),
         writer.notes(onward, notes),
-        writer.addresses(),
     ]
+    sections.append(writer.addresses(sections))
     title = f"Report on {history.chain.name} transaction {origin.row['hash']}"
     return Report(
         hash=origin.row["hash"],
@@ -93,7 +98,7 @@ class _Writer:
         paragraphs = [
             account.summary,
             f"It is in block {row['block_number']}{f', at {when}' if when else ''}. "
-            f"Its kind is {account.kind or 'unknown'}, and its actor is {who}.",
+            f"Its kind is {(account.kind or 'unknown').replace('_', ' ')}, and its actor is {who}.",
             self._funder(actor) + _OLDER * bool(actor.funding and actor.funding_doubt),
         ]
         if onward.ends:
@@ -107,9 +112,11 @@ class _Writer:
         if others := [e for e in self._near if e.outcome.kind == Kind.UNEXPLAINED_GAIN]:
             which = "The largest" if others[1:] else "It"
             worst = max(others, key=lambda each: each.row["usd"] or 0)
+            usd = sum(each.row["usd"] or 0 for each in others)
+            total = f" They put {usd_text(usd)} or more at stake." if usd and others[1:] else ""
             paragraphs.append(
                 f"The timeline has {counted(len(others), 'other unexplained gain')} by the actor, "
-                f"which this report's figures leave out. {which} is {worst.row['hash']}: "
+                f"which this report's figures leave out.{total} {which} is {worst.row['hash']}: "
                 + account_of(worst.stored, self._names).summary
             )
         reasons = self._reader.read(origin.stored).reasons
@@ -246,19 +253,22 @@ class _Writer:
         )
 
     def lookalikes(self, found: list[Lookalike]) -> Section:
+        # A rightful withdrawal is as similar to a forged one as can be, so each says what it did.
+        stored = find_each(self._history.store, [one.hash for one in found], self._chain.id)
         return Section(
             heading="Look-alikes",
             paragraphs=[] if found else ["The search found no close look-alike on this chain."],
-            columns=["Similarity", "Block", "Sender", "In common", "Transaction"],
+            columns=["Similarity", "Block", "Sender", "What happened", "In common", "Transaction"],
             rows=[
                 [
                     f"{one.similarity:.2f}",
                     str(one.block_number),
                     self._who(one.from_address),
+                    account_of(whole, self._names).summary,
                     "; ".join(one.shared[:3]),
                     one.hash,
                 ]
-                for one in found
+                for one, whole in zip(found, stored, strict=True)
             ],
         )
 
@@ -283,6 +293,12 @@ class _Writer:
             rows=rows,
         )
 
-    def addresses(self) -> Section:
+    def addresses(self, sections: list[Section]) -> Section:
+        """Spell out every address, also those that only a sentence names."""
+        lines = [[*one.paragraphs, *one.remarks, *chain(*one.rows)] for one in sections]
+        text = " ".join(chain(*lines))
+        for address, short in spellings().items():
+            if len(address) == _ADDRESS_LENGTH and short in text:
+                self._who(address)
         rows = [[called, address] for address, called in self._mentioned.items()]
         return Section(heading="Addresses", columns=["Called", "In full"], rows=rows)

@@ -66,7 +66,7 @@ def test_what_arrives_after_it_has_acted_is_not_its_funding(chain, grimoire):
     chain(pay(B, C, 5, nonce=7), pay(A, B, 100))
     profile = grimoire.address(B)
     assert profile.funded_by is None
-    assert "It had sent 7 transactions" in profile.notes[0]
+    assert "The address had sent 7 transactions" in profile.notes[0]
 
 
 @pytest.mark.parametrize("busy", [[pay(C, D, 100, 50_000)], [pay(C, D, 9)] * HUB_TRANSACTIONS])
@@ -137,3 +137,10 @@ def test_a_summary_leaves_crumbs_to_the_table_and_doubts_an_old_actors_funder(ch
     summary = " ".join(grimoire.report(start).sections[0].paragraphs)
     assert "rests at 0x3333…3333; the rest is in 1 other part." in summary
     assert "so its funding may be older" in summary
+
+
+def test_a_report_spells_out_an_address_that_only_its_timeline_names(chain, grimoire):
+    start, _ = chain(pay(A, B, 100), pay(A, D, 1, nonce=1))
+    *_, alike, _, addresses = grimoire.report(start).sections
+    assert D in [address for _, address in addresses.rows]
+    assert "What happened" in alike.columns
