@@ -176,8 +176,8 @@ def _sort_of(node: Node) -> str:
     call = node.call
     if call["call_type"] != "CALL":
         return str(call["call_type"])
+    if node.reenters:
+        return "reenters"
     if call["value"] != "0":
         return "value"
-    if call["error"]:
-        return "failed"
-    return "reenters" if node.reenters else "other"
+    return "failed" if call["error"] else "other"

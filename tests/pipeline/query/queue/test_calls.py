@@ -39,6 +39,12 @@ def lines_of(*calls):
     return lines
 
 
+def test_larger_payments_do_not_hide_a_re_entry_that_pays():
+    payments = [(1, 10 + number, {"value": "900"}) for number in range(60)]
+    lines = lines_of((0, 1), *payments, (1, 2), (2, 1, {"value": "4"}))
+    assert any(line.reenters for line in first_lines(lines, 40))
+
+
 def test_reads_hops_and_loops_fold_and_the_rest_stays():
     lines = lines_of(
         (0, 1),
