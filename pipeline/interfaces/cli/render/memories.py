@@ -8,6 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from pipeline.core.taint import terminal_safe
+from pipeline.evm.account.phrases import counted
 from pipeline.interfaces.cli.common import console
 from pipeline.interfaces.cli.render.page import Page
 from pipeline.learning.memories import results
@@ -56,7 +57,9 @@ def drifts(rows: list[results.Drift]) -> None:
 
 
 def periods(rows: list[results.Period]) -> None:
-    for row in rows:
+    # Every hole starts a period, so scattered blocks make many that say nothing.
+    told = [row for at, row in enumerate(rows) if any(row.signals.values()) or _leads(rows, at)]
+    for row in told:
         # A producer's signals can come before any block, and blocks can have no time.
         blocks = f" blocks {row.from_block} to {row.to_block}" if row.to_block else ""
         span = f" · {_time(row.from_time)} to {_time(row.to_time)} UTC" if row.from_time else ""
@@ -68,6 +71,12 @@ def periods(rows: list[results.Period]) -> None:
             f"{name}={now or UNKNOWN}" for name, now in latest if now != row.signals[name]
         ]:
             _line(f"  in its last window: {' '.join(moved)}", "dim")
+    if unknown := len(rows) - len(told):
+        _line(f"Not shown: {counted(unknown, 'period')} in which no signal was known.", "dim")
+
+
+def _leads(rows: list[results.Period], at: int) -> bool:
+    return all(row.chain_id != rows[at].chain_id for row in rows[:at])
 
 
 def attention(rows: list[results.Attention]) -> None:

@@ -2,7 +2,7 @@ import { get, useLoad } from "./api.js";
 import { bars, Chart, colour } from "./chart.js";
 import { empty, firstOf, h, loaded, nothingStored, section, table, useMemo } from "./dom.js";
 import { fieldsOf, spanNote } from "./filters.js";
-import { count, duration, nameOrShort, percent, plural, time } from "./format.js";
+import { count, duration, kindName, nameOrShort, percent, plural, short, time, transactionUrl } from "./format.js";
 import { only } from "./route.js";
 
 const ALL_TIME = "1000y";
@@ -38,7 +38,8 @@ function charts(found) {
   const { seconds } = buckets[0];
   const range = [buckets[0].time, buckets.at(-1).time + seconds];
   const drift = allDrift.filter((window) => window.time >= range[0]);
-  const regimes = inked(allRegimes.filter((period) => period.to_time >= range[0]));
+  const periods = allRegimes.filter((period) => period.to_time >= range[0]);
+  const regimes = inked(periods.filter((period) => Object.values(period.signals).some(Boolean)));
   const plot = (height, describe) => h(Chart, { of: found, range, height, describe });
   const unit = duration(seconds).replace(/^1 /, "");
   const [alerts, drifts] = ["alerts", "drift_alerts"].map((key) => buckets.reduce((total, bucket) => total + bucket[key], 0));
@@ -48,7 +49,8 @@ function charts(found) {
       h("p.quiet", `${plural(alerts, "alert")} on transactions, and ${count(drifts)} on drift.`)),
     section("Regimes", regimes.length
       ? [plot(80, () => ({ hooks: { draw: [(u) => paintRegimes(u, regimes)] } })), regimeTable(regimes)]
-      : empty("No regime is known yet", "It needs a few minutes of whole blocks.")),
+      : empty("No regime is known yet", "It needs a few minutes of whole blocks."),
+      periods.length > regimes.length && h("p.quiet", `Not shown: ${plural(periods.length - regimes.length, "period")} in which no signal was known.`)),
     section("Drift: each window's distance from those before it", drift.length
       ? [plot(130, () => driftPoints(drift)), driftTable(drift, notes.window_starts)]
       : empty("No drift has been measured", "It needs a few windows of traffic.")),
@@ -68,12 +70,18 @@ function driftTable(drift, starts) {
   const moved = drift.filter((window) => window.severity !== "healthy");
   if (!moved.length) return h("p.quiet", "Every window looked like the ones before it.");
   const edge = (at, block) => [h("div.nowrap", time(at)), h("small.nowrap", `block ${count(block)}`)];
-  return firstOf(moved, FIRST_ROWS, "drifts", (some) => table(["From", "Until", "Scope", "Severity", "What moved"], some.map((window) => [
+  return firstOf(moved, FIRST_ROWS, "drifts", (some) => table(["From", "Until", "Scope", "Severity", "What moved", "Example"], some.map((window) => [
     edge(starts[window.from_block] ?? null, window.from_block), edge(window.time, window.to_block),
     window.protocol === null ? "whole chain" : nameOrShort(window.protocol),
     h(`span.chip.${window.severity === "critical" ? "alert" : "watch"}`, window.severity),
-    window.moved.slice(0, SHOWN_FEATURES).map((shift) => h("div.shift", shift.feature, h("small", ` ${percent(shift.before)} → ${percent(shift.after)}`))),
+    [shifts("Kinds", window.kinds, kindName), shifts("Protocols", window.protocols), shifts("Steps", window.moved.slice(0, SHOWN_FEATURES))],
+    window.example && h("a.hex", { href: transactionUrl({ ...window, hash: window.example }), title: window.example }, short(window.example)),
   ])));
+}
+
+function shifts(title, moved, named = nameOrShort) {
+  return moved.length > 0 && h("div.shift", h("small", `${title}: `), moved.map((shift, at) =>
+    [at > 0 && " · ", named(shift.feature), " ", h("small.nowrap", `${percent(shift.before)} → ${percent(shift.after)}`)]));
 }
 
 /** A regime's colour goes by its name, except beside a period that has the same colour. */

@@ -180,11 +180,20 @@ def test_traffic_counts_drift_and_tells_regimes_and_windows_apart(page, shown, r
     for more in page.get_by_role("button", name=re.compile("Show all .* periods")).all():
         more.click()
     inks = page.locator(".swatch").evaluate_all("all => all.map(one => one.style.background)")
-    assert len(inks) > 6
+    known = [any(one.signals.values()) for one in real_grimoire.regime(chain_id=1, history=True)]
+    assert len(inks) == sum(known) > 1
+    expect(page.locator("main")).to_contain_text(f"Not shown: {known.count(False)} periods")
     assert all(one != other for one, other in pairwise(inks))
     window = next(d for d in real_grimoire.drift(chain_id=1, history=True) if d.moved)
     first = page.locator("table", has_text="What moved").locator("td").first
     expect(first).to_have_text(re.compile(f"20.* UTCblock {window.from_block:,}"))
+    drifts = [d for d in real_grimoire.drift(chain_id=1, history=True) if d.moved][:8]
+    place, window = next((n, d) for n, d in enumerate(drifts) if d.kinds and d.protocols)
+    row = page.locator("table", has_text="What moved").locator("tbody tr").nth(place)
+    expect(row).to_contain_text(f"Kinds: {window.kinds[0].feature.replace('_', ' ')}")
+    expect(row).to_contain_text(f"Protocols: {window.protocols[0].feature}")
+    row.get_by_title(window.example).click()
+    expect(page).to_have_url(re.compile(f"/tx/{window.example}"))
 
 
 def test_a_changed_token_is_asked_for_in_an_open_tab(page, grimoire):

@@ -72,9 +72,14 @@ def test_a_drift_names_kinds_protocols_and_an_example_in_its_blocks(golem, demo)
     assert drift.example in golem("drift", "--history", data_dir=grimoire.store.path).stdout
 
 
-def test_the_present_regime_is_the_newest_of_its_history_and_none_spans_a_hole(real_grimoire):
+def test_the_present_regime_is_the_newest_of_its_history_and_none_spans_a_hole(
+    golem, real_grimoire
+):
     history = real_grimoire.regime(chain_id=1, history=True)
     assert real_grimoire.regime(chain_id=1) == history[:1]
+    silent = sum(not any(period.signals.values()) for period in history[1:])
+    shown = golem("regime", "--history", "--chain", 1, data_dir=real_grimoire.store.path).stdout
+    assert f"Not shown: {silent} periods in which no signal was known." in shown
     assert max(period.to_time - period.from_time for period in history) < 3600
     lone = [period for period in history if period.from_block == period.to_block]
     assert sum(period.name == "unknown" for period in lone) > len(lone) / 2
