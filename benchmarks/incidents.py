@@ -19,6 +19,7 @@ from tests.support import REAL_DATA
 
 TOPS = (1e-4, 1e-3, 1e-2)
 _BLOCKS = ("blocks/mainnet.jsonl.gz", "traced/replayed.jsonl.gz")
+_SAMPLED, _EXPLOITS = "labelled/sampled.jsonl.gz", "labelled/exploits.jsonl.gz"
 _TRACES = [f"traced/{name}.jsonl.gz" for name in ("mainnet", "replayed", "sampled", "exploits")]
 
 Record = dict[str, Any]
@@ -49,20 +50,27 @@ class Corpus:
         return best[:, None] > np.array(bars)
 
 
-def load_corpus(*, traced: bool = False) -> Corpus:
-    """The same transactions either way; nearly all of them have a trace to give."""
+def mainnet_records(*, traced: bool) -> list[Record]:
+    """Every mainnet transaction in chain order; nearly all of them have a trace to give."""
     if not REAL_DATA.is_dir():
         sys.exit("the real chain data is not in ../shared/data")
-    exploits = list(_loose("labelled/exploits.jsonl.gz"))
-    sampled = {_hash(record): record for record in _loose("labelled/sampled.jsonl.gz")}
-    mainnet = {_hash(record): record for name in _BLOCKS for record in _loose(name)} | sampled
-    mainnet |= {_hash(record): record for record in exploits if record["chain_id"] == 1}
+    files = (*_BLOCKS, _SAMPLED, _EXPLOITS)
+    mainnet = {_hash(r): r for name in files for r in _loose(name) if r["chain_id"] == 1}
+    return _with_traces(sorted(mainnet.values(), key=_place), _TRACES if traced else [])
+
+
+def _with_traces(records: list[Record], files: list[str]) -> list[Record]:
+    traces = {_hash(r): r.get("trace") for name in files for r in _loose(name)}
+    return [record | {"trace": traces.get(_hash(record))} for record in records]
+
+
+def load_corpus(*, traced: bool = False) -> Corpus:
+    """The same transactions either way."""
+    records, sampled = mainnet_records(traced=traced), set(map(_hash, _loose(_SAMPLED)))
     # An incident that also struck mainnet is no independent test.
-    fitted_on = {record["incident"] for record in exploits if record["chain_id"] == 1}
-    foreign = [record for record in exploits if record["incident"] not in fitted_on]
-    records = sorted(mainnet.values(), key=_place) + foreign
-    traces = {_hash(r): r.get("trace") for name in _TRACES if traced for r in _loose(name)}
-    records = [record | {"trace": traces.get(_hash(record))} for record in records]
+    fitted_on = {record.get("incident") for record in records}
+    foreign = [record for record in _loose(_EXPLOITS) if record["incident"] not in fitted_on]
+    records += _with_traces(foreign, _TRACES[-1:] if traced else [])
 
     facts = Facts.of(decode_objects(records, source="corpus"))
     if len(facts) != len(records):

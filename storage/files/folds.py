@@ -8,9 +8,13 @@ from unicodedata import normalize
 import msgspec
 
 from storage.types.entries import (
+    CASE_NOTE_LENGTH,
+    IMPORTANT,
     AddressNameEntry,
+    Case,
     Entry,
     LabelEntry,
+    LegacyEntry,
     UnlabelEntry,
     UnwatchEntry,
     WatchEntry,
@@ -18,6 +22,8 @@ from storage.types.entries import (
 
 LabelKey = tuple[int, str, str]  # chain, hash and name
 _WatchKey = tuple[int | None, str]
+
+MAX_CASES = 256  # of a store's own, and again of those it inherited
 
 
 class Source(Protocol):
@@ -120,6 +126,50 @@ class Labels(SavedFold):
         """Spell a name as the label in force that differs only in case or in letters' forms."""
         plain = {normalize("NFKC", known).lower(): known for known in reversed(self._counts)}
         return plain.get(normalize("NFKC", name).lower(), name)
+
+
+class _Ancestor(msgspec.Struct):
+    store_id: str
+    cases: list[Case] = []
+
+
+class Cases(SavedFold):
+    """The newest cases, oldest first: the inherited ones, and those that labels made."""
+
+    name = "cases"
+    reads = LabelEntry, UnlabelEntry, LegacyEntry
+
+    def __init__(self) -> None:
+        self.own: dict[tuple[int, str], Case] = {}  # by chain and hash
+        self._inherited: list[tuple[str, Case]] = []  # each with its store's id
+
+    def take(self, entry: Entry, time: int = 0) -> None:
+        if isinstance(entry, LegacyEntry):
+            for old in reversed(msgspec.convert(entry.generations, list[_Ancestor])):
+                others = [held for held in self._inherited if held[0] != old.store_id]
+                self._inherited = [*others, *((old.store_id, c) for c in old.cases)][-MAX_CASES:]
+        elif isinstance(entry, LabelEntry) and entry.rare is not None:
+            note = " ".join((entry.note or "").split())
+            if len(note) > CASE_NOTE_LENGTH:
+                note = note[: CASE_NOTE_LENGTH - 1] + "…"
+            signals = {name: strength for name, strength in entry.signals.items() if strength}
+            case = Case(entry.hash, note, entry.features, entry.rare, signals)
+            self.own[entry.chain_id, entry.hash] = case
+            if len(self.own) > MAX_CASES:
+                del self.own[next(iter(self.own))]
+        elif isinstance(entry, LabelEntry | UnlabelEntry) and entry.label in (None, IMPORTANT):
+            self.own.pop((entry.chain_id, entry.hash), None)
+
+    def all(self) -> list[Case]:
+        return [*(case for _, case in self._inherited), *self.own.values()]
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode([list(self.own.items()), self._inherited])
+
+    def load(self, data: msgspec.Raw) -> None:
+        shape = tuple[list[tuple[tuple[int, str], Case]], list[tuple[str, Case]]]
+        own, self._inherited = msgspec.msgpack.decode(data, type=shape)
+        self.own = dict(own)
 
 
 class Watches(SavedFold):

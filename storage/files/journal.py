@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from storage.files.folds import AddressNames, Fold, Labels, SavedFold, Watches
+from storage.files.folds import AddressNames, Cases, Fold, Labels, SavedFold, Watches
 from storage.files.hot import Entries, Hot
 from storage.types.entries import BY_KIND, Entry, GapEntry, Journalled
 from storage.types.errors import DiskError
@@ -71,7 +71,7 @@ class Journal:
             return
         # The entries stand already, so a full disk must not make an author try again.
         with suppress(DiskError):
-            for fold in (Labels(), Watches(), AddressNames()):
+            for fold in (Labels(), Watches(), AddressNames(), Cases()):
                 self.fold(fold, through=through)
                 saved = _Saved(through, fold.changed_at, msgspec.Raw(fold.dump()))
                 self.save(fold.name, msgspec.msgpack.encode(saved))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from storage.files.alerts import read_alerts
 from storage.files.disk import Disk
-from storage.files.folds import AddressNames
+from storage.files.folds import AddressNames, Cases
 from storage.files.heights import heights_between
 from storage.files.hot import Hot
 from storage.files.journal import Journal
@@ -105,6 +105,7 @@ class StoreReader:
             self._shards = shards
         self._journal_file, self._layout, self._stamp = None, layout, stamp
         self._address_names = AddressNames()
+        self._cases = Cases()
         return layout
 
     def _require_layout(self, layout: StoreLayout) -> None:
@@ -315,6 +316,11 @@ class StoreReader:
             # A new fold, since other threads may be reading the old one.
             self._address_names = self.journal.fold(AddressNames())
         return self._address_names.in_force
+
+    def cases(self) -> Cases:
+        if self._cases.read_through != self.journal.last():
+            self._cases = self.journal.fold(Cases())
+        return self._cases
 
     def block_hashes(self, chain_id: int, first: int, last: int) -> dict[int, str]:
         """Give the hashes of the whole canonical blocks from `first` to `last`, by height."""

@@ -11,6 +11,11 @@ IMPORTANT, BORING = VERDICTS = "important", "boring"
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 _Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+_Features = Annotated[
+    list[Annotated[int, msgspec.Meta(ge=0, lt=2**60)]], msgspec.Meta(max_length=255)
+]
+
+CASE_NOTE_LENGTH = 120
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -46,10 +51,21 @@ class LabelEntry(Entry, frozen=True):
     from_address: str | None = None
     to_address: str | None = None
     outcome: list[str] = []
+    rare: list[int] | None = None  # as in `Case`; None if the label makes no case
 
     @property
     def key(self) -> tuple[int, str, str]:
         return self.chain_id, self.hash, self.label
+
+
+class Case(msgspec.Struct, frozen=True):
+    """A transaction whose copycats should alert. A legacy file holds these too."""
+
+    hash: Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-f]{64}\Z")]
+    note: Annotated[str, msgspec.Meta(max_length=CASE_NOTE_LENGTH)]
+    features: _Features
+    rare: _Features  # those that the traffic before it did not show
+    signals: Annotated[dict[Name, _Share], msgspec.Meta(max_length=255)]
 
 
 class UnlabelEntry(Entry, frozen=True):

@@ -21,6 +21,9 @@ Any change here changes stored fingerprints: raise `ENCODER_VERSION`.
 from collections.abc import Callable
 from enum import IntEnum
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pipeline.evm.facts.keys import MoveKind
 
 ENCODER_VERSION = 2
@@ -57,6 +60,22 @@ class Role(IntEnum):
     OTHER = 3
 
 
+# Gas, value and token moves have a few levels that every chain soon shows; they are never news.
+STEP_TYPES = (FeatureType.SELECTOR, FeatureType.EVENT)
+# Sizes and orderings vary between two uses of one function, and pairs repeat their events.
+_WORTH = {
+    FeatureType.CALL: 1.0,
+    FeatureType.SELECTOR: 2.0,
+    FeatureType.GAS: 0.25,
+    FeatureType.VALUE: 0.25,
+    FeatureType.LOGS: 0.25,
+    FeatureType.FAILED: 1.0,
+    FeatureType.MOVE: 0.5,
+    FeatureType.EVENT: 1.0,
+    FeatureType.PAIR: 0.25,
+}
+_WORTH_BY_TYPE = np.bincount(list(_WORTH), list(_WORTH.values()), 256)
+
 _CALLS = ("no input", "contract creation", "input without a selector", "input unknown")
 _ROLES = ("the sender", "the callee", "the zero address", "a third party")
 
@@ -72,6 +91,11 @@ def event_feature(topic0: str, topic_count: int) -> int:
 def split(packed: int) -> tuple[FeatureType, int]:
     """Return a feature's kind and detail."""
     return FeatureType(packed >> KIND_SHIFT), packed & (1 << KIND_SHIFT) - 1
+
+
+def worth_of(features: NDArray[np.uint64]) -> NDArray[np.float64]:
+    """How much each feature's type says of what a transaction does."""
+    return np.asarray(_WORTH_BY_TYPE[features >> np.uint64(KIND_SHIFT)], np.float64)
 
 
 def describe(

@@ -12,6 +12,7 @@ from pipeline.evm.names.lists import Place, Token, read_abis, read_protocols, re
 from pipeline.evm.names.signatures import Signature
 from pipeline.evm.names.tokens import TokenRow, TokenStore, skeleton, unlisted_row
 from pipeline.evm.names.units import rounded_units, short_hex
+from storage.files.folds import Cases
 from storage.types.values import Token as StoredToken
 
 _SHIPPED = Path(__file__).parent / "shipped"
@@ -125,6 +126,15 @@ class Names:
         """A protocol has many contracts, so a party keeps its address beside its name."""
         name = self.address(chain_id, address)
         return name if name == short_hex(address) else f"{name} ({short_hex(address)})"
+
+    def case(self, prefix: str) -> str:
+        """Tell of the transaction marked important whose hash begins so."""
+        cases = self._store.cases() if self._store else Cases()
+        for case in reversed(cases.all()):
+            if case.hash.startswith(prefix):
+                who = "" if case in cases.own.values() else " in an earlier store"
+                return f"{case.hash}, marked important{who}{f' ({case.note})' if case.note else ''}"
+        return f"{prefix}…, which was marked important at the time"
 
     def is_listed(self, chain_id: int, address: str) -> bool:
         """Say whether a list has it as a token or as a protocol's contract."""

@@ -8,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from pipeline.core.taint import terminal_safe
+from storage.files.folds import Cases
 from storage.types.values import Token as StoredToken
 
 # No amount reaches 10**78, so with more decimals nobody could hold a whole unit.
@@ -53,6 +54,8 @@ class TokenStore(Protocol):
     ) -> Mapping[str, StoredToken]: ...
 
     def address_names(self) -> Mapping[tuple[int | None, str], str]: ...
+
+    def cases(self) -> Cases: ...
 
 
 class TokenRow(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ import msgspec
 
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.evm.names import Names
-from pipeline.evm.transaction import Transaction, checked_hex, find_all, find_each, only, sample
+from pipeline.evm.transaction import checked_hex, find_all, find_each, only, sample
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.labels import teacher
 from pipeline.learning.labels.likeness import Behaviours
@@ -41,7 +41,7 @@ def label(
     request = teacher.Request(tx_hash, teacher.label_name(name), note, mute, chain_id, author)
     (stored,) = find_each(access.store, [tx_hash], chain_id)
     reader = Reader(access.store, access.config)
-    access.append(_entries(request, stored, reader))
+    access.append(reader.entries_for(request, stored))
     in_force = access.store.journal.fold(reader.labels)
     given = in_force.of(stored.row["chain_id"], stored.row["hash"])
     name = in_force.spelling(request.name)
@@ -70,7 +70,7 @@ def label_file(
         copies = [copy for copy in copies if request.chain_id in (None, copy.row["chain_id"])]
         if not copies:
             missing.append(request.hash)
-        elif new := _entries(request, only(copies), reader):
+        elif new := reader.entries_for(request, only(copies)):
             for entry in new:
                 reader.labels.take(entry)
             entries += new
@@ -189,8 +189,3 @@ def families(access: Access, *, chain_id: int | None = None) -> list[Family]:
     chains = [chain for chain in states if chain_id in (None, chain)]
     found = [family for chain in chains for family in read_summary(states[chain]).families]
     return sorted(found, key=lambda f: (-f.contracts - f.provisional, f.chain_id, f.name))
-
-
-def _entries(request: teacher.Request, stored: Transaction, reader: Reader) -> list[Entry]:
-    stored = reader.as_read(stored)
-    return teacher.entries_for(request, stored, reader.labels, reader.names, reader.watch_points)

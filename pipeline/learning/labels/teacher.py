@@ -119,21 +119,31 @@ def label_entry(stored: Transaction, names: Names, label: str = "") -> LabelEntr
 
 
 def entries_for(
-    request: Request, stored: Transaction, labels: Labels, names: Names, watch_points: float
+    request: Request,
+    stored: Transaction,
+    labels: Labels,
+    names: Names,
+    watch_points: float,
+    rare: list[int] | None = None,
 ) -> list[Entry]:
-    """List what to journal: nothing if the label stands already, and a verdict's feedback once."""
+    """List what to journal: nothing if the label stands already, and a verdict's feedback once.
+
+    With `rare`, the label makes a case of its transaction.
+    """
     new = msgspec.structs.replace(
         label_entry(stored, names, labels.spelling(request.name)),
         note=request.note or None,
         mute=request.mute,
         author=request.author,
+        rare=rare,
         stakes=dict(zip(MARGINS, stakes_of(stored.row.get, watch_points)[0].tolist(), strict=True)),
     )
     given = {old.label: old for old in labels.of(new.chain_id, new.hash)}
     old = given.get(new.label)
     if old and request.note is None:
         new = msgspec.structs.replace(new, note=old.note)
-    if old and (old.note, old.mute, old.author) == (new.note, new.mute, new.author):
+    same = old and (old.note, old.mute, old.author) == (new.note, new.mute, new.author)
+    if old and same and (old.rare is None) == (rare is None):
         return []
     entries: list[Entry] = [new]
     if new.label in VERDICTS and not old:

@@ -24,6 +24,8 @@ SIGNAL_WORDS = {
     "huge_move": ("signal_size", 0.5),
     "gain": ("signal_gain", 0.5),
     "drain": ("signal_drain", 0.5),
+    "reentrancy": ("signal_reentry", 0.5),
+    "copycat": ("signal_copycat", 0.25),
 }
 """Each word's triage signal, and the strength from which the word holds."""
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from hdc.memory.hedge import Hedge
-from pipeline.learning.triage.weights import SIGNAL_PREFIX, WEIGHTS
+from pipeline.learning.triage.weights import ASKED_FOR, SIGNAL_PREFIX, WEIGHTS
 from storage.types.entries import FeedbackEntry
 
 Weights = dict[str, float]
@@ -35,7 +35,7 @@ class Feedback:
     """
 
     def __init__(self, state: FeedbackState) -> None:
-        self.weights: Weights = {name: 1.0 for name in WEIGHTS if name != "watch"}
+        self.weights: Weights = {name: 1.0 for name in WEIGHTS if name not in ASKED_FOR}
         self._rounds = list(state.rounds)
         self._corrections = {(name, old): new for name, old, new in state.corrections}
 
@@ -56,7 +56,7 @@ class Feedback:
         losses = {
             column.removeprefix(SIGNAL_PREFIX): min(1.0, abs(strength - float(entry.important)))
             for column, strength in sorted(entry.signals.items())
-            if column != SIGNAL_PREFIX + "watch"
+            if column.removeprefix(SIGNAL_PREFIX) not in ASKED_FOR
         }
         before = {name: self.weights.get(name, 1.0) for name in losses}
         played = _Round(entry.hash, entry.important, losses, before)

@@ -12,6 +12,7 @@ from pipeline.evm.names.units import told_apart
 from pipeline.learning.triage.fired import Fired, Row
 from pipeline.learning.triage.money_reasons import MONEY
 from pipeline.learning.triage.weights import (
+    CASE_COLUMNS,
     EXTENSION_PREFIX,
     SIGNAL_PREFIX,
     weight_in,
@@ -21,7 +22,7 @@ _MOST_REASONS, _MOST_EVENTS = 6, 4
 _LEAST_POINTS = 0.4
 _FEW_TRANSACTIONS = 30
 # The reader asked for these, or will want them whatever they weigh.
-_ALWAYS_TOLD = ("watch", "foreign_code", "takeover", "admin")
+_ALWAYS_TOLD = ("watch", "copycat", "foreign_code", "takeover", "admin")
 _EVENTS = (*MONEY, "reentry", "cycles")
 # Another reason often tells of the largest transfer, and the summary of an unexplained gain.
 _LAST_EVENTS = ("size", "unexplained")
@@ -109,7 +110,15 @@ def _novelty(fired: Fired) -> str:
     return "a combination of steps not seen before"
 
 
+def _copycat(fired: Fired) -> str:
+    prefix = "0x" + "".join(f"{int(fired.row[column]):06x}" for column in CASE_COLUMNS)
+    verb = "repeats the steps of" if fired.strength == 1 else "resembles"
+    return f"{verb} {fired.names.case(prefix)}"
+
+
 def _episode(fired: Fired) -> str:
+    if fired.row.get("signal_copycat"):
+        return ""
     if fired.strength > 0.25:
         return "resembles a transaction marked important"
     return "resembles a remembered episode"
@@ -235,6 +244,7 @@ WORDINGS: dict[str, Callable[[Fired], str]] = {
     "prediction": _prediction,
     "novelty": _novelty,
     "episode": _episode,
+    "copycat": _copycat,
     "cycles": _cycles,
     "newcomer": _newcomer,
     "fresh": _fresh,

@@ -16,6 +16,7 @@ from pipeline.core.errors import ConfigError, StoreError
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.triage.budget import Budget
 from pipeline.learning.triage.context import Arrays, History
+from pipeline.learning.triage.copycats import CLOSE, Copycats
 from pipeline.learning.triage.feedback import Feedback, FeedbackState
 from pipeline.learning.triage.ragged import Flags, Floats, Integers, Keys, ramp
 from pipeline.learning.triage.rarity import Rarity
@@ -24,6 +25,7 @@ from pipeline.learning.triage.signals import SIGNALS
 from pipeline.learning.triage.signals.base import Reading
 from pipeline.learning.triage.signals.episode import Episode
 from pipeline.learning.triage.weights import (
+    COPYCAT,
     DETAIL_PREFIX,
     EXTENSION_PREFIX,
     SIGNAL_PREFIX,
@@ -33,6 +35,7 @@ from pipeline.learning.triage.weights import (
     score_of,
     shipped_weight,
 )
+from storage.files.folds import Cases
 from storage.types.entries import Entry, FeedbackEntry
 
 Column = NDArray[np.float32]
@@ -102,6 +105,8 @@ class Triage:
         )
         self._feedback = Feedback(FeedbackState())
         self._exploration = 1.0
+        self._cases = Cases()
+        self._copycats: Copycats | None = None
 
     @property
     def weights(self) -> dict[str, float]:
@@ -134,6 +139,9 @@ class Triage:
             readings[name] = Reading(ramp(values.astype(np.float64), 0, 1))
         strengths = _rounded([reading.strength for reading in readings.values()], _STRENGTH_STEPS)
         columns = {SIGNAL_PREFIX + name: row for name, row in zip(readings, strengths, strict=True)}
+        if cases := self._cases.all():
+            self._copycats = self._copycats or Copycats(cases)
+            columns |= self._copycats.columns(facts, columns)
         return columns | _details(readings, strengths)
 
     def weigh(self, facts: Facts, measured: Mapping[str, Column]) -> Scores:
@@ -163,6 +171,10 @@ class Triage:
         )
         floor, watched = self._config.min_rarity, watch > 0
         stakes = stakes_of(facts, evidence - watch, circumstantial, scores.rarity, floor)
+        # The reader asked for a case's close repeats as much as for a watched address.
+        copies = scores.columns.get(SIGNAL_PREFIX + COPYCAT)
+        if copies is not None and weights[COPYCAT] and self._config.alerts_per_day:
+            watched |= copies >= CLOSE
         stakes = stakes._replace(worthy=stakes.worthy | watched)
         live_seconds, other_seconds = np.ascontiguousarray(facts.elapsed.T)
         alert = np.zeros(len(facts), np.bool_)
@@ -178,6 +190,10 @@ class Triage:
         return np.where(alert, np.maximum(stakes.severity, WARNING * watched), -1)
 
     def apply(self, entry: Entry) -> None:
+        # A trick travels between chains, so every chain takes every case.
+        if isinstance(entry, Cases.reads):
+            self._cases.take(entry)
+            self._copycats = None
         if getattr(entry, "chain_id", None) not in (None, self._chain_id):
             return
         if isinstance(entry, FeedbackEntry):
@@ -191,7 +207,7 @@ class Triage:
         settings = _Settings(
             _STATE_VERSION, self.weights, float(self._exploration), self._feedback.state()
         )
-        return {**state, "settings": msgspec.json.encode(settings)}
+        return {**state, "cases": self._cases.dump(), "settings": msgspec.json.encode(settings)}
 
     def restore(self, state: Mapping[str, bytes]) -> None:
         if not state:
@@ -200,6 +216,9 @@ class Triage:
             settings = msgspec.json.decode(state["settings"], type=_Settings)
             if settings.version != _STATE_VERSION:
                 raise ValueError(f"it has version {settings.version}, not {_STATE_VERSION}")
+            self._cases, self._copycats = Cases(), None
+            if "cases" in state:
+                self._cases.load(msgspec.Raw(state["cases"]))
             for key, array in self._arrays().items():
                 if key not in state and key.startswith(_LATER_ARRAYS):
                     array[...] = 0

@@ -43,7 +43,16 @@ MAX_WATCHES: Final = 16_384
 
 # Episodes and watches come from the reader, so no public data can fit them. A Safe's foreign code
 # is too rare to fit, and shows nothing else, so it must reach the top alone.
-WEIGHTS: Final = {**FITTED, "foreign_code": 12.0, "episode": 4.0, "watch": WATCH_POINTS}
+WEIGHTS: Final = {
+    **FITTED,
+    "foreign_code": 12.0,
+    "episode": 4.0,
+    "copycat": 10.0,
+    "watch": WATCH_POINTS,
+}
+COPYCAT: Final = "copycat"
+ASKED_FOR: Final = ("watch", COPYCAT)
+"""Verdicts leave these weights alone."""
 
 FIRST_WEIGHTS: Final = {
     "heuristic": 1.7,
@@ -75,6 +84,8 @@ DETAIL_PREFIX: Final = "detail_"
 EXTENSION_PREFIX: Final = "ext_"
 WEIGHT_PREFIX: Final = "detail_weight_"
 """A row carries such a column for each signal whose weight was not the shipped one."""
+CASE_COLUMNS: Final = ("detail_copycat_first", "detail_copycat_next")
+"""The first three bytes of the hash of a copycat's case, and the next three."""
 
 _HALF_SCORE_POINTS: Final = 10.0
 

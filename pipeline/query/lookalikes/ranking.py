@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline.evm.facts.features import KIND_SHIFT, FeatureType
+from pipeline.evm.facts.features import worth_of
 from storage.index.postings import Keys, Postings
 from storage.index.runs import NO_PARTY, Run
 from storage.types.batch import Indices
@@ -22,19 +22,6 @@ Family = Literal["callees", "contracts", "features"]
 
 CALLEE_WORTH = 4.0
 CONTRACT_WORTH = 1.0
-# Sizes and orderings vary between two uses of one function, and pairs repeat their events.
-FEATURE_WORTH = {
-    FeatureType.CALL: 1.0,
-    FeatureType.SELECTOR: 2.0,
-    FeatureType.GAS: 0.25,
-    FeatureType.VALUE: 0.25,
-    FeatureType.LOGS: 0.25,
-    FeatureType.FAILED: 1.0,
-    FeatureType.MOVE: 0.5,
-    FeatureType.EVENT: 1.0,
-    FeatureType.PAIR: 0.25,
-}
-_WORTH_BY_TYPE = np.bincount(list(FEATURE_WORTH), list(FEATURE_WORTH.values()), 256)
 
 
 class Rarity:
@@ -59,7 +46,7 @@ class Rarity:
             )
         rarity: Floats = np.log1p(max(self._rows, 1) / np.maximum(rows, 1)) ** 2
         if family == "features":
-            return rarity * _WORTH_BY_TYPE[keys >> np.uint64(KIND_SHIFT)]  # type: ignore[no-any-return]
+            return rarity * worth_of(keys)
         if family == "callees":
             return np.where(keys == NO_PARTY, 0.0, rarity * CALLEE_WORTH)
         return rarity * CONTRACT_WORTH

@@ -9,7 +9,7 @@ import pyarrow as pa
 from hdc import Vector
 from hdc.memory.legacy import Ancestors
 from hdc.memory.novelty import CompositionalNovelty, Novelty
-from pipeline.evm.facts.features import KIND_SHIFT, FeatureType
+from pipeline.evm.facts.features import KIND_SHIFT, STEP_TYPES
 from pipeline.evm.names import Names
 from pipeline.learning.memories.episodes import vector_of
 from pipeline.learning.memories.results import AncestorSighting, Familiarity
@@ -19,8 +19,6 @@ from storage import Store
 from storage.types.batch import offsets_of
 
 ROWS_BACK = 50_000
-# Gas, value and token moves have a few levels that every chain soon shows; they are never news.
-_TELLING_TYPES = (FeatureType.SELECTOR, FeatureType.EVENT)
 _FAMILIAR_COSINE = 0.65
 _ANCESTOR_LIKENESS = 0.65
 _SHOWN = 3
@@ -30,7 +28,7 @@ def familiarity(store: Store, names: Names, row: Mapping[str, Any]) -> Familiari
     """Compare a stored row with the rows of its chain that arrived just before it."""
     features = np.array(row["features"], np.uint64)
     known, earlier = _known_before(store, row)
-    novelty = known.judge(features, telling=np.isin(features >> KIND_SHIFT, _TELLING_TYPES))
+    novelty = known.judge(features, telling=np.isin(features >> KIND_SHIFT, STEP_TYPES))
     unknown = [names.feature(part) for part in novelty.unknown_parts]
     seen_before = sightings(ancestors_of(store), vector_of(features))
     return Familiarity(

@@ -50,7 +50,7 @@ def entries_to_teach(store: Store, reader: Reader, case: str, labels: list[str])
 
     wanted = [reader.labels.spelling(label) for label in labels]
     for stored in find_all(store, [tx_hash], None).get(tx_hash, []):
-        chain_id, read = stored.row["chain_id"], reader.as_read(stored)
+        chain_id = stored.row["chain_id"]
         given = {old.label: old.author for old in reader.labels.of(chain_id, tx_hash)}
         for label, author in given.items():
             if author == CONSENSUS and label not in wanted:
@@ -58,7 +58,5 @@ def entries_to_teach(store: Store, reader: Reader, case: str, labels: list[str])
         # A person's label that agrees stays theirs, with its note and its mute.
         for label in (name for name in wanted if name not in given or is_model(given[name])):
             request = teacher.Request(tx_hash, label, author=CONSENSUS)
-            add(
-                teacher.entries_for(request, read, reader.labels, reader.names, reader.watch_points)
-            )
+            add(reader.entries_for(request, stored))
     return entries

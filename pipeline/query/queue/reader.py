@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from pipeline.core.config import GolemConfig
 from pipeline.evm.names import Names
 from pipeline.evm.transaction import Transaction
+from pipeline.learning.labels import teacher
+from pipeline.learning.labels.authors import is_model
 from pipeline.learning.labels.likeness import Behaviours
 from pipeline.learning.labels.stakes import (
     MAX_EXAMPLES,
@@ -26,9 +28,10 @@ from pipeline.learning.triage import reasons
 from pipeline.learning.triage.weights import evidence_of, score_of, watch_points_of
 from pipeline.query.queue.abridged import logs_for_reasons
 from pipeline.query.queue.watched import Watched
+from pipeline.query.rare_steps import RareSteps
 from storage import Store
 from storage.files.folds import Labels, Watches
-from storage.types.entries import IMPORTANT, WatchEntry
+from storage.types.entries import IMPORTANT, Entry, WatchEntry
 
 BEHAVIOUR_COLUMNS = ("chain_id", "hash", "from_address", "to_address", "features")
 MUTE_COLUMNS = (*BEHAVIOUR_COLUMNS, *STAKE_COLUMNS)
@@ -61,6 +64,7 @@ class Reader:
         self.journal_end = max(self.labels.changed_at, watches.changed_at)
         self.names = Names(config, store)
         self.watch_points = watch_points_of(config)
+        self._rare_steps = RareSteps(store)
 
     @cached_property
     def muted(self) -> dict[int, MutedExamples]:
@@ -92,6 +96,13 @@ class Reader:
 
     def as_read(self, stored: Transaction) -> Transaction:
         return Transaction(dict(self.read(stored).row), stored.logs)
+
+    def entries_for(self, request: teacher.Request, stored: Transaction) -> list[Entry]:
+        """List what to journal for a label. A model's makes no case: alerts would breed alerts."""
+        is_case = request.name == IMPORTANT and not is_model(request.author)
+        rare = self._rare_steps.of(stored.row) if is_case else None
+        read = self.as_read(stored)
+        return teacher.entries_for(request, read, self.labels, self.names, self.watch_points, rare)
 
     def muted_by(self, rows: pa.Table) -> list[str | None]:
         """Name the label that mutes each row. `rows` has `MUTE_COLUMNS`, and scores as read."""

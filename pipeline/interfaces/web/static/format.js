@@ -78,4 +78,7 @@ export function transactionUrl(row) {
   return `/tx/${row.hash}?chain_id=${row.chain_id}`;
 }
 
+/** A reason, with each transaction that it names as a link. */
+export const linked = (reason) => reason.split(/\b(0x[0-9a-f]{64})\b/).map((part, at) => (at % 2 ? h("a.hex", { href: `/tx/${part}`, title: part }, short(part)) : part));
+
 export const nameOrShort = (text) => (/^0x[0-9a-f]{40}$/.test(text) ? short(text) : text);

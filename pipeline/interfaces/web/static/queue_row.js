@@ -1,6 +1,6 @@
 // One line of the queue.
 import { h, meter } from "./dom.js";
-import { addressLink, chainName, count, dollars, kindChip, nameOrShort, plural, rarity, short, time, transactionUrl } from "./format.js";
+import { addressLink, chainName, count, dollars, kindChip, linked, nameOrShort, plural, rarity, short, time, transactionUrl } from "./format.js";
 import { labelChips, labelNotes, teachingButtons } from "./teach.js";
 
 const SHOWN_REASONS = 2;
@@ -22,7 +22,7 @@ export function queueRow({ key, row, leader }, { inbox, chains, place, selected,
         row.watched.length > 0 && h("span.chip.watch", "watched"),
         row.muted_by && h("span.chip", `muted as “${row.muted_by}”`),
         labelChips(row)),
-      h("ul.reasons", reasons.map((reason) => h("li", reason))),
+      h("ul.reasons", reasons.map((reason) => h("li", linked(reason)))),
       labelNotes(row),
       h("div.meta", h("a.hex", { href: transactionUrl(row), title: row.hash, tabindex: -1 }, short(row.hash)),
         h("span", time(row.time)), h("span", `${chainName(chains, row.chain_id)}, block ${count(row.block_number)}`),

@@ -2,7 +2,7 @@ import { get, useLoad } from "./api.js";
 import { argument, callTree, codeChanges } from "./calls.js";
 import { empty, facts, firstOf, h, keyed, loaded, meter, nothingStored, section, table, useLayoutEffect, useState } from "./dom.js";
 import { flowDiagram } from "./flows.js";
-import { addressLink, asset, count, kindChip, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, spellAs, time, transactionUrl, worth } from "./format.js";
+import { addressLink, asset, count, kindChip, linked, nameOrShort, percent, plural, quantity, rarity, short, signedAmount, sizeOf, spellAs, time, transactionUrl, worth } from "./format.js";
 import { markRead } from "./inbox.js";
 import { trailLinks } from "./investigation.js";
 import { hexIn, useKeys } from "./route.js";
@@ -41,7 +41,7 @@ function Account({ tx }) {
     tx.winners.length + tx.losers.length > 0 && h("div.pair.even", parties("Who lost", tx.losers, "span.loss", tx), parties("Who gained", tx.winners, "span.gain", tx)),
     h("section.card", details(tx)),
     h("div.pair",
-      section("Why it is here", h("ul.why", tx.reasons.map((reason) => h("li", reason))),
+      section("Why it is here", h("ul.why", tx.reasons.map((reason) => h("li", linked(reason)))),
         loaded(recalled, ({ familiarity }) => familiarity?.lines.map((line) => h("p.quiet", line)))),
       section("Each signal's share of the score", signals(tx))),
     tx.delegations.length > 0 && section("Changes of code", codeChanges(tx)),

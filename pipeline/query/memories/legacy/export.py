@@ -44,6 +44,7 @@ def legacy_of(store: Store, names: Names, learned: Learned) -> LegacyFile:
         shards=shards_of(lessons),
         regimes=[(n.name, product_of(n.states[0][0])) for n in namings(store)][-MAX_REGIMES:],
         strategies=[(p.left, p.right, round(p.mean, 6), p.count) for p in pairs],
+        cases=list(store.cases().own.values()),
     )
     return LegacyFile([own, *inherited(store)][:MAX_GENERATIONS])
 

@@ -19,7 +19,8 @@ from pipeline.core.errors import InputError, UsageError
 from pipeline.evm.facts.features import ENCODER_VERSION
 from storage import DiskError
 from storage.files.disk import Disk
-from storage.types.entries import Name
+from storage.files.folds import MAX_CASES
+from storage.types.entries import Case, Name
 
 MAX_GENERATIONS = 20
 MAX_LESSON_CHARACTERS = 400
@@ -52,6 +53,7 @@ class Generation(msgspec.Struct, frozen=True):
     regimes: Annotated[list[tuple[Name, _Packed]], Meta(max_length=MAX_REGIMES)]
     # Strategy, regime, mean outcome, and how many outcomes.
     strategies: Annotated[list[tuple[Name, Name, Share, Count]], Meta(max_length=MAX_STRATEGIES)]
+    cases: Annotated[list[Case], Meta(max_length=MAX_CASES)] = []
 
 
 class LegacyFile(msgspec.Struct, frozen=True):
