@@ -14,6 +14,7 @@ import msgspec
 from pipeline.evm.actors import Actor, actors_of, made_by
 from pipeline.evm.chains import Chain
 from pipeline.evm.dollars import Dollars, prices_of
+from pipeline.evm.events import topics
 from pipeline.evm.kinds import Kind
 from pipeline.evm.transaction import Transaction
 from pipeline.evm.transfers import Asset, Transfer, net_changes, transfers_of
@@ -29,6 +30,8 @@ _UNPRICED_USD = 10
 _MOST_SALES = 4
 # How far from a mint or a burn the payment for it is looked for, in transfers.
 _NEAR = 8
+# A pool that got less than this share of what its tokens then fetched was robbed of them.
+_TOKEN_SUM = 0.005
 # Here the callee holds the sender's money: a bot is a contract with a key to start it.
 _BOTS = (Kind.ARBITRAGE, Kind.SANDWICH, Kind.LIQUIDATION)
 
@@ -133,10 +136,18 @@ class Outcome:
         for stake in stakes:
             largest |= Counter({asset: abs(amount) for asset, amount in stake.changes.items()})
 
+        # An amount too large to price is worth no less than a smaller one of the same token.
+        priced: dict[Asset, float] = defaultdict(float)
+        for _, stake in self._stakes:
+            for asset, amount in stake.changes.items():
+                priced[asset] = max(priced[asset], abs(self.prices.usd(asset, amount) or 0))
+
         def order(stake: Stake) -> tuple[float, float, str]:
+            own = signed(stake.changes, sign)
+            beyond = [priced[asset] for asset in own if self.prices.usd(asset, own[asset]) is None]
             share = max(abs(amount) / largest[asset] for asset, amount in stake.changes.items())
             return (
-                -max(stake.size, _UNPRICED_USD * share * stake.worth.partial),
+                -max(stake.size, _UNPRICED_USD * share * stake.worth.partial, *beyond),
                 -share,
                 stake.address,
             )
@@ -181,7 +192,37 @@ class Outcome:
         return sign * (abs(usd) > _FAIR * abs(gross))
 
     def _is_the_actors(self, asset: Asset) -> bool:
-        return asset in self.issued or self.own.get(asset, 0) < 0
+        return asset in self.issued or self.own.get(asset, 0) < 0 or asset in self._just_bought
+
+    @cached_property
+    def _just_bought(self) -> set[Asset]:
+        """Unpriced tokens that went from pools that mostly traded to a party that did not.
+
+        The pools were paid their price, so whoever then gave far more for them is the loser.
+        """
+        if self.kind != Kind.UNEXPLAINED_GAIN:
+            return set()
+        trading, lead = set(topics("swap", "reserves")), Counter[str]()
+        for log in self.stored.logs:
+            lead[log["address"]] += 1 if log["topic0"] in trading else -1
+        markets = {address for address, count in lead.items() if count >= 0}
+        parties = {who: changes for who, changes in self.net.items() if who != self.holder}
+
+        def took(some: set[str]) -> float:
+            return sum(self.prices.total(parties[who]).usd or 0 for who in some)
+
+        sellers, buyers = defaultdict(set), defaultdict(set)
+        for who, changes in parties.items():
+            for asset, amount in changes.items():
+                if self.prices.usd(asset, amount) is None:
+                    (buyers if amount > 0 else sellers)[asset].add(who)
+        return {
+            asset
+            for asset, selling in sellers.items()
+            if selling <= markets
+            and not buyers[asset] & markets
+            and took(selling) > -_TOKEN_SUM * took(buyers[asset]) > 0
+        }
 
     def _worth(self, address: str, changes: Changes, sold: Sales) -> Dollars:
         """A lost token that has no price is worth what it fetched in this transaction."""
@@ -208,7 +249,7 @@ class Outcome:
                 {asset: -amount for asset, amount in self.net[address].items() if amount < 0}
             )
             taken = [a for a, n in changes.items() if n > 0 and self.prices.usd(a, n) is None]
-            if len(taken) == 1 and min(changes.values()) < 0:
+            if len(taken) == 1 and min(changes.values()) < 0 and taken[0] not in self._just_bought:
                 offers[taken[0]].append(address)
         sold: Sales = {}
         buyers: set[str] = set()

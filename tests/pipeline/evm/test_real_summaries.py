@@ -29,6 +29,18 @@ def test_curves_pool_lost_and_not_the_attackers_own_contract(told):
     assert [loser.usd for loser in found.losers] == [pytest.approx(11.4e6, rel=0.05)]
 
 
+def test_the_pool_that_overpaid_lost_and_not_the_market_that_sold_the_tokens(told):
+    found = told("0xcd99fadd")
+    assert found.summary.startswith("0x8301…c511 lost $5.")
+    assert len(found.losers) == 1
+
+
+def test_an_amount_too_large_to_price_leads_a_small_one_of_the_same_token(told):
+    found = told("0x51988f56")
+    assert found.losers[0].address.startswith("0xbc452fdc")
+    assert found.winners[0].address == found.from_address
+
+
 def test_inverse_lost_dola_that_was_swapped_and_the_loan_was_of_bitcoin(told):
     found = told("0x95823626")
     assert found.summary.startswith("0x7fcb…a670 lost $")
