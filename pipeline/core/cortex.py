@@ -80,7 +80,7 @@ class CorticalSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     def describe(self) -> dict[str, str]:
         """Give rows for a terminal, leaving out what nobody has written."""
         rows = {
-            "latest": f"chain {self.chain_id}, block {self.block_number:,}",
+            "latest": f"transaction in chain {self.chain_id}, block {self.block_number:,}",
             "regime": terminal_safe(self.regime) or "not known yet",
             "gas": f"{self.gas_gwei:.3g} gwei" if self.gas_gwei else "not known",
             "surprise": f"{self.surprise_rate:.1%} of recent transactions behave in a new way",

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 _SHOWN_GAPS = 20
 
+# With fewer, most of a store's size is what it takes when empty.
+_ROWS_FOR_GROWTH = 5000
+
 
 class ChainStatus(msgspec.Struct, frozen=True, kw_only=True):
     chain_id: int
@@ -132,7 +135,7 @@ def status(access: Access) -> Status:
         **{name: total(name) for name in ("transactions", "blocks", "rejects")},
         alerts=sum(not alert.withdrawn for alert in store.alerts()),
         disk_bytes=stored.disk_bytes,
-        bytes_per_day=stored.bytes_per_day,
+        bytes_per_day=stored.bytes_per_day if total("transactions") >= _ROWS_FOR_GROWTH else None,
         tiers=Tiers(
             **{name: total(name) for name in tiers},
             index_behaviours=total("merged_behaviours", indexes),

@@ -16,6 +16,7 @@ import numpy as np
 from pipeline.core.config import GolemConfig
 from pipeline.core.config.watcher import SettingsWatcher
 from pipeline.core.taint import terminal_safe
+from pipeline.evm.account.phrases import counted
 from pipeline.runtime.engine.report import Report
 from pipeline.runtime.engine.shard import ShardEngine
 from pipeline.runtime.monitors.floods import Flood
@@ -88,7 +89,7 @@ class Monitors:
             self._pool.shutdown(wait=False, cancel_futures=True)
             if self._raised:
                 _log.warning(
-                    "alerts of monitors: %d; `golem monitors fired` lists them", self._raised
+                    "monitors raised %s; see `golem monitors fired`", counted(self._raised, "alert")
                 )
 
 

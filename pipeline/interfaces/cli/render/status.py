@@ -47,10 +47,10 @@ def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
     growth = f", growing by {size(status.bytes_per_day)} a day" if status.bytes_per_day else ""
     yield "disk", size(status.disk_bytes) + growth
     yield "  hot", size(tiers.hot_bytes)
-    yield "  warm", f"{size(tiers.warm_bytes)}, {tiers.warm_rows:,} rows"
+    yield "  warm", f"{size(tiers.warm_bytes)}, {counted(tiers.warm_rows, 'row')}"
     yield (
         "  cold",
-        f"{size(tiers.cold_bytes)}, {tiers.cold_rows:,} rows, files {tiers.cold_files}",
+        f"{size(tiers.cold_bytes)}, {counted(tiers.cold_rows, 'row')}, files {tiers.cold_files}",
     )
     yield "  index", f"{size(tiers.index_bytes)}, {tiers.index_behaviours:,} behaviours merged"
     if status.bucket:

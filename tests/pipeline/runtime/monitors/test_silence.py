@@ -93,7 +93,7 @@ def test_a_replay_names_the_silent_monitors(tmp_path, golem):
 
 def test_a_run_with_no_destination_says_that_monitors_fired(tmp_path, caplog):
     monitored(tmp_path, {"outflow_usd": 1}).ingest_records([Chain().block(theft(5), theft(6))])
-    assert "alerts of monitors: 2;" in caplog.text
+    assert "monitors raised 2 alerts;" in caplog.text
 
 
 def test_a_floods_largest_is_the_largest_match(tmp_path):
