@@ -37,7 +37,7 @@ def published(desk):
 
 
 def test_three_hosts_make_one_store_through_every_fault(site, desk, s3_server, receiver, tmp_path):
-    layout = {"store.shards": 3}
+    layout = {"store.shards": 3, "store.spread": 2, "triage.warm_up_rows": 500}
     site.settings |= layout | {"kafka.session_seconds": 6, "alerts.webhook_url": receiver.url}
     traffic = Traffic(site, chain_ids=(1, 2, 3))
     unbroken = Grimoire(tmp_path / "unbroken", config=load_config(flags=layout))
@@ -57,13 +57,17 @@ def test_three_hosts_make_one_store_through_every_fault(site, desk, s3_server, r
     for worker in (first, second, third):
         worker.wait_for_log("is open")
     catch_up(first, second, third)
-    history = {row["id"] for row in desk.store.query("SELECT id FROM alerts").to_pylist()}
 
     def is_delivered():
-        shards = published(desk) and desk.store.status().shards
-        return not any(shard.outbox for shard in shards)
+        accounts = [each for shard in desk.store.destinations() for each in shard.values()]
+        return published(desk) and not any(each.waiting for each in accounts)
+
+    def times_sent():
+        return [Counter(a["id"] for a in sent) for sent in (site.values("alerts"), receiver.alerts)]
 
     wait_for(is_delivered, "the delivery positions in the bucket")
+    wait_for(lambda: not any(s.outbox for s in desk.store.status().shards), "the topic's position")
+    history = times_sent()
 
     traffic.send(5)
     first.kill()
@@ -104,10 +108,9 @@ def test_three_hosts_make_one_store_through_every_fault(site, desk, s3_server, r
     alerts = fourth.store.query("SELECT id, hash FROM alerts").to_pydict()
     loans = [each.incidents[5].hash in alerts["hash"] for each in traffic.chains]
     assert loans == [False, True, True]
-    for sent in (site.values("alerts"), receiver.alerts):
-        times = Counter(alert["id"] for alert in sent)
+    for before, times in zip(history, times_sent(), strict=True):
         assert set(times) == set(alerts["id"])
-        assert {times[each] for each in history} == {1}
+        assert {each: times[each] for each in before} == before != {}
 
 
 def test_a_worker_waits_out_a_long_outage_and_a_stolen_shard(site, desk, s3_server, tmp_path):

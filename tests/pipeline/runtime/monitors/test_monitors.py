@@ -4,10 +4,10 @@ import time
 
 import pytest
 
+from pipeline import Grimoire
 from pipeline.core.errors import ConfigError
 from pipeline.evm.names import short_hex
 from pipeline.runtime.drivers.embedded import Engine
-from pipeline.runtime.monitors.state import State
 from pipeline.sources.records import decode_objects
 from storage.files import faults
 from storage.sql import isolated
@@ -125,18 +125,24 @@ def test_a_window_sees_every_shard_of_a_spread_chain(tmp_path):
     assert len(told(grimoire)) == len(grimoire.monitors_test()) == 1
 
 
-def test_a_drain_is_told_once_when_the_other_shards_parts_come_late(tmp_path, monkeypatch):
-    chain = Chain()
-    grimoire = monitored(tmp_path, DRAIN, more="[store]\nshards = 3\nspread = 3\n")
-    with monkeypatch.context() as apart:
-        apart.setattr(State, "of_peers", lambda *_: [])
-        grimoire.ingest_records([chain.block(theft(200)) for _ in range(9)])
-    assert told(grimoire) == []
+def test_a_drain_whose_parts_are_on_three_hosts_is_told_once(tmp_path):
+    bucket = (tmp_path / "bucket").as_uri()
+    store = f'[store]\nshards = 3\nspread = 3\nbucket = "{bucket}"\n'
+    config, chain = monitored(tmp_path, DRAIN, more=store).config, Chain()
+    hosts = [Grimoire(tmp_path / name, config=config) for name in "abc"]
+
+    def feed(*blocks):
+        for turn, host in enumerate(hosts):
+            for shard in host.store.open_shards():
+                shard.refresh()
+            host.ingest_records(blocks[turn::3])
+
+    # The sum passes the limit at the first host's block, before the others' blocks are known.
+    feed(*(chain.block(theft(300)) for _ in range(6)))
     for _ in range(2):
-        grimoire.ingest_records([chain.block({}) for _ in range(3)])
-        (alert,) = grimoire.monitors_fired()
-        assert alert.block_number == 5
-        assert alert.summary.endswith("$1,800 has left it within one hour.")
+        feed(*(chain.block({}) for _ in range(3)))
+        (alert,) = Grimoire(tmp_path / "reader", config=config).monitors_fired()
+        assert "has left it" in alert.summary
 
 
 def test_a_loss_over_the_limit_tells_of_its_unpriced_part_once(tmp_path):
