@@ -211,7 +211,8 @@ class Outcome:
         def took(some: set[str]) -> float:
             return sum(self.prices.total(parties[who]).usd or 0 for who in some)
 
-        sellers, buyers = defaultdict(set), defaultdict(set)
+        sellers: dict[Asset, set[str]] = defaultdict(set)
+        buyers: dict[Asset, set[str]] = defaultdict(set)
         for who, changes in parties.items():
             for asset, amount in changes.items():
                 if self.prices.usd(asset, amount) is None:
