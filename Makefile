@@ -36,6 +36,7 @@ clean:
 $(VENV)/.golem: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python $(INSTALL) -e .
+	$(BIN)/python -m compileall -q hdc storage pipeline
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.golem

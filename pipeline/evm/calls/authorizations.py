@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
-import rlp
 from coincurve import PublicKey
 from Crypto.Hash import keccak
 
@@ -29,6 +28,8 @@ def authorizations_of(row: Mapping[str, Any]) -> list[Authorization]:
 
 
 def _read(entry: Mapping[str, Any], here: int) -> Authorization:
+    import rlp  # it loads pydantic, which would add a tenth to the start of every command
+
     try:
         chain_id, nonce, parity, r, s = (int(str(entry[key]), 0) for key in _NUMBERS)
         address = bytes.fromhex(entry["address"][2:])

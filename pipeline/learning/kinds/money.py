@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.facts.keys import NO_ADDRESS, ZERO_ADDRESS, MoveKind
 from pipeline.learning.kinds.roles import Roles
-from pipeline.learning.triage.flows import net_flows
+from pipeline.learning.triage.flows import among, net_flows
 from pipeline.learning.triage.ragged import (
     Flags,
     Floats,
@@ -16,7 +16,6 @@ from pipeline.learning.triage.ragged import (
     first_match,
     marked,
     owners,
-    paired,
 )
 
 # A loss this small a part of what passed through is left over from a route, not a payment.
@@ -81,10 +80,8 @@ class Money:
 
     def emitters(self, logs: Integers) -> Flags:
         """Whether each flow's party emitted one of these logs in that row."""
-        listed = paired(self.facts.log_address[logs], self.roles.log_row[logs].view(np.uint64))
-        wanted = paired(self.flows.party, self.flows.row.view(np.uint64))
-        listed = np.sort(np.append(listed, np.uint64(0)))
-        return np.asarray(listed[np.searchsorted(listed[:-1], wanted)] == wanted)
+        flows = self.flows
+        return among(flows.row, flows.party, self.roles.log_row[logs], self.facts.log_address[logs])
 
     @cached_property
     def pools(self) -> Flags:

@@ -104,6 +104,6 @@ def among(row: Integers, party: Keys, listed_row: Integers, listed: Keys) -> Fla
     if not len(listed):
         return np.zeros(len(row), np.bool_)
     keys = np.sort(paired(listed, listed_row.view(np.uint64)))
-    wanted = paired(party, row.view(np.uint64))
-    found: Flags = keys[np.searchsorted(keys[:-1], wanted)] == wanted
-    return found
+    near = np.flatnonzero(marked(listed_row, max(row.max(initial=0), listed_row.max()) + 1)[row])
+    wanted = paired(party[near], row[near].view(np.uint64))
+    return marked(near[keys[np.searchsorted(keys[:-1], wanted)] == wanted], len(row))

@@ -67,6 +67,6 @@ _IS_EXCHANGE: Final = np.array([*(kind in _EXCHANGES for kind in CODES), False])
 
 
 def _losses(facts: Facts) -> Floats:
-    row, usd = owners(facts.move_offsets), np.nan_to_num(facts.move_usd)
+    row, usd = owners(facts.move_offsets), np.fmax(facts.move_usd, 0)
     from_others = np.bincount(row, usd * (facts.move_from != facts.actor[row]), len(facts))
-    return np.minimum(from_others, np.nan_to_num(facts.at_stake)) * ~is_exchange(facts.kind)
+    return np.minimum(from_others, np.fmax(facts.at_stake, 0)) * ~is_exchange(facts.kind)
