@@ -29,7 +29,8 @@ def _blocks() -> Iterator[dict]:
 def _starts(grimoire: Grimoire) -> tuple[Trail, Trail]:
     """Of the top rows' trails, pick the one with the most hops, and the slowest."""
     costs = []
-    for row in grimoire.top(10):
+    # Folding may hide the planted theft behind a later incident of its sort.
+    for row in [*grimoire.top(10), *grimoire.top(10, fold=False)]:
         begun = time.process_time()
         trail = grimoire.trail(row.hash, hops=3, chain_id=row.chain_id)
         costs.append((trail, time.process_time() - begun))

@@ -278,7 +278,8 @@ class ColdFile(CheckedFile):
     def _from_best(self, part: Part, columns: Sequence[str], seqs: Indices) -> pa.Table | None:
         """Serve the file's share of `seqs` from the copy, if all of it is there."""
         if part.best:
-            seqs = np.unique(seqs[part.span.holds(seqs)])
+            seqs = np.sort(seqs[part.span.holds(seqs)])
+            seqs = seqs[np.diff(seqs, prepend=-1) > 0]  # `np.unique` hashes, which is far slower
             copied = numbers(self.read_best(part.best, ["seq"])["seq"])
             _, places, _ = np.intersect1d(copied, seqs, assume_unique=True, return_indices=True)
             if len(places) == len(seqs):
