@@ -63,7 +63,7 @@ class Role(IntEnum):
 # Gas, value and token moves have a few levels that every chain soon shows; they are never news.
 STEP_TYPES = (FeatureType.SELECTOR, FeatureType.EVENT)
 # Sizes and orderings vary between two uses of one function, and pairs repeat their events.
-_WORTH = {
+FEATURE_WORTH = {
     FeatureType.CALL: 1.0,
     FeatureType.SELECTOR: 2.0,
     FeatureType.GAS: 0.25,
@@ -74,7 +74,7 @@ _WORTH = {
     FeatureType.EVENT: 1.0,
     FeatureType.PAIR: 0.25,
 }
-_WORTH_BY_TYPE = np.bincount(list(_WORTH), list(_WORTH.values()), 256)
+_WORTH_BY_TYPE = np.bincount(list(FEATURE_WORTH), list(FEATURE_WORTH.values()), 256)
 
 _CALLS = ("no input", "contract creation", "input without a selector", "input unknown")
 _ROLES = ("the sender", "the callee", "the zero address", "a third party")

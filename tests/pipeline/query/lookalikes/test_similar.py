@@ -10,6 +10,7 @@ import pytest
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.core.errors import NotFoundError, UsageError
+from pipeline.evm.facts.features import FEATURE_WORTH
 from pipeline.query.lookalikes import candidates, ranking
 from pipeline.query.lookalikes.candidates import Scope
 from pipeline.query.lookalikes.search import Search
@@ -203,7 +204,7 @@ def test_similarity_agrees_with_a_plain_weighted_cosine(simulated):
     columns = ["hash", "to_address", "features", "contracts"]
     rows = [row for page in simulated.store.scan(0, columns) for row in page.to_pylist()]
     traits = {
-        row["hash"]: {(ranking.FEATURE_WORTH[key >> 56], key) for key in row["features"]}
+        row["hash"]: {(FEATURE_WORTH[key >> 56], key) for key in row["features"]}
         | {(ranking.CONTRACT_WORTH, key) for key in row["contracts"]}
         | {(ranking.CALLEE_WORTH, callee) for callee in [row["to_address"]] if callee}
         for row in rows
