@@ -22,12 +22,10 @@ from pipeline.learning.protocols.protocols import Assigned, Protocols
 from pipeline.learning.triage.incidents import Incidents
 from pipeline.learning.triage.triage import Scores, Triage
 from storage.types.entries import Entry
+from storage.types.schema import OF_ALERT
 from storage.types.values import SEVERITIES
 
 Extra = Mapping[str, NDArray[np.float32]]
-
-ALERT_COLUMNS = ("severity", "incident")
-"""The columns of `score_table` that are stored with an alert, not with its row."""
 
 _CLOCK_SLACK_SECONDS = 86_400
 
@@ -162,7 +160,7 @@ def score_table(spans: list[ScoredSpan]) -> pa.Table:
     places = pa.array(np.cumsum(columns["alert"]) - 1, mask=~columns["alert"])
     severities = [severity for span in spans for severity in span.severities]
     incidents = [incident for span in spans for incident in span.incidents]
-    for name, words in zip(ALERT_COLUMNS, (severities, incidents), strict=True):
+    for name, words in zip(OF_ALERT, (severities, incidents), strict=True):
         columns[name] = pa.array(words, pa.string()).take(places)
     for name in dict.fromkeys(name for span in spans for name in span.scores.columns):
         # A column that only some spans have is null in the others, as it is between batches.

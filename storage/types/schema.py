@@ -21,12 +21,14 @@ FINGERPRINTS = pa.schema(
         ("contracts", pa.list_(pa.uint64())),
     ]
 )
+OF_ALERT = ("severity", "incident")  # null in a row without an alert; a repair needs them
 SCORES = pa.schema(
     [
         ("protocol", pa.string()),
         ("score", pa.float64()),
         ("rarity", pa.float32()),
         ("alert", pa.bool_()),
+        *((name, pa.string()) for name in OF_ALERT),
     ]
 )
 # A price is dollars for a raw unit, and `price_limit` the largest raw amount that it may value.

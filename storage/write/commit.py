@@ -20,6 +20,7 @@ from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, Indice
 from storage.types.ranges import Ranges
 from storage.types.schema import (
     FINGERPRINTS,
+    OF_ALERT,
     SCORES,
     TRANSACTION_FACTS,
     conform,
@@ -57,6 +58,9 @@ def checked_attached(rows: Batch, attached: Mapping[str, pa.Table]) -> dict[str,
 def _all_scores(admission: Admission, scores: pa.Table | None) -> pa.Table:
     signals = signal_columns(scores.schema.names) if scores is not None else ()
     schema = schema_of("transactions", [*SCORES.names, *signals])
+    for name in OF_ALERT:
+        if scores is not None and name not in scores.schema.names:
+            scores = scores.append_column(name, pa.nulls(len(scores), pa.string()))
     scores = checked_columns(scores, schema, int(admission.fresh.sum()))
     if scores["score"].null_count or np.isnan(numbers(scores["score"])).any():
         raise ValueError("a score must be a number, not null or NaN")

@@ -27,6 +27,7 @@ _RELEARNED = (
     "what orphaned and pruned rows had taught, and where among the rows each label came. "
     "Stored scores stand, but later ones may differ from an unbroken run's"
 )
+_UNGRADED = "the severity and incident of {:,} whose rows have none; each is now a lone warning"
 _ALERTS_AT_ONCE = 1000
 
 
@@ -83,7 +84,8 @@ def _mend_derived(shop: Workshop, store: Store, shard: int, config: GolemConfig)
         if lacking := list(_lacking_alerts(store, shard, config)):
             added = put_back_alerts(files, lacking)
             rebuilt = f"{added:,} alerts of triage, from their rows; none is sent again"
-            lost = "their incidents and severities, so each now stands alone as a warning"
+            old = sum(alert.incident is None for alert in lacking)
+            lost = _UNGRADED.format(old) if old else None
             shop.note(files.hot_path, "it had lost alerts", rebuilt=rebuilt, lost=lost)
         with closing(ShardIndex(store, shard)) as index:
             problems = index.verify()
@@ -109,4 +111,4 @@ def _lacking_alerts(store: Store, shard: int, config: GolemConfig) -> Iterator[A
         scores = rows.select([*SCORES.names, *signal_columns(rows.schema.names)])
         fresh, fingerprints = np.ones(len(rows), np.bool_), rows.select(FINGERPRINTS.names)
         told = alerted_rows(batch, fresh, fingerprints, scores, Names(config, store))
-        yield from alerts_of((row | {"severity": "warning", "incident": None} for row in told), ())
+        yield from alerts_of((row | {"severity": row["severity"] or "warning"} for row in told), ())

@@ -15,7 +15,6 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.names import Names
-from pipeline.learning.chain_model import ALERT_COLUMNS
 from pipeline.learning.learner import Notice
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
 from pipeline.runtime.engine.migration import migrate_shard
@@ -164,7 +163,7 @@ class ShardEngine:
         committed = self.writer.commit(
             admission,
             fingerprints,
-            scores.drop_columns(list(ALERT_COLUMNS)) if scores else scores,
+            scores,
             attached=attached_columns(facts.batch),
             alerts=alerts_of(rows, notices),
             offsets=offsets,
