@@ -212,3 +212,26 @@ class AddressNames(SavedFold):
 
     def load(self, data: msgspec.Raw) -> None:
         self.in_force = dict(msgspec.msgpack.decode(data, type=list[tuple[_WatchKey, str]]))
+
+
+class Legacies(SavedFold):
+    """Where the few legacies lie among the entries."""
+
+    name = "legacies"
+    reads = (LegacyEntry,)
+
+    def __init__(self) -> None:
+        self._numbers: list[int] = []
+
+    def take(self, entry: Entry, time: int = 0) -> None:
+        if isinstance(entry, LegacyEntry):
+            self._numbers.append(self.changed_at)
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(self._numbers)
+
+    def load(self, data: msgspec.Raw) -> None:
+        self._numbers = msgspec.msgpack.decode(data, type=list[int])
+
+    def all(self) -> list[LegacyEntry]:
+        return cast(list[LegacyEntry], self.journal.at(self._numbers) if self.journal else [])

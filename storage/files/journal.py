@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from storage.files.folds import AddressNames, Cases, Fold, Labels, SavedFold, Watches
+from storage.files.folds import AddressNames, Cases, Fold, Labels, Legacies, SavedFold, Watches
 from storage.files.hot import Entries, Hot
 from storage.types.entries import BY_KIND, Entry, GapEntry, Journalled
 from storage.types.errors import DiskError
@@ -71,7 +71,7 @@ class Journal:
             return
         # The entries stand already, so a full disk must not make an author try again.
         with suppress(DiskError):
-            for fold in (Labels(), Watches(), AddressNames(), Cases()):
+            for fold in (Labels(), Watches(), AddressNames(), Cases(), Legacies()):
                 self.fold(fold, through=through)
                 saved = _Saved(through, fold.changed_at, msgspec.Raw(fold.dump()))
                 self.save(fold.name, msgspec.msgpack.encode(saved))
@@ -182,6 +182,11 @@ class Journal:
             return []
         with hot.read() as entries:
             return [_decode_gap(value) for _, value in entries.items(_GAP)]
+
+
+def last_entry(keys: Iterable[bytes]) -> int:
+    """Give the newest entry's number, from all of a journal's keys."""
+    return max((int.from_bytes(key[1:]) for key in keys if key[:1] == _ENTRY), default=0)
 
 
 def _keep_gap(entries: Entries, gap: Gap) -> None:

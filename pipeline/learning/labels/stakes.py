@@ -104,10 +104,18 @@ class MutedExamples:
     def match(self, rows: Behaviours, stakes: NDArray[np.float64]) -> NDArray[np.int64]:
         """Give, for each row, the first example that it resembles without far more at stake."""
         found = np.full(len(rows), NOT_MUTED)
-        step = _PAIRS_AT_ONCE // len(self.labels)
+        # Most examples are too petty to mute any of the queue's best rows.
+        able = np.flatnonzero((stakes.min(axis=0, initial=np.inf) <= self._ceilings).all(axis=1))
+        if not able.size:
+            return found
+        few = 2 * len(able) < len(self.labels)
+        able = able if few else np.arange(len(self.labels))
+        behaviours = self._behaviours.take(able) if few else self._behaviours
+        step = _PAIRS_AT_ONCE // len(able)
         for start in range(0, len(rows), step):
             part = np.arange(start, min(start + step, len(rows)))
-            alike, examples = np.nonzero(self._behaviours.alike(rows.take(part)))
+            alike, examples = np.nonzero(behaviours.alike(rows.take(part)))
+            examples = able[examples]
             within = (stakes[part[alike]] <= self._ceilings[examples]).all(axis=1)
             muted, first = np.unique(part[alike[within]], return_index=True)
             found[muted] = examples[within][first]

@@ -4,12 +4,13 @@ import msgspec
 import pytest
 
 from storage.files import journal
-from storage.files.folds import Labels, Watches
+from storage.files.folds import Labels, Legacies, Watches
 from storage.types import entries
 from storage.types.entries import (
     CompactEntry,
     Entry,
     LabelEntry,
+    LegacyEntry,
     UnlabelEntry,
     UnwatchEntry,
     WatchEntry,
@@ -93,7 +94,7 @@ def test_a_saved_fold_gives_what_the_entries_do(store, monkeypatch):
         place, name = (1, pick("abcd")), pick("xyz")
         label = LabelEntry(*place, name, mute=pick([True, False]))
         others = UnlabelEntry(*place, pick([name, None])), WatchEntry(*place), UnwatchEntry(*place)
-        given.append(store.journal.append(pick([label, label, *others, CompactEntry()])).entry)
+        given.append(store.journal.append(pick([label, label, *others, LegacyEntry([name])])).entry)
     for through in (10, 63, 64, 75):
         labels, watches = Labels(), Watches()
         for entry in given[:through]:
@@ -103,6 +104,8 @@ def test_a_saved_fold_gives_what_the_entries_do(store, monkeypatch):
         assert (folded.all(), list(folded.muted)) == (labels.all(), list(labels.muted))
         assert folded.of(1, "a") == [one for one in labels.all() if one.hash == "a"]
         assert [*store.journal.fold(Watches(), through=through).in_force] == [*watches.in_force]
+        legacies = [entry for entry in given[:through] if isinstance(entry, LegacyEntry)]
+        assert store.journal.fold(Legacies(), through=through).all() == legacies
     taken = []
     monkeypatch.setattr(Labels, "take", lambda _, entry, time: taken.append(entry))
     store.journal.fold(Labels())

@@ -14,7 +14,8 @@ from pipeline.core.errors import InputError
 from pipeline.learning.memories.scales import SCALES, UNKNOWN
 from pipeline.query.memories.legacy.file import MAX_GENERATIONS, Generation, LegacyFile
 from storage import Store
-from storage.types.entries import LegacyEntry, OutcomeEntry, RegimeNameEntry
+from storage.files.folds import Legacies
+from storage.types.entries import OutcomeEntry, RegimeNameEntry
 
 # An ancestor's long record counts as this many outcomes, so that the heir's own soon prevail.
 _INHERITED_OUTCOMES = 5
@@ -24,7 +25,7 @@ _LEVELS = {signal: (*levels, UNKNOWN) for signal, levels in SCALES.items()}
 def inherited(store: Store) -> list[Generation]:
     """Each ancestor's latest legacy, the nearest first. A parent is 1 back."""
     latest: dict[str, Generation] = {}
-    for entry in store.journal.every(LegacyEntry):
+    for entry in store.journal.fold(Legacies()).all():
         latest |= {g.store_id: g for g in msgspec.convert(entry.generations, list[Generation])}
     newest_first = reversed(latest.values())
     return sorted(newest_first, key=lambda generation: generation.back)[:MAX_GENERATIONS]
