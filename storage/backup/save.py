@@ -13,6 +13,7 @@ from storage.backup.folder import Backup, BackupFolder, Contents, Piece
 from storage.files.checked import CheckedFile, Checksum
 from storage.files.faults import crash_point
 from storage.files.hot import Hot
+from storage.files.journal import last_entry
 from storage.files.manifest import CATALOG, Catalog, decode, encode
 from storage.files.warm import WarmFile
 from storage.read.duplicates import supersessions_of
@@ -38,7 +39,13 @@ def back_up(
         folder.claim(contents.layout.id)
         number, earlier = folder.newest(), {}
         with suppress(DamageError):  # then the warm logs are copied whole
-            earlier = folder.read(number).files if number else {}
+            if number:
+                earlier = (last := folder.read(number)).files
+                if any(map(int.__lt__, _progress(contents), _progress(last))):
+                    raise StorageError(
+                        f"{path} holds newer rows or labels than this store. Nothing was changed. "
+                        "Restore from it, or name a new folder."
+                    )
         copier = _Copier(store.path, folder, check)
         for shard, listed in zip(contents.shards, files, strict=True):
             for file in listed:
@@ -50,6 +57,11 @@ def back_up(
         crash_point("backup.files_written")
         folder.publish(number + 1, contents)
         return folder.summary(number + 1, contents, copier.copied)
+
+
+def _progress(contents: Contents) -> list[int]:
+    """Give counts that never fall in one store, but are lower in an older copy of it."""
+    return [last_entry(contents.journal.entries), *(each.head.next_seq for each in contents.shards)]
 
 
 def _capture(store: StoreReader, extras: Extras) -> tuple[Contents, list[list[Listed]]]:

@@ -112,7 +112,9 @@ def _translated(path: Path) -> Iterator[None]:
     except _DAMAGE as error:
         raise DamageError(path, f"LMDB reports {error}") from error
     except lmdb.Error as error:
-        raise DiskError(f"Cannot use {path}: {error}. Earlier commits are safe.") from error
+        short = _is_limited() and isinstance(error, lmdb.MapFullError | lmdb.MemoryError)
+        advice = " Raise the limit on address space, `ulimit -v`." * short
+        raise DiskError(f"Cannot use {path}: {error}. Earlier commits are safe.{advice}") from error
 
 
 class Hot:
@@ -194,8 +196,21 @@ class _Shared:
     def _make_room(self, room: int) -> None:
         info = self.environment.info()
         used = (info["last_pgno"] + 1) * mmap.PAGESIZE
-        if info["map_size"] < used + room // 2:
-            self.environment.set_mapsize(used + room)
+        while info["map_size"] < used + room // 2:
+            # A map that fails closes the file for good, and the rest of the process needs room too.
+            if _can_reserve(2 * room):
+                self.environment.set_mapsize(used + room)
+                return
+            if (room := room // 2) < _ROOM_TO_READ // 8:
+                return
+
+
+def _can_reserve(size: int) -> bool:
+    try:
+        mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0).close()
+    except OSError:
+        return False
+    return True
 
 
 _shared: dict[tuple[int, int], _Shared] = {}

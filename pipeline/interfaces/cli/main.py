@@ -78,6 +78,8 @@ def _explained(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory; commits stand. Free some, or raise `ulimit -v` if it is set."
     told = redact_urls(" ".join(str(error).split()))
     return f"unexpected {type(error).__name__}: {told}. Run with --debug to see where."
 

@@ -83,6 +83,8 @@ def test_an_unexpected_failure_shows_a_traceback_only_with_debug(golem, monkeypa
     assert result.stderr.startswith("Error: unexpected ZeroDivisionError")
     with pytest.raises(ZeroDivisionError):
         golem("status", "--debug")
+    monkeypatch.setattr("pipeline.Grimoire.status", lambda _: bytes(2**60))
+    assert golem("status").stderr.startswith("Error: out of memory")
 
 
 @pytest.mark.parametrize(

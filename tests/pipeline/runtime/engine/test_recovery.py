@@ -154,6 +154,16 @@ def test_nothing_of_anothers_is_overwritten(sound, golem, grimoire, tmp_path):
     assert len(grimoire.watches()) == 1
 
 
+@pytest.mark.parametrize("gain", ["rows", "a watch"])
+def test_an_older_copy_never_replaces_a_newer_backup(sound, tmp_path, records, gain):
+    newer = copy_of(sound, tmp_path)
+    newer.ingest_records(records[50:51]) if gain == "rows" else newer.watch(ADDRESS)
+    newer.backup(folder := tmp_path / "backup")
+    with pytest.raises(StoreError, match="newer rows or labels"):
+        sound.backup(folder)
+    assert newer.backup(folder).copied_files == 0
+
+
 @pytest.mark.parametrize(
     ("kind", "how"),
     [
@@ -175,11 +185,9 @@ def test_repair_gives_the_same_rows_and_the_same_next_scores(
     assert done.findings
     assert done.problems == ()
     assert seen(grimoire) == seen(sound)
-    alerts = [
-        [(a.id, a.summary, a.reasons) for a in each.store.alerts() if a.hash]
-        for each in (grimoire, sound)
-    ]
+    alerts = [[a for a in each.store.alerts() if a.hash] for each in (grimoire, sound)]
     assert alerts[0] == alerts[1]
+    assert any(alert.incident and alert.severity == "critical" for alert in alerts[0])
     assert grimoire.repair().findings == ()
     grimoire.ingest_records(records[50:])
     assert grimoire.sql(ROWS) == unbroken
@@ -257,6 +265,20 @@ def test_a_limited_map_grows_with_its_file(tmp_path, monkeypatch):
             entries.put(bytes([number]), bytes(50_000))
     with file.read() as entries:
         assert len(list(entries.contents())) == 40
+
+
+def test_a_map_takes_only_the_address_space_that_is_left(tmp_path):
+    script = """
+import resource, sys
+from pathlib import Path
+from storage.files.hot import Hot
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 200 * 2**20,) * 2)
+with Hot(Path(sys.argv[1]), create=True).write() as entries:
+    entries.put(b"key", bytes(2**20))
+"""
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "hot.mdb"], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_kernels_are_cached_in_a_private_folder_if_nothing_is_writable(tmp_path, monkeypatch):
