@@ -47,6 +47,7 @@ def _split(path: Path, files: int) -> None:
         with manifest.edit() as edit:
             edit.catalog.loose = list(filter(None, parts))
         writer.compactor.add_bounds()
+        writer.compactor.rebuild_keys()  # which then tell each address's files, as archiving does
 
 
 def _compare(stores: dict[str, Path]) -> None:

@@ -5,9 +5,9 @@ from functools import reduce
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from storage.files.keys import Keys
 from storage.files.terms import address_keys, kind_keys
 from storage.read.finding import Scores, Sieve
 from storage.read.shard import Snapshot
@@ -29,21 +29,27 @@ class Wanted(Sieve):
         self, kinds: Sequence[str], min_usd: float | None, groups: Sequence[Sequence[str]] = ()
     ) -> None:
         self._min_usd = min_usd
-        self._terms: list[tuple[Keys, Sequence[str]]] = [
-            (address_keys(group, TOUCHING), TOUCHING) for group in groups
-        ]
-        if kinds:
-            self._terms.append((kind_keys(kinds), ["transactions"]))
-        self.columns = [] if min_usd is None else ["usd"]
+        self._groups = [address_keys(group, TOUCHING) for group in groups]
+        self._any_kind = list(kinds)
+        self.columns = ["usd"] * (min_usd is not None) + ["kind"] * bool(kinds)
 
     def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
-        found = (seqs_with(snapshot, keys, selection, tables) for keys, tables in self._terms)
+        found = (seqs_with(snapshot, keys, selection, TOUCHING) for keys in self._groups)
         return reduce(in_both, found, None)
 
+    def in_file(self, file: Snapshot, selection: Selection) -> Indices | None:
+        """A kind is in most files, so it is looked up only in those that the ranking reaches."""
+        if not self._any_kind:
+            return None
+        return seqs_with(file, kind_keys(self._any_kind), selection, ["transactions"])
+
     def passes(self, rows: pa.Table) -> Flags:
-        if self._min_usd is None:
-            return np.ones(rows.num_rows, np.bool_)
-        return numbers(rows["usd"]) >= self._min_usd
+        passing = np.ones(rows.num_rows, np.bool_)
+        if self._min_usd is not None:
+            passing &= numbers(rows["usd"]) >= self._min_usd
+        if self._any_kind:
+            passing &= pc.is_in(rows["kind"], pa.array(self._any_kind)).to_numpy()
+        return passing
 
     def scores(self, shard: int, rows: pa.Table) -> Scores:
         return np.where(self.passes(rows), numbers(rows["score"]), np.nan)

@@ -1,9 +1,8 @@
 """The cold tier: Zstd Parquet files in the order of `seq`, one folder a table and chain.
 
 Row groups are small, so that fetching one row decompresses little. A file of transactions
-also carries a copy of its highest-scoring rows, as an Arrow stream that Parquet readers step
-over, because those rows lie in every row group and the queue wants them all at once. The
-`INDEXES` of its table lie beside that copy, so they are written, checked and deleted with it.
+also carries `copies` of its highest-scoring rows, which Parquet readers step over. The `INDEXES`
+of its table lie beside them, so they are written, checked and deleted with it.
 """
 
 import math
@@ -20,11 +19,12 @@ from numpy.typing import NDArray
 
 from storage.files import terms
 from storage.files.checked import CheckedFile, CheckedReader, write_checked
+from storage.files.copies import FileCopies
 from storage.files.disk import Chunk, Disk
 from storage.files.manifest import Part
 from storage.types.batch import Indices
 from storage.types.ranges import Ranges
-from storage.types.schema import conform, from_ipc, numbers, signal_columns, to_ipc
+from storage.types.schema import conform, from_ipc, numbers, signal_columns
 from storage.types.selection import LARGEST, Selection
 
 GROUP_ROWS = {"transactions": 4096, "logs": 8192, "calls": 16_384}
@@ -32,8 +32,6 @@ _OTHER_GROUP_ROWS = 16_384
 _GROUPS_AT_ONCE = 4
 _BYTES_AT_ONCE = 64 * 2**20
 _PIECE_BYTES = 2**20
-_BEST_ONE_IN = 256
-_FEWEST_BEST, _MOST_BEST = 16, 1024
 
 _BLOOM = ("hash", "tx_hash")
 _DELTA = ("seq", "block_number", "block_time", "tx_index", "log_index")
@@ -96,33 +94,6 @@ def _whole_groups(tables: Iterable[pa.Table], group_rows: int) -> Iterator[pa.Ta
         yield pa.concat_tables(waiting)
 
 
-def highest(rows: pa.Table, count: int) -> pa.Table:
-    """Keep the best scores, best first; of equals, the earliest."""
-    scores = numbers(rows["score"])
-    if len(scores) > count:
-        # Unlike `take`, `filter` does not first copy a table's chunks into one.
-        rows = rows.filter(scores >= np.partition(scores, -count)[-count])
-    return rows.take(np.argsort(-numbers(rows["score"]), kind="stable")[:count])
-
-
-class _Best:
-    """Copies out only the rows that are among the `count` best so far."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self._scores = np.empty(0)
-        self._candidates: list[pa.Table] = []
-
-    def offer(self, rows: pa.Table) -> None:
-        scores = numbers(rows["score"])
-        self._scores = np.sort(np.concatenate([self._scores, scores]))[-self._count :]
-        rows = rows.filter(scores >= self._scores[0])
-        self._candidates.append(highest(rows, self._count) if len(rows) > self._count else rows)
-
-    def encode(self) -> Chunk:
-        return to_ipc(highest(pa.concat_tables(self._candidates), self._count), level=1)
-
-
 class _Encoder:
     """Turns rows into a file's bytes piece by piece, so that the file is never whole in memory."""
 
@@ -180,8 +151,9 @@ def write_part(
         return None
     schema, groups = first.schema, chain([first], groups)
     builders = {name: make() for name, make in INDEXES.get(table, {}).items()}
-    if table == "transactions" and most_rows // _BEST_ONE_IN >= _FEWEST_BEST:
-        builders["best"] = _Best(min(most_rows // _BEST_ONE_IN, _MOST_BEST))
+    best = FileCopies(most_rows)
+    if table == "transactions" and best.worthwhile:
+        builders["best"] = best
     encoder, edges, scores = _Encoder(group_rows, builders), [], []
 
     def measured(rows: pa.Table) -> pa.Table:
@@ -196,6 +168,7 @@ def write_part(
     body = encoder.body(schema, map(measured, groups))
     checksum = write_checked(disk, path, body, lambda: encoder.footer)
     counts, firsts, lasts, lowest, greatest, oldest, newest = np.array(edges).T.tolist()
+    copies = best.placed(encoder.indexes.pop("best")[0]) if "best" in builders else []
     return Part(
         number=number,
         table=table,
@@ -209,7 +182,8 @@ def write_part(
         top_score=float(max(scores)),
         signals=signal_columns(schema.names),
         width=len(schema),
-        best=encoder.indexes.pop("best", None),
+        best=copies[0].place if copies else None,
+        copies=tuple(copies[1:]),
         indexes=encoder.indexes,
     )
 

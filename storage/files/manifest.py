@@ -55,6 +55,13 @@ class Segment(msgspec.Struct, kw_only=True):
     joined: list[Joined] = field(default_factory=list)  # of its first frames, in order
 
 
+class Copy(msgspec.Struct, frozen=True, array_like=True):
+    """A copy of high-scoring rows."""
+
+    place: tuple[int, int]
+    floor: float  # the most that a row scores which is in neither this copy nor an earlier one
+
+
 class Bounded(msgspec.Struct, kw_only=True):
     """A file that stands for rows of one table and chain, with their bounds."""
 
@@ -69,6 +76,8 @@ class Bounded(msgspec.Struct, kw_only=True):
     oldest: int | None = None  # None in format 1
     top_score: float = math.inf  # infinite where it is not known
     signals: tuple[str, ...] = field(default=(), name="trace")  # its signal and detail columns
+    copies: tuple[Copy, ...] = ()  # without calldata; a part's go on from its `best`
+    dead: Ranges = field(default_factory=Ranges)
 
     @property
     def span(self) -> Ranges:
@@ -82,7 +91,6 @@ class Part(Bounded, kw_only=True):
     refreshed_to: int = 0  # the encoder, if the file was written to refresh its fingerprints
     best: tuple[int, int] | None = None  # where the copy of its highest-scoring rows lies
     indexes: dict[str, tuple[int, int]] = field(default_factory=dict)  # where each of them lies
-    dead: Ranges = field(default_factory=Ranges)
 
 
 class Page(Bounded, kw_only=True):

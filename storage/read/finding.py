@@ -2,26 +2,37 @@
 
 import heapq
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from storage.files.manifest import Page, Part
+from storage.files.copies import LEFT_OUT
+from storage.files.manifest import Copy, Page, Part
 from storage.files.warm import Frame
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import MissingFileError
 from storage.types.ranges import Ranges
-from storage.types.schema import TABLES, concat, conform, numbers, schema_of, signal_columns
+from storage.types.schema import (
+    TABLES,
+    concat,
+    conform,
+    from_ipc,
+    numbers,
+    schema_of,
+    signal_columns,
+)
 from storage.types.selection import LARGEST, Bounds, Selection
 
 _HASH = re.compile(r"0x[0-9a-f]{64}")
+_FEW_ROWS = 4  # of a file are read at once, rather than looked for in its further copies
 
 Scores = NDArray[np.float64]
 
@@ -33,6 +44,10 @@ class Sieve:
 
     def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
         """Give the only rows that may pass, ascending, if they are known."""
+        return None
+
+    def in_file(self, file: Snapshot, selection: Selection) -> Indices | None:
+        """Like `among`, for a snapshot of one file, asked only if the ranking gets that far."""
         return None
 
     def scores(self, shard: int, rows: pa.Table) -> Scores:
@@ -90,7 +105,7 @@ def best(
 ) -> pa.Table:
     """Open pages, files and frames in the order of their best scores, until none can matter."""
     schema = schema_for(snapshots, columns and [*columns, "score"])
-    ranking = _Ranking(count, since)
+    ranking = _Ranking(count, since, schema)
     for snapshot in snapshots:
         number = snapshot.shard.number
         stop = LARGEST if to_seq is None else to_seq.get(number, 0)
@@ -99,14 +114,22 @@ def best(
             narrowed = replace(selection, seqs=sieve.among(snapshot, selection))
             ranking.add_shard(_Stream(snapshot, narrowed, sieve))
     kept, tables = ranking.finish(), list[pa.Table]()
+
+    def add(rows: pa.Table, ranks: NDArray[np.void]) -> None:
+        tables.append(
+            rows.set_column(schema.names.index("score"), "score", [-ranks["minus_score"]])
+        )
+
+    copied, unread = kept[kept["copied"] >= 0], kept[kept["copied"] < 0]
+    if len(copied):
+        add(concat(ranking.copied, schema).take(copied["copied"]), copied)
     for snapshot in snapshots:
-        own = np.sort(kept[kept["shard"] == snapshot.shard.number], order="seq")
+        own = np.sort(unread[unread["shard"] == snapshot.shard.number], order="seq")
         # A chain at a time, so that each file's share lies whole in its copy.
         for chain in np.unique(own["chain_id"]).tolist():
             wanted = Selection(chain_id=chain, seqs=own["seq"][own["chain_id"] == chain])
             for rows in snapshot.read("transactions", schema.names, wanted):
-                scores = -own["minus_score"][own["seq"].searchsorted(numbers(rows["seq"]))]
-                tables.append(rows.set_column(schema.names.index("score"), "score", [scores]))
+                add(rows, own[own["seq"].searchsorted(numbers(rows["seq"]))])
     rows = concat(tables, schema)
     order = np.lexsort([numbers(rows["seq"]), numbers(rows["shard"]), -numbers(rows["score"])])
     return rows.take(order)
@@ -120,22 +143,26 @@ class _Stream:
     selection: Selection
     sieve: Sieve
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(["seq", "score", "chain_id", "block_time", *self.sieve.columns]))
 
-    def live(self, rows: pa.Table, dead: Ranges) -> pa.Table:
-        rows = self.selection.apply(rows, dead | self.snapshot.hidden)
-        return conform(rows, schema_of("transactions", self.columns))
+    def live(self, rows: pa.Table, dead: Ranges, schema: pa.Schema) -> pa.Table:
+        return conform(self.selection.apply(rows, dead | self.snapshot.hidden), schema)
 
 
 class _Ranking:
     """Rows rank by (-score, shard, seq). Work waits under the best rank that it could find."""
 
-    _RANK = np.dtype([("minus_score", "f8"), ("shard", "i8"), ("seq", "i8"), ("chain_id", "i8")])
+    _RANK = np.dtype(
+        [("minus_score", "f8"), *((name, "i8") for name in ("shard", "seq", "chain_id", "copied"))]
+    )
 
-    def __init__(self, count: int, since: Mapping[int, int]) -> None:
-        self._count, self._since = count, since
+    def __init__(self, count: int, since: Mapping[int, int], schema: pa.Schema) -> None:
+        self._count, self._since, self._schema = count, since, schema
+        # Rows met in a copy are kept with the columns asked for, which spares a second visit.
+        self.copied: list[pa.Table] = []
+        self._copied_rows = 0
         self._kept = np.empty(0, self._RANK)
         self._waiting: list[tuple[tuple[float, int, int], int, Callable[[], None]]] = []
         self._turns = itertools.count()
@@ -170,30 +197,64 @@ class _Ranking:
         for each in stream.snapshot.listed("transactions", stream.selection, page):
             if self._is_recent(each, [each.chain_id or 0]):
                 if isinstance(each, Page):
-                    work = partial(self._add_listed, stream, each)
+                    work = partial(self._read_copies, stream, each, each.copies)
                 else:
-                    work = partial(self._read_copy, stream, each)
+                    work = partial(self._open, stream, each)
                 self._wait(stream, each, each.top_score, work)
 
-    def _read_copy(self, stream: _Stream, part: Part) -> None:
-        """Take a file's copy of its best rows, and scan the file only if that runs out."""
+    def _open(self, stream: _Stream, part: Part) -> None:
+        """Take a file's copy of its best rows, and go on only if that runs out."""
         floor = part.top_score
         if part.best:
             with suppress(MissingFileError):  # the scan finds its successor, or says so
-                copy = stream.snapshot.file(part).read_best(part.best, stream.columns)
-                floor = float(numbers(copy["score"]).min())
-                self._keep(stream, stream.live(copy, part.dead))
-        self._wait(stream, part, floor, partial(self._scan, stream, part))
+                data = stream.snapshot.file(part).read(*part.best)
+                floor = self._take(stream, data, part.dead, whole=True)["score"][-1].as_py()
+        self._wait(stream, part, floor, partial(self._narrow, stream, part))
 
-    def _scan(self, stream: _Stream, part: Part) -> None:
-        file = stream.snapshot.only(parts=[part])
-        for rows in file.read("transactions", stream.columns, stream.selection):
-            self._keep(stream, rows)
+    def _narrow(self, stream: _Stream, part: Part) -> None:
+        seqs = stream.sieve.in_file(stream.snapshot.only(parts=[part]), stream.selection)
+        if seqs is not None:
+            stream = replace(stream, selection=replace(stream.selection, seqs=seqs))
+        seqs = stream.selection.seqs
+        few = seqs is not None and np.diff(seqs.searchsorted(part.span.edges)) <= _FEW_ROWS
+        self._read_copies(stream, part, () if few else part.copies)
+
+    def _read_copies(self, stream: _Stream, holder: Part | Page, copies: Sequence[Copy]) -> None:
+        """Take the first of these copies. Once there is none, turn to the files or their rows."""
+        snapshot = stream.snapshot
+        if copies:
+            file = (
+                snapshot.file(holder) if isinstance(holder, Part) else snapshot.pages[holder.number]
+            )
+            with suppress(MissingFileError):
+                whole = LEFT_OUT not in self._schema.names
+                self._take(stream, file.read(*copies[0].place), holder.dead, whole=whole)
+                if (floor := copies[0].floor) > -math.inf:
+                    rest = partial(self._read_copies, stream, holder, copies[1:])
+                    self._wait(stream, holder, floor, rest)
+                return
+        if isinstance(holder, Page):
+            self._add_listed(stream, holder)
+        else:
+            for rows in snapshot.only(parts=[holder]).read(
+                "transactions", stream.columns, stream.selection
+            ):
+                self._keep(stream, rows)
+
+    def _take(self, stream: _Stream, data: memoryview, dead: Ranges, *, whole: bool) -> pa.Table:
+        """Rank a copy's rows, and give them all."""
+        schema = schema_of(
+            "transactions", [*stream.columns, *(self._schema.names if whole else ())]
+        )
+        rows = from_ipc(data, schema.names)
+        self._keep(stream, stream.live(rows, dead, schema), whole=whole)
+        return rows
 
     def _read_frame(self, stream: _Stream, frame: Frame, dead: Ranges) -> None:
-        self._keep(stream, stream.live(frame.read("transactions", stream.columns), dead))
+        rows = frame.read("transactions", stream.columns)
+        self._keep(stream, stream.live(rows, dead, schema_of("transactions", stream.columns)))
 
-    def _keep(self, stream: _Stream, rows: pa.Table) -> None:
+    def _keep(self, stream: _Stream, rows: pa.Table, *, whole: bool = False) -> None:
         snapshot = stream.snapshot
         minus_scores = -stream.sieve.scores(snapshot.shard.number, rows)
         full = len(self._kept) == self._count
@@ -202,12 +263,18 @@ class _Ranking:
             chains, times = numbers(rows["chain_id"]), numbers(rows["block_time"].cast(pa.int64()))
             for chain_id, seconds in self._since.items():
                 wanted &= (chains != chain_id) | (times // 1000 >= seconds)
-        new = np.empty(int(wanted.sum()), self._RANK)
+        if not wanted.any():
+            return
+        new = np.full(int(wanted.sum()), -1, self._RANK)
+        if whole:
+            self.copied.append(rows.select(self._schema.names).filter(wanted))
+            new["copied"] = self._copied_rows + np.arange(len(new))
+            self._copied_rows += len(new)
         new["minus_score"], new["seq"] = minus_scores[wanted], numbers(rows["seq"])[wanted]
         new["shard"], new["chain_id"] = snapshot.shard.number, numbers(rows["chain_id"])[wanted]
         both = np.concatenate([self._kept, new])
         both = both[np.lexsort([both["seq"], both["shard"], both["minus_score"]])]
-        # A scan meets the rows of the file's copy again.
+        # A scan meets the rows of the copies again.
         first = np.ones(len(both), np.bool_)
         first[1:] = (np.diff(both["seq"]) != 0) | (np.diff(both["shard"]) != 0)
         self._kept = both[first][: self._count]

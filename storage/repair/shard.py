@@ -85,10 +85,14 @@ def _unfold(draft: Draft) -> None:
     """Make every part loose, finding those of a damaged page on the disk."""
     pages, draft.catalog.pages, damaged = draft.catalog.pages, [], []
     for page in pages:
+        file = draft.shard.page_file(page)
         try:
-            draft.catalog.loose += draft.shard.page_file(page).parts()
+            draft.catalog.loose += file.parts()
         except DamageError as error:
             damaged.append((page, error))
+        else:
+            if problem := _problem(file.read):
+                draft.shop.note(file.path, problem, rebuilt="its list, which was sound")
     for page, harm in damaged:
         folder = (draft.shard.cold / part_name(0, page.table, page.chain_id, 0)).parent
         parts = cold.adopt_parts(draft, (p for p in draft.files() if p.parent == folder), page.span)

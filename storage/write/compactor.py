@@ -33,6 +33,7 @@ from storage.types.selection import Selection
 from storage.write import prune
 from storage.write.commit import checked_columns
 from storage.write.manifest_writer import Edit, ManifestWriter
+from storage.write.page_copy import page_copy
 from storage.write.peer_shards import LateSearch
 
 Fingerprinter = Callable[[Batch], pa.Table]
@@ -133,13 +134,14 @@ class Compactor:
                     self._written.append(
                         path := self._shard.page_path(n := self._manifest.new_number())
                     )
-                    made.append(write_page(disk, path, n, parts[start : start + policy.PAGE_PARTS]))
-            folded = {part.number for part in parts}
+                    own = parts[start : start + policy.PAGE_PARTS]
+                    made.append(write_page(disk, path, n, own, page_copy(snapshot, own, short)))
+            folded = {each.number for each in (*parts, *short)}
             crash_point("fold.files_written")
             with self._manifest.edit() as edit:
                 catalog = edit.catalog
                 catalog.loose = [part for part in catalog.loose if part.number not in folded]
-                catalog.pages = [*(page for page in catalog.pages if page not in short), *made]
+                catalog.pages = [*(p for p in catalog.pages if p.number not in folded), *made]
                 edit.unfolded += [self._shard.page_path(page.number) for page in short]
             crash_point("fold.committed")
             return True

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from storage import DiskError, IncompatibleStoreError, ShardBusyError, StorageError
-from storage.files import cold
+from storage.files import cold, copies, policy
 from storage.read.reader import shard_of
+from storage.types.selection import EVERYTHING
 from tests.storage import rig
 from tests.storage.rig import Driver, block, digest, open_store
 
@@ -178,19 +179,30 @@ def test_scan_and_fetch_select_rows(store, driver, settle, monkeypatch):
     ]
 
 
-@pytest.fixture(scope="module")
-def ranked(tmp_path_factory):
-    """Two cold files with copies of their best rows, some of them dead, and warm rows."""
+@pytest.fixture(scope="module", params=["files", "pages"])
+def ranked(request, tmp_path_factory):
+    """Cold files with copies of their best rows, some of them dead, and warm rows."""
     store = open_store(tmp_path_factory.mktemp("ranked"))
     with Driver(store) as driver, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cold, "_BEST_ONE_IN", 10)
+        sizes = {"_WHOLE_ONE_IN": 10, "_FURTHER_ONE_IN": 3, "_FEWEST_ROWS": 6, "_MOST_ROWS": 20}
+        for name, value in sizes.items():
+            patch.setattr(copies, name, value)
+        if paged := request.param == "pages":
+            for name, value in {"LARGE_ROWS": 0, "LOOSE_PARTS": 0, "PAGE_PARTS": 3}.items():
+                patch.setattr(policy, name, value)
         for height in range(1, 13):
             chain = 1 if height % 2 else 10
             driver.feed(block(height, [f"{height} {n}" for n in range(60)], chain=chain, logs=0))
-            if height == 10:
+            if height == 10 or (paged and height < 10):
                 driver.compact()
         driver.feed(block(3, [], fork="b"))
-    assert all(part.best for part in store.snapshots()[0].parts("transactions"))
+        while paged and driver.writer.compactor._fold():
+            pass
+    [snapshot] = store.snapshots()
+    holders = snapshot.listed("transactions", EVERYTHING)
+    assert all(each.copies for each in holders)
+    assert any(each.dead for each in holders)
+    assert bool(snapshot.catalog.pages) == paged
     return store
 
 
@@ -212,7 +224,7 @@ def test_best_agrees_with_sorting_everything(ranked, count, options, condition):
 
 def test_a_short_best_list_reads_no_row_group(ranked, monkeypatch):
     monkeypatch.delattr(cold.ColdFile, "_read_groups")
-    assert np.all(np.diff(ranked.best(20)["score"].to_numpy()) < 0)
+    assert np.all(np.diff(ranked.best(30, ["hash"])["score"].to_numpy()) < 0)
 
 
 def test_status_counts_the_tiers(store, driver):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from hdc import Vector
 from hdc.memory.legacy import Ancestors
@@ -16,7 +15,9 @@ from pipeline.learning.memories.results import AncestorSighting, Familiarity
 from pipeline.learning.memories.vocabulary import concepts_of
 from pipeline.query.memories.legacy.imported import ancestors_of
 from storage import Store
+from storage.index.behaviours import behaviours_in
 from storage.types.batch import offsets_of
+from storage.types.selection import Selection
 
 ROWS_BACK = 50_000
 _FAMILIAR_COSINE = 0.65
@@ -45,15 +46,11 @@ def familiarity(store: Store, names: Names, row: Mapping[str, Any]) -> Familiari
 
 
 def _known_before(store: Store, row: Mapping[str, Any]) -> tuple[CompositionalNovelty, int]:
-    span = {"from_seq": max(0, row["seq"] - ROWS_BACK), "to_seq": row["seq"]}
-    parts = list(
-        store.scan(row["shard"], ["behaviour_id", "features"], chain_id=row["chain_id"], **span)
-    )
-    if not (earlier := sum(part.num_rows for part in parts)):
+    first = max(0, row["seq"] - ROWS_BACK)
+    before = Selection(chain_id=row["chain_id"], from_seq=first, to_seq=row["seq"])
+    lists, earlier = behaviours_in(store, row["shard"], before)
+    if not earlier:
         return CompositionalNovelty(np.empty(0, np.uint64), np.zeros(1, np.int64)), 0
-    rows = pa.concat_tables(parts, promote_options="permissive")
-    _, examples = np.unique(rows["behaviour_id"].to_numpy(), return_index=True)
-    lists = rows["features"].take(examples).combine_chunks()
     features, offsets = lists.flatten().to_numpy(), offsets_of(lists.value_lengths().to_numpy())
     return CompositionalNovelty(features, offsets, familiar_cosine=_FAMILIAR_COSINE), earlier
 

@@ -106,6 +106,9 @@ class _Rewatched(Sieve):
         self.raised[shard] = self._touched[shard].seqs
         return found
 
+    def in_file(self, file: Snapshot, selection: Selection) -> Indices | None:
+        return self._wanted.in_file(file, selection)
+
     def scores(self, shard: int, rows: pa.Table) -> Scores:
         left = is_among(numbers(rows["seq"]), self.raised[shard])
         return np.where(left, np.nan, self.rescored(shard, rows))

@@ -1,13 +1,20 @@
 """A catalog of many files: its pages, what a read opens, and the state as one value."""
 
+from contextlib import closing
+
 import msgspec
 import pytest
 
 from storage import DamageError
 from storage.files import faults, policy
+from storage.files.disk import Disk
 from storage.files.manifest import CATALOG
 from storage.files.source import MappedFile
+from storage.index import ShardIndex
+from storage.index.behaviours import behaviours_in
 from storage.read.export import Manifest, export
+from storage.repair.findings import Workshop
+from storage.repair.store import repair_shards
 from storage.types.selection import Selection
 from tests.storage import rig
 from tests.storage.rig import block, digest
@@ -71,6 +78,48 @@ def test_a_read_opens_only_what_can_matter(store, paged, by):
     suffixes = [name.suffix for name in names]
     assert suffixes.count(".parquet") == 1
     assert suffixes.count(".page") <= 1
+
+
+def test_a_ranking_reads_no_file_that_is_on_a_page(store, paged):
+    reader, names = watched(store)
+    assert len(reader.best(2 * BLOCKS, ["hash"])) == 2 * BLOCKS
+    assert sum(name.suffix == ".parquet" for name in names) <= 2
+
+
+def test_a_damaged_copy_on_a_page_is_named_and_repaired_without_loss(store, paged):
+    paged.close()
+    [snapshot], expected = store.snapshots(), store.best(2 * BLOCKS)
+    path = snapshot.pages[next(p for p in snapshot.catalog.pages if p.copies).number].path
+    path.write_bytes(b"harm" + path.read_bytes()[4:])
+    with pytest.raises(DamageError, match=path.name):
+        rig.open_store(store.path).best(2 * BLOCKS, ["hash"])
+    repair_shards(shop := Workshop(store.path, Disk()), 1, 1, {})
+    assert [(found.path, found.lost) for found in shop.findings] == [(str(path), None)]
+    mended = rig.open_store(store.path)
+    assert (mended.best(2 * BLOCKS), mended.verify()) == (expected, [])
+
+
+def test_behaviours_come_from_the_index_only_where_it_lists_just_the_live_rows(store, paged):
+    paged.feed(block(BLOCKS, logs=3))
+    with closing(ShardIndex(store, 0)) as index:
+        index.rebuild()
+
+    def known(first=5, stop=99):
+        reader, names = watched(store)
+        lists, count = behaviours_in(reader, 0, Selection(chain_id=1, from_seq=first, to_seq=stop))
+        rows = [r for t in store.scan(0, ["features"], from_seq=first, to_seq=stop) for r in t[0]]
+        assert (sorted(lists.to_pylist()), count) == (
+            [list(each) for each in sorted({tuple(row.as_py()) for row in rows})],
+            len(rows),
+        )
+        return sum(name.suffix == ".parquet" for name in names)
+
+    assert known() == known(stop=21) == 0
+    paged.maintain()
+    paged.feed(block(BLOCKS, fork="b", logs=2), block(9, ["one"], fork="b"))
+    assert known() > 0
+    paged.compact()
+    assert known() > 0
 
 
 def test_a_commit_of_rows_leaves_the_catalog_alone(paged):
