@@ -1,4 +1,4 @@
-"""How alike two transactions are: the cosine of their rarity-weighted traits.
+"""How alike two transactions are: nearly the cosine of their rarity-weighted traits.
 
 A trait is a behaviour feature, a contract touched, or the callee. It weighs the squared logarithm
 of its rarity in the store, times what its type is worth.
@@ -22,6 +22,14 @@ Family = Literal["callees", "contracts", "features"]
 
 CALLEE_WORTH = 4.0
 CONTRACT_WORTH = 1.0
+# A plain cosine favours short rows, which have few other traits to count against them. So a row's
+# length is drawn toward the query's, as text search does, and by BM25's usual slope.
+OWN_LENGTH = 0.75
+
+
+def _similarity(shared: Floats | float, query: float, rows: Floats | float) -> Floats:
+    lengths = query * (OWN_LENGTH * rows + (1 - OWN_LENGTH) * query)
+    return np.asarray(shared / np.sqrt(np.maximum(lengths, 1e-300))).round(6)
 
 
 class Rarity:
@@ -98,11 +106,10 @@ class Pool:
             owners = len(self.run.behaviours.keys if family == "features" else self.run)
             shared += self._by_row(family, np.bincount(postings.owners_of(slots), weights, owners))
         total = sum(weights.sum() for weights in query.weights.values())
-        cosines: Floats = shared / np.sqrt(np.maximum(total * self._totals, 1e-300))
-        return cosines.round(6)
+        return _similarity(shared, total, self._totals)
 
     def shared(self, query: Query, row: int) -> tuple[list[tuple[Family, int]], float]:
-        """The traits in common with a row, the heaviest first; and the cosine of features alone."""
+        """The traits in common with a row, the heaviest first; and the features' similarity."""
         rows: Indices = np.array([row])
         behaviour = self.run.behaviours.slots[rows].astype(np.int64)
         found = []
@@ -114,8 +121,8 @@ class Pool:
             found += [(weight, family, key) for key, weight in ours if key in held]
         found.sort(key=lambda trait: -trait[0])
         alike = sum(weight for weight, family, _ in found if family == "features")
-        totals = query.weights["features"].sum() * self._behaviour_totals[behaviour[0]]
-        return [(family, key) for _, family, key in found], round(float(alike / totals**0.5), 6)
+        totals = query.weights["features"].sum(), self._behaviour_totals[behaviour[0]]
+        return [(family, key) for _, family, key in found], float(_similarity(alike, *totals))
 
     def _by_row(self, family: Family, values: NDArray[Any]) -> NDArray[Any]:
         return values[self.run.behaviours.slots] if family == "features" else values

@@ -101,7 +101,7 @@ def test_what_is_shared_is_told_most_telling_first(small):
         "emits the same unnamed event",
     ]
     assert "calls 0x00000011" not in hits["same contract"].shared
-    assert hits["clone"].similarity < 0.3 < hits["clone"].behaviour_similarity == 1
+    assert hits["clone"].similarity < 0.35 < hits["clone"].behaviour_similarity == 1
     for hit in small.similar(QUERY, ignore_addresses=True):
         assert hit.similarity == hit.behaviour_similarity
         assert not any("0x0000…" in words for words in hit.shared)
@@ -200,7 +200,7 @@ def simulated(tmp_path_factory):
     return grimoire
 
 
-def test_similarity_agrees_with_a_plain_weighted_cosine(simulated):
+def test_similarity_agrees_with_a_pivoted_cosine_worked_by_hand(simulated):
     columns = ["hash", "to_address", "features", "contracts"]
     rows = [row for page in simulated.store.scan(0, columns) for row in page.to_pylist()]
     traits = {
@@ -214,7 +214,8 @@ def test_similarity_agrees_with_a_plain_weighted_cosine(simulated):
     totals = {tx: sum(map(weights.get, own)) for tx, own in traits.items()}
     for query in ASKED[:8]:
         cosines = {
-            tx: sum(map(weights.get, own & traits[query])) / math.sqrt(totals[tx] * totals[query])
+            tx: sum(map(weights.get, own & traits[query]))
+            / math.sqrt((0.75 * totals[tx] + 0.25 * totals[query]) * totals[query])
             for tx, own in traits.items()
             if tx != query
         }
