@@ -113,6 +113,8 @@ def _novelty(fired: Fired) -> str:
 def _copycat(fired: Fired) -> str:
     prefix = "0x" + "".join(f"{int(fired.row[column]):06x}" for column in CASE_COLUMNS)
     verb = "repeats the steps of" if fired.strength == 1 else "resembles"
+    if fired.row["hash"].startswith(prefix):  # an heir has met the case itself
+        verb = "is"
     return f"{verb} {fired.names.case(prefix)}"
 
 

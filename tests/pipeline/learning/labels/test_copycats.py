@@ -48,6 +48,8 @@ def test_a_repeat_alerts_and_names_the_first_case_here_and_in_an_heir(tmp_path):
         stepwise.ingest_records([record])
     scores = "SELECT hash, score FROM transactions ORDER BY hash"
     assert stepwise.sql(scores) == heir.sql(scores)
+    heir.ingest_records(exploits(1, 1)[0])
+    assert recalled(heir)[first].startswith(f"is {first}, marked")
     parent.unlabel(first)
     assert recalled(parent)[repeat].endswith(
         f"{first[:14]}…, which was marked important at the time"

@@ -11,14 +11,16 @@ import pytest
 from pipeline import Grimoire
 from pipeline.core.config import load_config
 from pipeline.core.errors import UnavailableError
+from pipeline.evm.facts import Facts
 from pipeline.interfaces.tools.toolbox import Toolbox
+from pipeline.learning.triage.weights import FITTED
 from pipeline.runtime.drivers import embedded
 from pipeline.runtime.drivers.embedded import Engine
 from pipeline.runtime.engine.stores import open_store
 from pipeline.sources.records import decode_objects
 from pipeline.sources.simulated import SimulatedChain
 from storage import DiskError, ShardWriter
-from storage.types.entries import WatchEntry
+from storage.types.entries import LabelEntry, WatchEntry
 from tests.storage.files.test_journal import Addressless
 from tests.support import read_records
 
@@ -36,6 +38,15 @@ def records():
     return [record for pair in zip_longest(first, other.blocks(60)) for record in pair if record]
 
 
+def case():
+    """A marked transaction that the first incident repeats."""
+    facts = Facts.of(decode_objects([*SimulatedChain().blocks(1, incidents_at=[0])], source="case"))
+    row = facts.gas_used.argmax()
+    features = facts.features[slice(*facts.feature_offsets[row : row + 2])].tolist()
+    signals = {f"signal_{name}": 1.0 for name in FITTED}
+    return LabelEntry(9, "0x" + "ab" * 32, "important", features=features, signals=signals, rare=[])
+
+
 def configured(folder, **flags):
     flags = {name.replace("__", "."): value for name, value in flags.items()}
     return load_config(flags={"store.data_dir": str(folder), **flags})
@@ -43,6 +54,8 @@ def configured(folder, **flags):
 
 def run(config, *lives):
     """Open an engine for each life, and give it that life's batches."""
+    if not (journal := open_store(config, create=True).journal).last():
+        journal.append(case())
     for batches in lives:
         with Engine(open_store(config, create=True), config, Toolbox) as engine:
             for batch in batches:
@@ -72,6 +85,7 @@ def unbroken(records, tmp_path_factory):
     config = configured(tmp_path_factory.mktemp("unbroken"))
     run(config, [records])
     assert column(config, "id", "alerts"), "with no alerts, nothing would compare them"
+    assert any("marked important" in why[0] for why in column(config, "reasons", "alerts"))
     return outcome(config)
 
 
