@@ -3,13 +3,14 @@
 DuckDB is slow to import and many commands need no SQL, so it is imported late.
 """
 
+import copy
 import logging
 import math
 import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
@@ -84,7 +85,7 @@ class Store(StoreReader):
         pace: Pace | None = None,
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
-        self.bucket = bucket
+        self.bucket, self.cache_bytes = bucket, cache_bytes
         self._pace = pace or Pace()
         self._joined: str | None = None  # the store's id, once the bucket is known to hold it
         self._ask_again_at = 0.0
@@ -109,6 +110,11 @@ class Store(StoreReader):
                 create_store(self.path, self.disk, layout, self.encoder_version)
             self._ask_again_at = time.monotonic() + 1
         return super()._open(create)
+
+    @property
+    def place(self) -> str:
+        """Where a user would look for its rows."""
+        return f"{self.path} or {self.bucket.url}" if self.bucket else str(self.path)
 
     @property
     def journal(self) -> Journal:
@@ -220,15 +226,19 @@ class Store(StoreReader):
         gaps = [Gap(**row) for row in self.query(query).to_pylist()]
         return [gap for gap in gaps if chain_id in (None, gap.chain_id)]
 
-    def status(self) -> StoreStatus:
-        try:
-            return store_status(self)
-        except (BucketUnavailableError, BucketRefusedError) as error:
-            rows = own.unsent_transactions if (own := self.bucket_status()) else 0
-            raise type(error)(
-                f"{error} Other hosts' shards cannot be counted without it. "
-                f"Transactions that wait on this disk: {rows:,}."
-            ) from None
+    def status(self, index_bytes: int = 0) -> StoreStatus:
+        return store_status(self, index_bytes)
+
+    def own_copy(self) -> tuple["Store", list[int]]:
+        """Give the store as this disk has it, and the shards that only the bucket has in full."""
+        own, others = copy.copy(self), list(range(self.shards))
+        for shard in self.open_shards():
+            with suppress(BucketError):
+                if not shard.followed:
+                    others.remove(shard.number)
+        if isinstance(self.shards_in, Following):
+            own.shards_in, own._layout = self.shards_in.pinned(self.shards), None
+        return own, others
 
     def bucket_status(self) -> BucketStatus | None:
         if not (self.bucket and self.id):

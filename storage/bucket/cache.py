@@ -15,6 +15,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice, takewhile
 from pathlib import Path
 
 from zlib_ng.zlib_ng import crc32
@@ -43,7 +44,7 @@ class Cache:
     def read(
         self, fetch: Fetch, name: str, size: int, start: int, stop: int, ahead: bool = False
     ) -> memoryview:
-        """Give a range of an object of that size. `ahead` is for one who will read on."""
+        """Give a range of an object of that size. `ahead` is for one who may read on."""
         if (stop := min(stop, size)) <= start:
             return memoryview(b"")
         pieces = self._pieces(fetch, name, size, start, stop, ahead)
@@ -79,9 +80,12 @@ class Cache:
     ) -> Iterator[memoryview]:
         blocks = range(start // BLOCK_BYTES, -(-stop // BLOCK_BYTES))
         spare = min(_BLOCKS_A_REQUEST, self._limit // BLOCK_BYTES // _TRIMS_A_FILL) if ahead else 0
-        last, fetched = min(blocks.stop + spare, -(-size // BLOCK_BYTES)), dict[int, memoryview]()
+        fetched: dict[int, memoryview] = {}
         for block in blocks:
             if (data := fetched.get(block) or self._held(name, block)) is None:
+                # As far ahead as has been read in a row, so that a look-up takes little.
+                behind = takewhile(lambda n: self._path(name, n).exists(), range(block - 1, -1, -1))
+                last = min(blocks.stop + len(list(islice(behind, spare))), -(-size // BLOCK_BYTES))
                 end = min(last, block + _BLOCKS_A_REQUEST)
                 fetched = self._fetch_from(fetch, name, size, block, end)
                 data = fetched[block]

@@ -62,6 +62,9 @@ class Following:
         ]
         return [ReplicaShard(root, self, watch, cache) for watch in self.watches]
 
+    def pinned(self, shards: int) -> "Following":
+        return Following(self.bucket, self._cache_bytes, Counter(range(shards)))
+
     @property
     def writes(self) -> bool:
         return self.pins.total() > 0

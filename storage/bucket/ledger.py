@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from zlib_ng.zlib_ng import crc32
 
+from storage.bucket.ahead import Ahead
 from storage.bucket.manifests import (
     Manifest,
     Piece,
@@ -89,6 +90,7 @@ class Ledger:
         self.doubted: set[str] = set()  # files to send again, whatever the manifest says
         self._uploaded: set[str] = set()  # for the next manifest
         self._unanswered: tuple[Manifest, Files] | None = None
+        self.ahead = Ahead(self._put_early)
 
     def settle(self) -> None:
         """Find out what became of the last manifest, which only the same bytes can."""
@@ -97,6 +99,7 @@ class Ledger:
                 raise fenced(self.bucket, self.shard)
             (self.manifest, self.files), self._unanswered = self._unanswered, None
             self._uploaded.clear()
+            self.ahead.forget({piece.name for piece in pieces_of(self.manifest, self.files)})
             self.doubted.clear()
 
     def holds(self, path: str, checksum: Checksum) -> bool:
@@ -136,11 +139,20 @@ class Ledger:
             self._uploaded.add(name)
         return Piece(name, checksum)
 
+    def _put_early(self, path: str, file: CheckedFile) -> Piece:
+        """Unlike the rest, it may run beside a round."""
+        file.read()
+        name = object_name(self.shard, path, self.manifest.number + 1, file.checksum)
+        self.bucket.put(name, file.source.read(0, file.checksum.size))
+        return Piece(name, file.checksum)
+
     def _send(self, path: str, file: Upload) -> tuple[Piece, ...]:
         """Check every byte first, so that damage here never replaces a sound copy there."""
         if isinstance(file, Piece):
             return (file,)
         if isinstance(file, CheckedFile):
+            if early := self.ahead.piece(path, file.checksum):
+                return (early,)
             file.read()
             return (self._put(path, file.checksum, file.source.read(0, file.checksum.size)),)
         pieces = () if path in self.doubted else self.files.get(path, ())

@@ -18,24 +18,32 @@ from storage.types.errors import DamageError
 Listing = dict[str, Upload | None]  # None for a file that the bucket has
 
 
-def _name(shard: Shard, path: Path) -> str:
+def store_path(shard: Shard, path: Path) -> str:
     return str(path)[len(str(shard.cold.parent)) :].lstrip("/")
 
 
-def index_files(shard: Shard, ledger: Ledger) -> Listing:
-    """List the look-alike index. A folder that is damaged here stays as the bucket has it."""
+def index_files(shard: Shard, ledger: Ledger, *, last: bool) -> Listing:
+    """List the look-alike index. Readers make up for one that is behind the rows.
+
+    So a folder stays as the bucket has it if it is damaged here, and until its large files have
+    arrived, unless this is the owner's `last` round.
+    """
     listing: Listing = {}
     for folder in (shard.path / "index" / "postings", shard.path / "index" / "vectors"):
+        prefix, waiting = store_path(shard, folder), ledger.ahead.folders.pop(folder, None)
         try:
-            files = dict(_unless_held(shard, ledger, export_files(folder)))
-            for file in files.values():
-                if file:
-                    file.read()
-            listing |= files
+            # What was begun is published first, or an index that changes often never would be.
+            files = waiting if waiting and not last else export_files(folder)
+            fresh = dict(_unless_held(shard, ledger, files))
+            for file in filter(None, fresh.values()):
+                file.read()
+            if last or ledger.ahead.send({name: file for name, file in fresh.items() if file}):
+                listing |= fresh
+                continue
+            ledger.ahead.folders[folder] = files
         except DamageError:
-            listing |= {
-                name: None for name in ledger.files if name.startswith(_name(shard, folder))
-            }
+            pass
+        listing |= {name: None for name in ledger.files if name.startswith(prefix)}
     return listing
 
 
@@ -44,7 +52,7 @@ def row_files(snapshot: Snapshot, ledger: Ledger) -> Listing:
     shard = snapshot.shard
     listing: Listing = dict(_unless_held(shard, ledger, snapshot.named_files()))
     for part in (part for page in snapshot.pages.values() for part in page.parts()):
-        name = _name(shard, shard.part_path(part))
+        name = store_path(shard, shard.part_path(part))
         listing[name] = None if ledger.holds(name, part.checksum) else shard.part_file(part)
     for name, file in listing.items():
         # A file that has left the disk must keep the object that its note names.
@@ -52,7 +60,7 @@ def row_files(snapshot: Snapshot, ledger: Ledger) -> Listing:
             listing[name] = Piece(noted, file.checksum)
     for segment in snapshot.head.segments:
         warm, frames = snapshot.warm[segment.number], snapshot.frames(segment)
-        listing[_name(shard, warm.path)] = Log(warm.source.read(0, segment.end), frames)
+        listing[store_path(shard, warm.path)] = Log(warm.source.read(0, segment.end), frames)
     return listing
 
 
@@ -60,7 +68,7 @@ def _unless_held(
     shard: Shard, ledger: Ledger, files: list[CheckedFile]
 ) -> Iterator[tuple[str, CheckedFile | None]]:
     for file in files:
-        name = _name(shard, file.path)
+        name = store_path(shard, file.path)
         yield name, None if ledger.holds(name, file.checksum) else file
 
 
@@ -69,7 +77,7 @@ def rewritten_logs(snapshot: Snapshot, files: Files) -> Iterator[str]:
     for segment in snapshot.head.segments:
         warm = snapshot.warm[segment.number]
         with suppress(DamageError):  # raised again by the upload
-            name, rest = _name(snapshot.shard, warm.path), warm.source.read(0, segment.end)
+            name, rest = store_path(snapshot.shard, warm.path), warm.source.read(0, segment.end)
             for piece in files.get(name, ()):
                 if crc32(rest[: piece.checksum.size]) != piece.checksum.crc32:
                     yield name

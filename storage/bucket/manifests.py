@@ -2,7 +2,8 @@
 
 A manifest is whole by itself. It names sorted tables of the shard's hot entries and carries the
 changes since the last table. Beside the hot entries, those say which objects hold each file.
-An object's name has the number of the manifest that first lists it, so no later owner reuses it.
+An object's name has the number of the manifest that was next as it was sent, so no later owner
+reuses it.
 
 Sealed:  crc32 u32 little-endian | size u64 | Zstd of MessagePack
 """

@@ -7,7 +7,7 @@ the commits since the last.
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
@@ -17,16 +17,18 @@ from storage.bucket import takeover
 from storage.bucket.away import left_in_bucket, send_away
 from storage.bucket.following import ReplicaShard
 from storage.bucket.ledger import Ledger, create_next, fenced
-from storage.bucket.listing import index_files, rewritten_logs, row_files
+from storage.bucket.listing import index_files, rewritten_logs, row_files, store_path
 from storage.bucket.manifests import Manifest, contents, newest, shard_prefix
 from storage.bucket.objects import Bucket
 from storage.bucket.receipts import Sent, read_receipt
 from storage.bucket.sweep import sweep
 from storage.bucket.views import publish_views
+from storage.files.checked import CheckedFile
 from storage.files.faults import crash_point
 from storage.files.hot import Changes, Hot
 from storage.files.manifest import Head, load_head, save
 from storage.types.errors import (
+    BacklogError,
     BucketDamageError,
     BucketError,
     BucketRefusedError,
@@ -43,7 +45,7 @@ from storage.write.manifest_writer import ManifestWriter
 
 HEARTBEAT_SECONDS = takeover.SILENT_SECONDS / 3
 SWEEP_SECONDS = 600
-_BUSY_POLL_SECONDS = 0.5
+_BUSY_POLL_SECONDS, _AHEAD_POLL_SECONDS = 0.5, 0.02
 _WORKERS = ("assigned", "any")
 
 _log = logging.getLogger(__name__)
@@ -210,7 +212,8 @@ class Publisher:
             ledger.doubted |= sweep(ledger)
             self._sweep_at = time.monotonic() + SWEEP_SECONDS
         while True:
-            files = index_files(self._shard, ledger)  # first, or it could be ahead of the rows
+            # First, or it could be ahead of the rows.
+            files = index_files(self._shard, ledger, last=release)
             with self._writer.mutex:
                 now, snapshot = time.time(), self._shard.snapshot()
                 self._unsent, self._heard = self._unsent | self._heard, {}
@@ -244,6 +247,14 @@ class Publisher:
         with suppress(DiskError):
             self._note(problem=str(error), **changed)
 
+    def send_ahead(self, files: Iterable[CheckedFile]) -> None:
+        """Upload files that a commit is about to list, unless the bucket is failing."""
+        named = {store_path(self._shard, file.path): file for file in files}
+        while (ledger := self._ledger) and not self._receipt.problem:
+            if ledger.ahead.send(named):
+                return
+            time.sleep(_AHEAD_POLL_SECONDS)
+
     def make_room(self) -> None:
         """Past the bound on unsent commits, wait for the bucket, or raise why it takes none."""
         unsent = self._shard.head().logged_bytes - self._receipt.sent.logged_bytes
@@ -251,7 +262,7 @@ class Publisher:
             try:
                 self.flush()
             except BucketError as error:
-                raise BucketUnavailableError(
+                raise BacklogError(
                     f"Shard {self._shard.number} takes no more rows until the bucket has its last "
                     f"{unsent / 1e6:,.1f} MB, or store.unsent_mb is raised. Nothing is lost. "
                     f"{error}"

@@ -11,8 +11,9 @@ from storage.bucket.objects import MissingObjectError
 from storage.bucket.tables import Recent, Table, merged
 from storage.files.checked import CheckedFile, Checksum
 from storage.files.hot import Changes, Entries, Hot
+from storage.files.manifest import Catalog, Head
 from storage.files.source import Source
-from storage.read.shard import Shard
+from storage.read.shard import Shard, Snapshot
 from storage.types.errors import MissingFileError, StorageError
 
 
@@ -46,7 +47,7 @@ class RemoteFile:
 
     def _read(self, pieces: Sequence[Piece], start: int, stop: int | None) -> memoryview:
         found, at = [], 0
-        ahead = self._path.suffix == ".log"  # every reader walks all its frames' headers
+        ahead = self._path.suffix == ".log"  # its frames are read in turn, and each is small
         for piece in pieces:
             size = piece.checksum.size
             low, high = max(start - at, 0), size if stop is None else min(stop - at, size)
@@ -165,6 +166,13 @@ class PublishedShard(Shard):
             )
             self._tables, self._entries = tables, (known := (manifest, entries))
         return known[1]
+
+    def open(self, head: Head, catalog: Catalog, known: Snapshot | None) -> Snapshot:
+        snapshot = super().open(head, catalog, known)
+        for segment in head.segments:
+            copies = [(each, snapshot.blobs[each.blob.number]) for each in segment.joined]
+            snapshot.warm[segment.number].copies = copies
+        return snapshot
 
     def _open_table(self, piece: Piece) -> Table:
         path = self._root / piece.name

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from storage.bucket.manifests import newest
+from storage.bucket.manifests import newest, published_layout
 from storage.bucket.objects import Bucket
 from storage.bucket.receipts import read_receipt
 from storage.files.hot import Hot
@@ -28,6 +28,9 @@ class BucketStatus(msgspec.Struct, frozen=True, kw_only=True):
     unsent_since: float | None  # the last upload of a shard whose rows wait, if there was one
     problem: str | None  # why the bucket does not answer, or why the last upload failed
     owners: tuple[Owner, ...]  # of the shards that are held
+    # Set if the status had to be made from this disk alone: the shards that it lacks, whole or in
+    # part. Gaps are then unknown.
+    uncounted: tuple[int, ...] | None = None
 
 
 def bucket_status(bucket: Bucket, root: Path, store: str, shards: int) -> BucketStatus:
@@ -38,6 +41,10 @@ def bucket_status(bucket: Bucket, root: Path, store: str, shards: int) -> Bucket
                 published.add(shard)
             if last and last.holder:
                 owners.append(Owner(shard=shard, name=last.holder, heard_at=last.time))
+        if not (published or published_layout(bucket)):
+            problems.append(
+                f"{bucket.url} holds no store. A command that writes copies this one there."
+            )
     except BucketError as error:
         problems.append(str(error))
     rows, size, times = 0, 0, []

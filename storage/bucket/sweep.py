@@ -19,7 +19,7 @@ def sweep(ledger: Ledger) -> set[str]:
     """Give the files whose objects the bucket has lost.
 
     Only an object numbered up to the ledger's manifest can go. If that manifest does not name it,
-    no later one does, so even an owner that has been replaced unawares deletes nothing in use.
+    no other owner's does, so even one that has been replaced unawares deletes nothing in use.
     """
     bucket, prefix, now = ledger.bucket, shard_prefix(ledger.shard), time.time()
     sizes, record = bucket.sizes(prefix), f"{prefix}/outdated"
@@ -35,8 +35,9 @@ def sweep(ledger: Ledger) -> set[str]:
     }
     waiting = {name: then for name, then in since.items() if now - then < GRACE_SECONDS}
     bucket.delete_unfinished(prefix, now - GRACE_SECONDS)
+    ledger.ahead.forget(due := since.keys() - waiting.keys())
     try:
-        bucket.delete(sorted(since.keys() - waiting.keys()))
+        bucket.delete(sorted(due))
         if waiting != noted:
             bucket.put(record, seal(waiting))
     except BucketError as error:

@@ -2,6 +2,7 @@
 
 The log itself stays as it was committed, and recovery and archiving read only the log. A copy of
 large frames leaves out their calldata, logs and calls, which would double what a follower writes.
+Its tail is the frames' `Outline`.
 """
 
 from collections.abc import Sequence

@@ -15,6 +15,7 @@ import math
 import struct
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,9 +25,10 @@ import pyarrow as pa
 from zlib_ng.zlib_ng import crc32
 
 from storage.files import terms
+from storage.files.checked import CheckedFile
 from storage.files.disk import Chunk
 from storage.files.keys import KeyRun, Pairs, pairs_in, sort_pairs
-from storage.files.manifest import Segment
+from storage.files.manifest import Joined, Segment
 from storage.files.source import Opener, Source
 from storage.files.tokens import with_token_columns
 from storage.types.batch import CHILDREN, Batch, RecordKind
@@ -216,8 +218,23 @@ def frame_at(path: Path, source: Source, at: int, end: int) -> tuple[FrameHeader
     return msgspec.msgpack.decode(packed[4:], type=FrameHeader), at + 8 + length + -length % 8
 
 
+class Outline(msgspec.Struct, frozen=True, array_like=True):
+    """What walking a stretch of frames finds."""
+
+    headers: list[tuple[FrameHeader, int]]  # with the start of their sections
+    keys: list[bytes]
+
+
+def pack_outline(frames: Sequence[Frame]) -> bytes:
+    keys = [bytes(frame.section("keys")) for frame in frames]
+    return msgspec.msgpack.encode(Outline([(frame.header, frame.start) for frame in frames], keys))
+
+
 class WarmFile:
-    """A segment's file, held and indexed as far as it has been committed."""
+    """A segment's file, held and indexed as far as it has been committed.
+
+    `copies` are the segment's joined frames, whose tails spare a reader far away the walk.
+    """
 
     def __init__(self, path: Path, opener: Opener) -> None:
         self.path = path
@@ -230,6 +247,8 @@ class WarmFile:
         self._parsed = 0
         self._runs: list[KeyRun] = []
         self._keyed = 0
+        self._told_keys: dict[int, memoryview] = {}  # by an outline, and not in a run yet
+        self.copies: Sequence[tuple[Joined, CheckedFile]] = ()
 
     def reach(self, end: int) -> None:
         """Hold the file up to `end`. A failure is kept, and raised only by a read."""
@@ -245,15 +264,31 @@ class WarmFile:
         with self._lock:
             if self.failure and self._end < segment.end:
                 raise self.failure
+            self._read_outlines()
             while len(self._headers) < segment.frames:
                 self._parse_next(segment.first_frame + len(self._headers))
             headers = self._headers[skip : segment.frames]
             return [Frame(self.path, header, start, self.source) for header, start in headers]
 
+    def _read_outlines(self) -> None:
+        stop = 0
+        for joined, file in self.copies:
+            first, stop = stop, stop + joined.frames
+            if first <= len(self._headers) < stop:
+                with suppress(DamageError):  # the log itself tells the same
+                    if packed := file.own_tail:
+                        outline = msgspec.msgpack.decode(packed, type=Outline)
+                        for place in range(len(self._headers) - first, joined.frames):
+                            self._add(*outline.headers[place])
+                            self._told_keys[first + place] = memoryview(outline.keys[place])
+
     def _parse_next(self, number: int) -> None:
         header, start = frame_at(self.path, self.source, self._parsed, self._end)
         if header.number != number:
             raise DamageError(self.path, f"frame {header.number} stands where {number} should")
+        self._add(header, start)
+
+    def _add(self, header: FrameHeader, start: int) -> None:
         self._headers.append((header, start))
         self._parsed = start + sum(size + -size % 8 for size, _ in header.sections.values())
 
@@ -261,7 +296,13 @@ class WarmFile:
         """Give the segment's keys in a few sorted runs, perhaps with those of later frames."""
         with self._lock:
             if self._keyed < segment.frames:
-                added = [pairs_in(f.section("keys")) for f in self.frames(segment, self._keyed)]
+                frames, told = (
+                    enumerate(self.frames(segment, self._keyed), self._keyed),
+                    self._told_keys,
+                )
+                added = [
+                    pairs_in(told.pop(n) if n in told else f.section("keys")) for n, f in frames
+                ]
                 self._runs.append(KeyRun(sort_pairs(added)))
                 self._keyed = segment.frames
             while len(self._runs) > 1 and (

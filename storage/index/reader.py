@@ -4,6 +4,7 @@ Rows that no sound file covers, new ones as well as those of a damaged file, are
 store and indexed in memory. Behaviours that main does not hold yet are staged.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from storage.index.spaces import Hamming
 from storage.index.tiers import VectorIndex, vector_files
 from storage.read.reader import StoreReader
 from storage.types.batch import Indices
+from storage.types.errors import CacheTooSmallError
 
 _SCAN_ROWS = 262_144
 _STAGED_BLOCK = 4096  # vectors encoded at a time: 5 MB
@@ -44,6 +46,17 @@ def _place(store: StoreReader, shard: int, kind: str) -> tuple[Path, str, Fetch 
 
     tag = f"store {store.id} encoder {store.encoder_of(shard)}"
     return store.shard_path(shard) / "index" / kind, tag, fetch if store.exists else None
+
+
+def require_room(store: StoreReader, cache_bytes: int) -> None:
+    """A search maps whole files, so those that lie in a bucket must fit the cache together."""
+    shards = [shard.number for shard in store.open_shards() if shard.followed]
+    files = (f for n in shards for f in posting_files(store, n).listed() + listed_vectors(store, n))
+    if (size := sum(file.size for file in files)) > cache_bytes:
+        raise CacheTooSmallError(
+            f"Look-alikes were not searched: their index in the bucket takes "
+            f"{math.ceil(size / 1e6):,} MB, which is more than store.cache_mb. Raise that."
+        )
 
 
 def is_outdated(store: StoreReader, shard: int) -> bool:

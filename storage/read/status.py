@@ -97,7 +97,8 @@ def _rows_per_day(snapshots: Sequence[Snapshot], chain_id: int, head: ChainHead)
     return blocks_per_day * head.transactions / max(head.blocks, 1)
 
 
-def store_status(store: StoreReader) -> StoreStatus:
+def store_status(store: StoreReader, index_bytes: int) -> StoreStatus:
+    """`index_bytes` count towards the growth of a store that is not all on this disk."""
     snapshots = store.snapshots()
     heads, used = chain_heads(snapshots), _disk_bytes(store.path) if snapshots else 0
     rows = sum(head.transactions for head in heads.values())
@@ -105,7 +106,9 @@ def store_status(store: StoreReader) -> StoreStatus:
     versions = [snapshot.head.encoder_version for snapshot in snapshots]
     shards, whole = [_shard_status(snapshot) for snapshot in snapshots], used
     if any(snapshot.shard.elsewhere for snapshot in snapshots):
-        whole = sum(each.hot_bytes + each.warm_bytes + each.cold_bytes for each in shards)
+        whole = index_bytes + sum(
+            each.hot_bytes + each.warm_bytes + each.cold_bytes for each in shards
+        )
     return StoreStatus(
         format_version=store.format_version,
         encoder_version=min(versions, default=store.encoder_version),

@@ -75,8 +75,16 @@ class BucketUnavailableError(BucketError):
     """The bucket is down or slow: try again later."""
 
 
+class BacklogError(BucketUnavailableError):
+    """A shard takes no more rows until the bucket has those that wait: offer them again later."""
+
+
 class BucketRefusedError(BucketError):
     """The bucket does not exist, or the keys lack a right."""
+
+
+class CacheTooSmallError(BucketError):
+    """What must be fetched whole is more than the cache may hold."""
 
 
 class BucketDamageError(BucketError):

@@ -16,13 +16,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from storage.files import policy, terms
-from storage.files.checked import write_checked
+from storage.files.checked import CheckedFile, write_checked
 from storage.files.cold import part_name, write_part
 from storage.files.faults import crash_point
 from storage.files.joined import join_frames
 from storage.files.keys import NO_ROW, KeyRun, Pairs, hash_keys, merge_runs, pairs_of, sort_pairs
 from storage.files.manifest import Blob, Joined, Part, Segment
 from storage.files.pages import write_page
+from storage.files.warm import pack_outline
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, RecordKind
@@ -84,15 +85,15 @@ class Compactor:
                     return True
             snapshot = self._shard.snapshot()
             if runs := policy.runs_to_merge(snapshot.catalog.runs):
-                self._merge_keys(snapshot, runs, Ranges())
+                self._merge_keys(snapshot, runs, Ranges(), ahead=True)
             elif segment := policy.next_to_archive(snapshot.head, self._warm_seconds, time.time()):
-                self._archive(snapshot, segment)
+                self._archive(snapshot, segment, ahead=True)
             elif self._join(snapshot):
                 pass
             elif self._tidy_at == (snapshot.head.catalog_version, settle):
                 return False
             elif groups := policy.parts_to_merge(snapshot.parts(), thorough=False, settle=settle):
-                self._merge(snapshot, groups[0])
+                self._merge(snapshot, groups[0], ahead=True)
             elif not self._fold():
                 self._tidy_at = snapshot.head.catalog_version, settle
                 return False
@@ -107,7 +108,8 @@ class Compactor:
         kept, number = segment.joined[:staying], self._manifest.new_number()
         frames = snapshot.frames(segment)[sum(each.frames for each in kept) : stop]
         path, disk = self._shard.blob_path(number), self._manifest.disk
-        copy = Blob(number, write_checked(disk, path, join_frames(frames, bulk=bulk)))
+        body, outline = join_frames(frames, bulk=bulk), pack_outline(frames)
+        copy = Blob(number, write_checked(disk, path, body, lambda: outline))
         crash_point("join.files_written")
         with self._manifest.edit() as edit:
             [now] = (each for each in edit.head.segments if each.number == segment.number)
@@ -267,7 +269,7 @@ class Compactor:
         if snapshot.catalog.runs:
             self._merge_keys(snapshot, snapshot.catalog.runs, without)
 
-    def _archive(self, snapshot: Snapshot, segment: Segment) -> None:
+    def _archive(self, snapshot: Snapshot, segment: Segment, *, ahead: bool = False) -> None:
         logged = msgspec.structs.replace(segment, joined=[])
         source, frames = snapshot.only(segments=[logged]), snapshot.frames(segment)
         wanted = {
@@ -280,6 +282,8 @@ class Compactor:
             written = [self._write_part(source, *each, segment.rows) for each in sorted(wanted)]
             keyed = [*snapshot.warm[segment.number].runs(segment), self._spans(written)]
             runs = self._write_run(keyed, segment.dead)
+        if ahead:
+            self._send_ahead(written, runs)
         with self._swap("archive") as edit:
             now = edit.head.segments.pop(0)
             for part in filter(None, written):
@@ -301,7 +305,12 @@ class Compactor:
         return KeyRun(terms.span_pairs(read))
 
     def _merge(
-        self, snapshot: Snapshot, parts: Sequence[Part], fingerprint: Fingerprinter | None = None
+        self,
+        snapshot: Snapshot,
+        parts: Sequence[Part],
+        fingerprint: Fingerprinter | None = None,
+        *,
+        ahead: bool = False,
     ) -> None:
         """Rewrite neighbouring files as one, without their dead rows."""
         table, chain_id, rows = parts[0].table, parts[0].chain_id, sum(part.rows for part in parts)
@@ -310,6 +319,8 @@ class Compactor:
             merged = self._write_part(snapshot.only(parts=parts), table, chain_id, rows, change)
         if merged and fingerprint:
             merged.refreshed_to = self._store.encoder_version
+        if ahead:
+            self._send_ahead([merged], [])
         before = {part.number: part.dead for part in parts}
         with self._swap("merge") as edit:
             edit.unfold(chain_id, [table], Ranges.span(parts[0].seqs[0], parts[-1].seqs[1] + 1))
@@ -324,10 +335,21 @@ class Compactor:
         while self._retired and time.monotonic() - self._retired[0][0] >= grace_seconds:
             self._manifest.disk.remove(self._retired.pop(0)[1])
 
-    def _merge_keys(self, snapshot: Snapshot, runs: Sequence[Blob], without: Ranges) -> None:
+    def _merge_keys(
+        self, snapshot: Snapshot, runs: Sequence[Blob], without: Ranges, *, ahead: bool = False
+    ) -> None:
         with self._undone_on_failure():
             merged = self._write_run([snapshot.runs[run.number] for run in runs], without)
+        if ahead:
+            self._send_ahead([], merged)
         self._swap_runs(runs, merged)
+
+    def _send_ahead(self, parts: Iterable[Part | None], runs: Iterable[Blob]) -> None:
+        """Once new files are listed, no commit reaches a bucket's readers before they do."""
+        if replica := self._manifest.replica:
+            files: list[CheckedFile] = [self._shard.part_file(part) for part in parts if part]
+            files += [CheckedFile(self._shard.run_path(run.number), run.checksum) for run in runs]
+            replica.send_ahead(files)
 
     def _swap_runs(
         self, old: Sequence[Blob], new: Sequence[Blob], spans_from: int | None = None

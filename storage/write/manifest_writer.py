@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -99,6 +99,8 @@ class Replica(Protocol):
     def start(self) -> None: ...
 
     def flush(self) -> None: ...
+
+    def send_ahead(self, files: Iterable[CheckedFile]) -> None: ...
 
     def make_room(self) -> None: ...
 

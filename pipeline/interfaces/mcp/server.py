@@ -40,7 +40,7 @@ def serve(config: GolemConfig) -> None:
         host = Host(config, open_store(config), Toolbox, strict=True)
         host.open()
     if not host.store.exists:
-        _log.warning("there is no store in %s yet; set --data-dir", host.store.path.resolve())
+        _log.warning("there is no store in %s yet; set --data-dir", host.store.place)
     try:
         anyio.run(_serve, build_server(host))
     finally:

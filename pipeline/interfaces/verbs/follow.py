@@ -1,9 +1,11 @@
 """Following a node, into the store or into Kafka."""
 
 import hashlib
+import logging
 import threading
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,6 +14,14 @@ from pipeline.core.taint import Secret
 from pipeline.interfaces.verbs.access import Access
 from pipeline.sources.node.results import Followed
 from storage import Batch, Gap
+from storage.types.errors import BacklogError, BucketError
+
+if TYPE_CHECKING:
+    from pipeline.runtime.notify.vigil import NodeProbe
+
+_RETRY_SECONDS = 1
+
+_log = logging.getLogger(__name__)
 
 
 def follow(
@@ -46,10 +56,10 @@ def follow(
         first, *others = map(Secret, [url] if isinstance(url, str) else url or [""])
         config = msgspec.structs.replace(config, url=first, fallback_urls=tuple(others))
     probe = NodeProbe(config.confirmations, from_block or 0)
-    chains = Chains(access.config.names.chains)
+    chains, stop = Chains(access.config.names.chains), stop or threading.Event()
 
     def open_sink(opened: ExitStack) -> "StoreSink | KafkaSink":
-        sink = (KafkaSink if kafka else StoreSink)(access, opened)
+        sink = KafkaSink(access, opened) if kafka else StoreSink(access, opened, stop, probe)
         if to_block is None:  # a backfill is behind by design, and proves no watch alive
             sink.post.keep_vigil(probe)
         return sink
@@ -59,15 +69,8 @@ def follow(
         if on_progress:
             on_progress(done)
 
-    return follow_node(
-        config,
-        chains,
-        open_sink,
-        access.store.path,
-        (from_block, to_block),
-        stop or threading.Event(),
-        report,
-    )
+    span = from_block, to_block
+    return follow_node(config, chains, open_sink, access.store.path, span, stop, report)
 
 
 class _Sink:
@@ -80,23 +83,43 @@ class _Sink:
         listed = [address for address in addresses if self._listed.token(chain_id, address)]
         chain = self._listed.chain(chain_id)
         coin = (*chain.coin_loggers, *chain.coin_tokens, *chain.fee_logs)
-        return [*listed, *coin, *self._store.tokens(chain_id, addresses)]
+        with suppress(BucketError):  # the node is then asked again
+            listed += self._store.tokens(chain_id, addresses)
+        return [*listed, *coin]
 
 
 class StoreSink(_Sink):
     name = "store"
 
-    def __init__(self, access: Access, opened: ExitStack) -> None:
+    def __init__(
+        self, access: Access, opened: ExitStack, stop: threading.Event, probe: "NodeProbe"
+    ) -> None:
         from pipeline.runtime.drivers.embedded import Engine
 
         super().__init__(access)
         self._store = access.writable_store()
         self._engine = opened.enter_context(Engine(self._store, access.config, access.toolbox))
-        self.post = self._engine.post
+        self.post, self._stop, self._probe = self._engine.post, stop, probe
 
     def deliver(self, batch: Batch) -> dict[int, str]:
-        self._engine.process(batch)
+        try:
+            self._engine.process(batch)
+        except BacklogError as error:
+            _log.warning("waiting for the bucket. %s", error)
+            with self._probe.held_up():
+                self._insist(batch)
         return {}
+
+    def _insist(self, batch: Batch) -> None:
+        """Whatever part of the batch is stored already counts as a repeat."""
+        from pipeline.sources.node.connection import StoppedError
+
+        while not self._stop.wait(_RETRY_SECONDS):
+            self.idle()
+            with suppress(BacklogError):
+                self._engine.process(batch)
+                return
+        raise StoppedError
 
     def record_gap(self, gap: Gap) -> None:
         self._store.record_gap(gap)

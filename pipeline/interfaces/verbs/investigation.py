@@ -7,7 +7,7 @@ from pipeline.core.taint import terminal_safe
 from pipeline.evm.names.units import told_apart
 from pipeline.evm.transaction import checked_hex, find_each, is_address
 from pipeline.interfaces.verbs.access import Access
-from pipeline.interfaces.verbs.similar import similar
+from pipeline.interfaces.verbs.similar import close_ones
 from pipeline.query.investigation.dealing import Dealing
 from pipeline.query.investigation.history import History, chain_of
 from pipeline.query.investigation.results import AddressName, Profile, Report, Trail
@@ -69,8 +69,7 @@ def report(
     given = [notes] if isinstance(notes, str) else notes
 
     def write() -> Report:
-        alike = similar(access, origin.row["hash"], k=_LOOKALIKES, chain_id=origin.chain.id)
-        close = [one for one in alike if one.close]
+        close = close_ones(access, origin.row["hash"], _LOOKALIKES, origin.chain.id)
         return report_of(history, reader, origin, close, hops=hops, notes=given)
 
     return told_apart(write)

@@ -10,7 +10,7 @@ from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.evm.names.units import told_apart, unusual_spellings
 from pipeline.evm.transaction import Transaction, checked_hex, find_each, is_address
 from pipeline.interfaces.verbs.access import Access
-from pipeline.interfaces.verbs.similar import similar
+from pipeline.interfaces.verbs.similar import close_ones
 from pipeline.learning.labels.teacher import label_name
 from pipeline.query.queue.abridged import abridge
 from pipeline.query.queue.candidates import Filters
@@ -93,12 +93,9 @@ def _explain(access: Access, stored: Transaction, recall: bool) -> Explanation:
 
     from pipeline.query.memories.familiarity import familiarity
 
-    earlier = similar(
-        access,
-        row["hash"],
-        k=_EARLIER_LOOKALIKES,
-        before_block=row["block_number"],
-        chain_id=row["chain_id"],
+    close = close_ones(
+        access, row["hash"], _EARLIER_LOOKALIKES, row["chain_id"], row["block_number"]
     )
-    close = [one for one in earlier if one.close]
+    if close is None:
+        return explain(stored, reader, [], None)
     return explain(stored, reader, close, familiarity(access.store, reader.names, row))

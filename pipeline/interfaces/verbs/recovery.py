@@ -8,10 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline.core.errors import NotFoundError
+from pipeline.core.errors import NotFoundError, StoreError
 from pipeline.interfaces.verbs.access import Access
+from pipeline.runtime.engine.stores import bucket_of
 from storage import Problem
 from storage.backup.folder import Backup
+from storage.bucket.manifests import published_layout
 from storage.files.disk import Disk
 from storage.repair.findings import Finding
 
@@ -31,7 +33,7 @@ def backup(access: Access, folder: str | os.PathLike[str], *, check: bool = Fals
 
     store = access.store
     if not store.exists:
-        raise NotFoundError(f"there is no store in {store.path} to back up")
+        raise NotFoundError(f"there is no store in {store.place} to back up")
     return back_up(store, Path(folder), partial(_own_files, store.path), check=check)
 
 
@@ -54,6 +56,12 @@ def restore(access: Access, folder: str | os.PathLike[str]) -> Backup:
     from storage.backup.restore import restore as restore_files
     from storage.index import ShardIndex
 
+    if (bucket := bucket_of(access.config)) and published_layout(bucket):
+        raise StoreError(
+            f"{bucket.url} holds a store, and a restore never overwrites one. To go on from that "
+            "store, an empty data directory is enough. To go back to the backup, name a new prefix "
+            "in store.bucket, or no bucket."
+        )
     restored = restore_files(Path(folder), Path(access.config.store.data_dir), Disk())
     store = access.store
     for shard in range(store.shards):

@@ -1,12 +1,28 @@
 """Finding look-alikes."""
 
+import logging
 from collections.abc import Iterable
 
 from pipeline.core.errors import NotFoundError, UsageError
 from pipeline.interfaces.verbs.access import Access
 from pipeline.query.lookalikes.results import USUAL_RANK, Lookalike
+from storage.types.errors import CacheTooSmallError
 
 _MOST_HITS = 100_000
+
+_log = logging.getLogger(__name__)
+
+
+def close_ones(
+    access: Access, tx_hash: str, k: int, chain_id: int, before_block: int | None = None
+) -> list[Lookalike] | None:
+    """For an account that stands without them too. None if they cannot be searched."""
+    try:
+        found = similar(access, tx_hash, k=k, chain_id=chain_id, before_block=before_block)
+    except CacheTooSmallError as error:
+        _log.warning("%s", error)
+        return None
+    return [one for one in found if one.close]
 
 
 def similar(

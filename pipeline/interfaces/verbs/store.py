@@ -10,16 +10,16 @@ import msgspec
 
 from pipeline.core.cortex import CorticalSnapshot, read_cortex
 from pipeline.core.durations import seconds_of
-from pipeline.core.errors import NotFoundError, UnavailableError
+from pipeline.core.errors import NotFoundError
 from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
 from pipeline.learning.journal_progress import require_whole_journal
 from pipeline.runtime.notify.status import DestinationStatus, destination_statuses
 from pipeline.stream.lag import Lag, read_lag
-from storage import DamageError, Gap, Limits, Problem, SqlResult
+from storage import DamageError, Gap, Limits, Problem, SqlResult, Store
 from storage.bucket.status import BucketStatus
 from storage.types.entries import CompactEntry, PruneEntry
-from storage.types.errors import BucketError
+from storage.types.errors import BucketError, BucketRefusedError, BucketUnavailableError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -111,13 +111,19 @@ def status(access: Access) -> Status:
     store = access.store
     bucket = store.bucket_status()
     try:
-        stored, gaps = store.status(), store.gaps()
-    except BucketError as error:  # other hosts' shards cannot be counted without it
-        if not (bucket and bucket.unsent_transactions):
+        return _status(access, store, store.gaps(), bucket)
+    except (BucketUnavailableError, BucketRefusedError) as error:
+        own, others = store.own_copy()
+        if not (bucket and any(shard.head().version > 1 for shard in own.open_shards())):
             raise
-        behind = f"It is behind this disk by {bucket.unsent_transactions:,} transactions."
-        raise UnavailableError(f"{error} {behind}") from None
-    indexes, lag = _index_statuses(access), tuple(read_lag(store.path))
+        problem = bucket.problem or str(error)
+        bucket = msgspec.structs.replace(bucket, problem=problem, uncounted=tuple(others))
+        return _status(access, own, [], bucket)
+
+
+def _status(access: Access, store: Store, gaps: list[Gap], bucket: BucketStatus | None) -> Status:
+    indexes, lag = _index_statuses(store), tuple(read_lag(store.path))
+    stored = store.status(sum(index.disk_bytes for index in indexes))
 
     def total(name: str, parts: Sequence[object] = stored.shards) -> int:
         return sum(getattr(part, name) for part in parts)
@@ -212,18 +218,18 @@ def reindex(access: Access) -> None:
 
 def _require_store(access: Access) -> None:
     if not access.store.exists:
-        raise NotFoundError(f"there is no store in {access.store.path}; `golem ingest` makes one")
+        raise NotFoundError(f"there is no store in {access.store.place}; `golem ingest` makes one")
 
 
 def _transaction_count(access: Access) -> int:
     return sum(head.transactions for head in access.store.heads().values())
 
 
-def _index_statuses(access: Access) -> "list[IndexStatus]":
+def _index_statuses(store: Store) -> "list[IndexStatus]":
     from storage.index import ShardIndex
 
-    shards = range(access.store.shards if access.store.exists else 0)
-    return [ShardIndex(access.store, shard).status() for shard in shards]
+    shards = range(store.shards if store.exists else 0)
+    return [ShardIndex(store, shard).status() for shard in shards]
 
 
 def _length(gap: Gap) -> int:

@@ -33,7 +33,7 @@ def report_of(
     history: History,
     reader: Reader,
     origin: Dealing,
-    lookalikes: list[Lookalike],
+    lookalikes: list[Lookalike] | None,
     *,
     hops: int,
     notes: Sequence[str],
@@ -252,7 +252,9 @@ class _Writer:
             remarks=_left_out(len(onward.ends), "part"),
         )
 
-    def lookalikes(self, found: list[Lookalike]) -> Section:
+    def lookalikes(self, found: list[Lookalike] | None) -> Section:
+        if found is None:
+            return Section(heading="Look-alikes", paragraphs=["They were not searched for."])
         # A rightful withdrawal is as similar to a forged one as can be, so each says what it did.
         stored = find_each(self._history.store, [one.hash for one in found], self._chain.id)
         return Section(

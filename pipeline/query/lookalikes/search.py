@@ -13,6 +13,7 @@ from pipeline.query.lookalikes.ranking import Family, Pool, Query, Rarity
 from storage import Store
 from storage.index import IndexReader
 from storage.index.postings import Keys
+from storage.index.reader import require_room
 from storage.index.runs import profiles_of
 from storage.types.batch import offsets_of
 
@@ -92,6 +93,7 @@ class Search:
         addresses: bool = True,
         exact_rows: int = EXACT_ROWS,
     ) -> None:
+        require_room(store, store.cache_bytes)
         readers = [IndexReader(store, shard) for shard in range(store.shards)]
         self._store, self._scope, self._other_senders = store, scope, other_senders
         self._rarity = Rarity([run for r in readers for run in r.runs], addresses=addresses)

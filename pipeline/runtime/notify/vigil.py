@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pipeline.core.config.alerts import AlertsConfig
@@ -55,6 +56,15 @@ class NodeProbe:
         self._moved_at = clock()
         self._unread: deque[tuple[int, float]] = deque()  # heights, and when each was first due
         self._gaps: Sequence[tuple[int, int]] = ()
+        self._held_at: float | None = None
+
+    @contextmanager
+    def held_up(self) -> Iterator[None]:
+        """While the follower waits for the bucket, the node is not to blame for the silence."""
+        self._held_at = began = self._clock()
+        yield  # a follower that is stopped meanwhile has not recovered
+        self._moved_at += self._clock() - began
+        self._held_at = None
 
     def see(
         self, chain: str, head: int | None, last: int | None, gaps: Sequence[tuple[int, int]]
@@ -74,7 +84,15 @@ class NodeProbe:
 
     def __call__(self, config: AlertsConfig) -> Iterator[Trouble]:
         now, chain, gaps = self._clock(), self._chain, self._gaps
-        if (still := now - self._moved_at) >= config.stall_seconds:
+        if (held_at := self._held_at) is not None:
+            yield Trouble(
+                f"held:{chain}",
+                "critical",
+                f"Golem reads no blocks of {chain} until the bucket takes the rows that wait, or "
+                "store.unsent_mb is raised.",
+                f"The bucket has caught up, and Golem reads {chain} again.",
+            )
+        if (still := (held_at or now) - self._moved_at) >= config.stall_seconds:
             last = f" The last was block {self._last}." if self._last >= 0 else ""
             yield Trouble(
                 f"stalled:{chain}",

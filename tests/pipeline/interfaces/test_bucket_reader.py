@@ -53,6 +53,12 @@ def test_a_reader_with_only_keys_gets_the_owners_answers(
     assert [run("reader", *words) for words in commands] == expected
     assert best.hash in run("reader", "report", best.hash)
     assert not list((tmp_path / "reader").rglob("*.parquet"))
+    small = {"data_dir": tmp_path / "small", "env": {"GOLEM_STORE_CACHE_MB": "1"}}
+    said = [golem(verb, best.hash, **small) for verb in ("similar", "explain", "report")]
+    assert [(s.exit_code, "store.cache_mb" in s.stderr) for s in said] == [(1, 1), (0, 1), (0, 1)]
+    assert "is close" not in said[1].stdout
+    assert "They were not searched for." in said[2].stdout
+    assert sum(each.stat().st_size for each in (tmp_path / "small/cache").iterdir()) <= 10**6
 
     page = Grimoire(tmp_path / "page", config=load_config(flags={"web.port": 0}))
     with served(page) as url, urlopen(f"{url}/api/status") as answer:

@@ -8,6 +8,7 @@ from storage import Limits
 from storage.bucket import cache, following, ledger
 from storage.bucket.objects import Bucket
 from storage.bucket.publisher import Pace
+from storage.files import policy
 from storage.index import IndexReader, ShardIndex
 from storage.types.errors import BucketUnavailableError, DamageError, IncompatibleStoreError
 from tests.storage.rig import (
@@ -202,8 +203,8 @@ def test_a_transaction_in_two_hosts_shards_is_shown_once(host, outage):
         assert len(second.writer.outbox()) == 1
         if outage:
             (asker := host("b")).bucket.down()
-            with pytest.raises(BucketUnavailableError, match="wait on this disk: 2"):
-                later(asker).status()
+            own, others = later(asker).own_copy()
+            assert (others, own.status().chains[1].transactions) == ([low], 2)
             b.bucket.up()
         second.writer.flush()
         for driver in (first, second):  # both find the pair before either hears the other
@@ -252,3 +253,21 @@ def test_stock_duckdb_reads_every_shard_by_the_buckets_views(host, tmp_path):
     with duckdb.connect() as stock:
         stock.execute((tmp_path / "bucket" / "views.sql").read_text())
         assert stock.execute(query).fetchall() == expected
+
+
+def test_a_look_up_fetches_little_of_a_long_warm_log(host, monkeypatch):
+    monkeypatch.setattr(policy, "JOIN_FRAMES", 8)
+    with Driver(owner := host("a")) as driver:
+        for height in range(1, 35):
+            driver.feed(block(height))
+            driver.writer.maintain()
+        driver.writer.flush()
+        reader, sizes = host("reader"), []
+        read = reader.bucket.read
+        reader.bucket.read = lambda *at: (
+            sizes.append((at[2] - at[1]) * (".log" in at[0])) or read(*at)
+        )
+        wanted = [digest(name) for name in ("3a0", "20a1", "34a0")]
+        assert reader.find(wanted).logs == owner.find(wanted).logs
+        assert 0 < sum(sizes) < owner.status().shards[0].warm_bytes / 4
+        assert everything(reader) == everything(owner)

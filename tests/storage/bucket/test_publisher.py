@@ -1,12 +1,15 @@
 import itertools
 import random
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from storage.bucket import ledger, manifests, publisher, sweep, takeover
+from storage.bucket import ahead, ledger, manifests, publisher, sweep, takeover
 from storage.bucket.manifests import contents, manifest_numbers, newest
 from storage.files import faults, policy
+from storage.index import ShardIndex
 from storage.repair.findings import Workshop
 from storage.repair.store import repair_shards
 from storage.types.errors import (
@@ -60,6 +63,60 @@ def test_every_state_arrives_whole_through_lost_requests_and_answers(host, tmp_p
     assert len(manifest_numbers(store.bucket, 0)) <= 16 < last.number
     named = {piece.name for piece in ledger.pieces_of(last, contents(store.bucket, last)[1])}
     assert {name for name in store.bucket.sizes("shards") if "-" in name} == named
+
+
+@pytest.mark.parametrize("slow", [".parquet", ".usearch"])
+def test_commits_reach_readers_while_a_large_file_is_under_way(host, monkeypatch, slow):
+    monkeypatch.setattr(ahead, "LARGE_BYTES", 0)
+    monkeypatch.setattr(policy, "SETTLE_SECONDS", 0)
+    begun, through, sent = threading.Event(), threading.Event(), []
+
+    def crawl(verb, name):
+        if verb == "write" and name.endswith(slow):
+            sent.append(name.partition(".")[0])
+            begun.set()
+            return not through.wait(60)
+        return False
+
+    with Driver(store := host("a"), warm_seconds=0) as driver, ThreadPoolExecutor(1) as upkeep:
+        store.bucket.fails = crawl
+        driver.feed(block(1))
+        driver.save()
+        ShardIndex(store, 0).merge()
+        driver.writer.flush()
+        archiving = upkeep.submit(driver.writer.maintain)
+        assert begun.wait(60)
+        if slow == ".usearch":
+            archiving.result()
+        driver.feed(block(2))
+        driver.writer.flush()
+        assert heights(host("reader")) == [1, 2]
+        through.set()
+        archiving.result()
+    assert len(sent) == len(set(sent))
+    assert ShardIndex(host("late reader"), 0).status().merged_behaviours > 0
+    assert restored(host) == state(open_store(store.path))
+
+
+def test_a_file_that_was_sent_ahead_and_swept_is_sent_again(host, monkeypatch):
+    monkeypatch.setattr(ahead, "LARGE_BYTES", 0)
+    monkeypatch.setattr(policy, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(sweep, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(publisher, "SWEEP_SECONDS", 0)
+
+    def dawdle(point):
+        for offset in range(2) if point == "archive.files_written" else ():
+            driver.writer.commit_state(offsets={"topic": offset})
+            driver.writer.flush()
+
+    with Driver(store := host("a"), warm_seconds=0) as driver:
+        driver.feed(block(1))
+        faults.arm(dawdle)
+        try:
+            assert driver.maintain() == [True]
+        finally:
+            faults.arm(None)
+    assert restored(host) == state(open_store(store.path))
 
 
 def test_a_growing_log_stays_in_few_pieces(host):

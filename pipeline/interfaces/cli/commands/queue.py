@@ -40,8 +40,10 @@ def top(n: int, as_json: bool, **filters: Any) -> None:
     grimoire = open_grimoire()
     rows = grimoire.top(n, **filters)
     if not rows and n:
-        stored = any(head.transactions for head in grimoire.store.heads().values())
-        empty = f"{grimoire.store.path} is empty. Try `golem ingest` or `golem demo`."
+        store = grimoire.store
+        stored = any(head.transactions for head in store.heads().values())
+        place = store.bucket.url if store.bucket else store.path
+        empty = f"{place} is empty. Try `golem ingest` or `golem demo`."
         say("Nothing matches." if stored else empty)
     emit(rows, as_json, lambda _: render.queue.print_queue(rows, grimoire.config, grimoire.store))
 

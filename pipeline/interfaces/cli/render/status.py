@@ -1,7 +1,7 @@
 """A store's status, for a terminal."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 
@@ -26,26 +26,35 @@ def status_view(status: Status, config: GolemConfig) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
-    for row in _rows(status, Names(config)):
+    for row in _rows(status, config):
         grid.add_row(*(Text(terminal_safe(cell)) for cell in row))
     return grid
 
 
-def _rows(status: Status, names: Names) -> Iterator[tuple[str, str]]:
+def _rows(status: Status, config: GolemConfig) -> Iterator[tuple[str, str]]:
     if not status.exists:
-        yield "store", f"none yet in {status.data_dir}; start with `golem ingest` or `golem demo`"
+        place = " or ".join(filter(None, [status.data_dir, config.store.bucket]))
+        yield "store", f"none yet in {place}; start with `golem ingest` or `golem demo`"
         return
-    tiers = status.tiers
+    tiers, names = status.tiers, Names(config)
     layout = f"format {status.format_version}, encoder {status.encoder_version}"
     yield "store", f"{status.data_dir} ({layout}, shards {status.shards}, spread {status.spread})"
     yield "name", f"{status.name} ({status.id})"
     held = counted(status.transactions, "transaction"), counted(status.blocks, "whole block")
     yield "holds", ", ".join(held)
+    if status.bucket and (others := status.bucket.uncounted) is not None:
+        lack = f", and all figures lack what other hosts hold of {_shards(others)}"
+        yield "", f"without the bucket, gaps are unknown{lack if others else ''}"
     yield "", f"alerts {status.alerts:,}, rejects {status.rejects:,}"
     for chain in status.chains:
         yield names.chain(chain.chain_id).name, _chain(chain)
     growth = f", growing by {size(status.bytes_per_day)} a day" if status.bytes_per_day else ""
-    yield "disk", size(status.disk_bytes) + growth
+    if status.bucket:  # the tiers may not all be on this disk
+        yield "disk", size(status.disk_bytes)
+        whole = tiers.hot_bytes + tiers.warm_bytes + tiers.cold_bytes + tiers.index_bytes
+        yield "size", size(whole) + growth
+    else:
+        yield "disk", size(status.disk_bytes) + growth
     yield "  hot", size(tiers.hot_bytes)
     yield "  warm", f"{size(tiers.warm_bytes)}, {counted(tiers.warm_rows, 'row')}"
     yield (
@@ -81,9 +90,12 @@ def _bucket(bucket: BucketStatus) -> Iterator[str]:
         yield bucket.problem
     for name in dict.fromkeys(owner.name for owner in bucket.owners):
         held = [owner for owner in bucket.owners if owner.name == name]
-        shards = ", ".join(str(owner.shard) for owner in held)
         heard = _ago(min(owner.heard_at for owner in held))
-        yield f"shard{'s' * (len(held) > 1)} {shards}: {name}, last heard {heard}"
+        yield f"{_shards([owner.shard for owner in held])}: {name}, last heard {heard}"
+
+
+def _shards(numbers: Sequence[int]) -> str:
+    return f"shard{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
 def _chain(chain: ChainStatus) -> str:

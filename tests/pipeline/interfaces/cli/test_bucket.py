@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from pipeline.runtime.engine import stores
+from tests.storage.bucket.rig import FaultyBucket
 from tests.storage.rig import block
 
 ROWS = "SELECT hash, score FROM transactions ORDER BY block_number, hash"
@@ -56,3 +58,34 @@ def test_a_url_is_no_data_directory(golem, tmp_path, monkeypatch, url):
     assert "store.bucket" in result.stderr
     assert "hunter2" not in result.output
     assert not list(tmp_path.iterdir())
+
+
+def test_commands_tell_of_a_wrong_prefix_a_taken_one_and_an_outage(golem, tmp_path, monkeypatch):
+    monkeypatch.setenv("GOLEM_STORE_BUCKET", url := (tmp_path / "bucket").as_uri())
+    monkeypatch.setenv("GOLEM_STORE_SHARDS", "2")
+    monkeypatch.setenv("GOLEM_STORE_SPREAD", "2")
+    monkeypatch.setenv("GOLEM_STORE_LOCAL_MB", "0")
+    monkeypatch.setenv("COLUMNS", "300")
+    assert all(url in golem(verb).output for verb in ("status", "top", "verify"))
+    for folder, heights in (("store", (2, 4)), ("other", (3,))):
+        (path := tmp_path / "in.jsonl").write_text("\n".join(json.dumps(block(n)) for n in heights))
+        golem("ingest", path, data_dir=tmp_path / folder)
+    assert golem("status", "--json", data_dir=tmp_path / "reader").rows[0]["transactions"] == 6
+    typo = golem("status", data_dir=tmp_path / "reader", env={"GOLEM_STORE_BUCKET": f"{url}2"})
+    assert f"{url}2 holds no store" in typo.stdout
+
+    golem("backup", backup := tmp_path / "backup")
+    assert "name a new prefix" in golem("restore", backup, data_dir=tmp_path / "back").stderr
+    assert not (tmp_path / "back").exists()
+    anew = {"env": {"GOLEM_STORE_BUCKET": f"{url}3"}}
+    golem("restore", backup, data_dir=tmp_path / "back", **anew)
+    assert len(golem("sql", ROWS, "--json", data_dir=tmp_path / "empty", **anew).rows) == 6
+
+    monkeypatch.setattr(stores, "Bucket", FaultyBucket)
+    monkeypatch.setattr(FaultyBucket, "fails", lambda *_: True)
+    said = golem("status").stdout
+    assert "4 transactions, 2 whole blocks" in said
+    assert "gaps are unknown, and all figures lack what other hosts hold of shard " in said
+    assert "it is down" in said
+    assert "not ingested" not in said
+    assert golem("status", data_dir=tmp_path / "reader").exit_code == 1

@@ -82,6 +82,15 @@ def test_two_stuck_nodes_behind_one_url_are_a_stall():
     assert told == [(120, "stalled:Ethereum", False)]
 
 
+def test_waiting_for_the_bucket_is_told_and_is_no_stall():
+    now = 1
+    probe = NodeProbe(0, clock=lambda: now)
+    with probe.held_up():
+        now = 1000
+        assert [each.key for each in probe(AlertsConfig())] == ["held:the chain"]
+    assert not list(probe(AlertsConfig()))
+
+
 def test_the_others_hear_of_a_failing_destination(inbox, tmp_path):
     ops, pager = inbox(), inbox(503)
     settings = {"notify.ops.url": ops.apprise_url, "notify.pager.url": pager.apprise_url}

@@ -7,10 +7,17 @@ from email.utils import formatdate
 
 import pytest
 
+from pipeline import Grimoire
+from pipeline.core.config import GolemConfig
+from pipeline.core.config.rpc import RpcConfig
+from pipeline.core.config.store import StoreConfig
 from pipeline.core.errors import UnavailableError, UsageError
+from pipeline.runtime.engine import stores
+from storage.bucket.publisher import Pace
 from tests.pipeline.sources.exporters import chain
-from tests.pipeline.sources.node.following import follower, running, served, stored
+from tests.pipeline.sources.node.following import QUICK, follower, running, served, stored
 from tests.pipeline.sources.node.provider import KEY, Http, RpcError, error_reply
+from tests.storage.bucket.rig import FaultyBucket
 
 RECORDS = chain(12, 4)
 VICTIM = RECORDS[5]  # block 105
@@ -302,3 +309,23 @@ def test_a_closed_port_and_a_wrong_url_are_named(tmp_path):
             grimoire.follow(url)
     with pytest.raises(UsageError, match="GOLEM_RPC_URL"):
         grimoire.follow()
+
+
+def test_past_the_bound_it_waits_for_the_bucket_and_can_be_stopped(
+    tmp_path, provider, monkeypatch, caplog
+):
+    monkeypatch.setattr(stores, "Pace", lambda *_: Pace(3600, unsent_bytes=1))
+    monkeypatch.setattr(stores, "Bucket", FaultyBucket)
+    config = GolemConfig(
+        rpc=RpcConfig(**QUICK), store=StoreConfig(bucket=(tmp_path / "b").as_uri())
+    )
+    grimoire = Grimoire(tmp_path / "store", config=config)
+    grimoire.follow(provider.url, from_block=100, to_block=100)
+    grimoire.store.bucket.down()
+    for waits in (1, 2):
+        with running(grimoire, provider.url) as wait:
+            wait(lambda _: caplog.text.count("waiting for the bucket") == waits)  # noqa: B023
+            if waits == 2:
+                grimoire.store.bucket.up()
+                wait(lambda report: report.last_block == 111)
+    assert stored(Grimoire(tmp_path / "reader", config=config)) == served(RECORDS)
