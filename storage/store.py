@@ -10,7 +10,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
@@ -229,16 +229,12 @@ class Store(StoreReader):
     def status(self, index_bytes: int = 0) -> StoreStatus:
         return store_status(self, index_bytes)
 
-    def own_copy(self) -> tuple["Store", list[int]]:
-        """Give the store as this disk has it, and the shards that only the bucket has in full."""
-        own, others = copy.copy(self), list(range(self.shards))
-        for shard in self.open_shards():
-            with suppress(BucketError):
-                if not shard.followed:
-                    others.remove(shard.number)
+    def own_copy(self) -> "Store":
+        """Give the store as this disk has it, whatever the bucket has."""
+        own = copy.copy(self)
         if isinstance(self.shards_in, Following):
             own.shards_in, own._layout = self.shards_in.pinned(self.shards), None
-        return own, others
+        return own
 
     def bucket_status(self) -> BucketStatus | None:
         if not (self.bucket and self.id):

@@ -17,7 +17,7 @@ from typing import Any
 
 from storage.bucket.away import FileOrNote
 from storage.bucket.cache import Cache
-from storage.bucket.manifests import Manifest, Piece, newest
+from storage.bucket.manifests import Manifest, Piece, newest, published_layout
 from storage.bucket.objects import Bucket, MissingObjectError
 from storage.bucket.remote import PublishedEntries, PublishedShard, RemoteFile
 from storage.files.hot import Entries, Hot
@@ -93,7 +93,10 @@ class _Watch:
 
     def _ask(self) -> None:
         try:
-            self.manifest = newest(self._following.bucket, self.number, self._store, self.manifest)
+            found = newest(self._following.bucket, self.number, self._store, self.manifest)
+            if not found and (self.manifest or self.confirmed_at == -math.inf):
+                published_layout(self._following.bucket)  # a failing server may list nothing
+            self.manifest = found
             self.confirmed_at, self.failure = self._asked_at, None
             self._following.warned = False
         except StorageError as error:

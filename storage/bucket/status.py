@@ -28,13 +28,17 @@ class BucketStatus(msgspec.Struct, frozen=True, kw_only=True):
     unsent_since: float | None  # the last upload of a shard whose rows wait, if there was one
     problem: str | None  # why the bucket does not answer, or why the last upload failed
     owners: tuple[Owner, ...]  # of the shards that are held
-    # Set if the status had to be made from this disk alone: the shards that it lacks, whole or in
-    # part. Gaps are then unknown.
+    # Set if the bucket does not answer, and this disk may lack rows: the shards that it does not
+    # hold now. The status is then of this disk alone, and gaps are unknown.
     uncounted: tuple[int, ...] | None = None
 
 
+def not_held(root: Path, shards: int) -> tuple[int, ...]:
+    return tuple(n for n in range(shards) if read_receipt(shard_folder(root, n)).state != "held")
+
+
 def bucket_status(bucket: Bucket, root: Path, store: str, shards: int) -> BucketStatus:
-    owners, problems, published = [], [], set()
+    owners, problems, published, uncounted = [], [], set(), None
     try:
         for shard in range(shards):
             if last := newest(bucket, shard, store):
@@ -47,6 +51,7 @@ def bucket_status(bucket: Bucket, root: Path, store: str, shards: int) -> Bucket
             )
     except BucketError as error:
         problems.append(str(error))
+        uncounted = not_held(root, shards) or None
     rows, size, times = 0, 0, []
     for shard in range(shards):
         receipt = read_receipt(folder := shard_folder(root, shard))
@@ -67,4 +72,5 @@ def bucket_status(bucket: Bucket, root: Path, store: str, shards: int) -> Bucket
         unsent_since=min(times, default=0) or None,
         problem=next(iter(problems), None),
         owners=tuple(owners),
+        uncounted=uncounted,
     )

@@ -17,7 +17,7 @@ from pipeline.learning.journal_progress import require_whole_journal
 from pipeline.runtime.notify.status import DestinationStatus, destination_statuses
 from pipeline.stream.lag import Lag, read_lag
 from storage import DamageError, Gap, Limits, Problem, SqlResult, Store
-from storage.bucket.status import BucketStatus
+from storage.bucket.status import BucketStatus, not_held
 from storage.types.entries import CompactEntry, PruneEntry
 from storage.types.errors import BucketError, BucketRefusedError, BucketUnavailableError
 
@@ -110,15 +110,19 @@ def connect(access: Access) -> "DuckDBPyConnection":
 def status(access: Access) -> Status:
     store = access.store
     bucket = store.bucket_status()
-    try:
-        return _status(access, store, store.gaps(), bucket)
-    except (BucketUnavailableError, BucketRefusedError) as error:
-        own, others = store.own_copy()
-        if not (bucket and any(shard.head().version > 1 for shard in own.open_shards())):
-            raise
-        problem = bucket.problem or str(error)
-        bucket = msgspec.structs.replace(bucket, problem=problem, uncounted=tuple(others))
-        return _status(access, own, [], bucket)
+    if not bucket:
+        return _status(access, store, store.gaps(), None)
+    own = store.own_copy()
+    is_written = any(shard.head().version > 1 for shard in own.open_shards())
+    if not (bucket.uncounted and is_written):
+        try:
+            return _status(access, store, store.gaps(), bucket)
+        except (BucketUnavailableError, BucketRefusedError) as error:
+            if not is_written:
+                raise
+            problem, others = bucket.problem or str(error), not_held(store.path, store.shards)
+            bucket = msgspec.structs.replace(bucket, problem=problem, uncounted=others)
+    return _status(access, own, [], bucket)
 
 
 def _status(access: Access, store: Store, gaps: list[Gap], bucket: BucketStatus | None) -> Status:

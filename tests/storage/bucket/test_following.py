@@ -203,8 +203,8 @@ def test_a_transaction_in_two_hosts_shards_is_shown_once(host, outage):
         assert len(second.writer.outbox()) == 1
         if outage:
             (asker := host("b")).bucket.down()
-            own, others = later(asker).own_copy()
-            assert (others, own.status().chains[1].transactions) == ([low], 2)
+            assert later(asker).bucket_status().uncounted == (low,)
+            assert asker.own_copy().status().chains[1].transactions == 2
             b.bucket.up()
         second.writer.flush()
         for driver in (first, second):  # both find the pair before either hears the other
@@ -271,3 +271,14 @@ def test_a_look_up_fetches_little_of_a_long_warm_log(host, monkeypatch):
         assert reader.find(wanted).logs == owner.find(wanted).logs
         assert 0 < sum(sizes) < owner.status().shards[0].warm_bytes / 4
         assert everything(reader) == everything(owner)
+
+
+def test_a_failing_server_that_lists_nothing_is_no_empty_store(host, monkeypatch):
+    with Driver(host("a")) as driver:
+        driver.feed(block(1))
+    reader = host("reader")
+    assert len(names(reader)) == 2
+    later(reader).bucket.down()
+    monkeypatch.setattr(Bucket, "sizes", lambda *_: {})
+    with pytest.raises(BucketUnavailableError):
+        names(reader)

@@ -43,7 +43,7 @@ def _rows(status: Status, config: GolemConfig) -> Iterator[tuple[str, str]]:
     held = counted(status.transactions, "transaction"), counted(status.blocks, "whole block")
     yield "holds", ", ".join(held)
     if status.bucket and (others := status.bucket.uncounted) is not None:
-        lack = f", and all figures lack what other hosts hold of {_shards(others)}"
+        lack = f", and all figures lack whatever other hosts added to {_shards(others)}"
         yield "", f"without the bucket, gaps are unknown{lack if others else ''}"
     yield "", f"alerts {status.alerts:,}, rejects {status.rejects:,}"
     for chain in status.chains:

@@ -85,7 +85,9 @@ def test_commands_tell_of_a_wrong_prefix_a_taken_one_and_an_outage(golem, tmp_pa
     monkeypatch.setattr(FaultyBucket, "fails", lambda *_: True)
     said = golem("status").stdout
     assert "4 transactions, 2 whole blocks" in said
-    assert "gaps are unknown, and all figures lack what other hosts hold of shard " in said
+    assert (
+        "gaps are unknown, and all figures lack whatever other hosts added to shards 0, 1" in said
+    )
     assert "it is down" in said
     assert "not ingested" not in said
     assert golem("status", data_dir=tmp_path / "reader").exit_code == 1
