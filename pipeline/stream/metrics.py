@@ -3,7 +3,7 @@
 import errno
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +23,9 @@ from pipeline.core.config.kafka import KafkaConfig
 from pipeline.core.errors import ConfigError
 from pipeline.runtime.notify.targets import TOPIC
 from storage import Store
+from storage.bucket.receipts import read_receipt
+from storage.read.shard import Snapshot
+from storage.read.status import shard_status
 from storage.types.destinations import Destination
 from storage.types.errors import StorageError
 
@@ -31,9 +34,10 @@ DEFAULT_PORTS = range(9464, 9528)
 
 class Metrics:
     def __init__(self, store: Store) -> None:
+        self.owned: Collection[int] = ()  # the shards that the worker has open
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self.registry.register(_StoreCollector(store))
+        self.registry.register(_StoreCollector(store, lambda: self.owned))
         self.messages = self._counter("messages", "Messages handled", "topic")
         self.transactions = self._counter("transactions", "Transactions admitted", "outcome")
         self.rejects = self._counter("rejects", "Records that could not be read")
@@ -55,8 +59,15 @@ class Metrics:
 
 
 class _StoreCollector(Collector):
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    """With a bucket it tells only of the worker's own shards, so that a scrape fetches nothing."""
+
+    def __init__(self, store: Store, owned: Callable[[], Collection[int]]) -> None:
+        self._store, self._owned = store, owned
+
+    def _snapshots(self) -> list[Snapshot]:
+        if not self._store.bucket:
+            return self._store.snapshots()
+        return [self._store.open_shards()[shard].snapshot() for shard in sorted(self._owned())]
 
     def collect(self) -> Iterator[Metric]:
         sizes = GaugeMetricFamily("golem_tier_bytes", "Size on disk", labels=["shard", "tier"])
@@ -64,11 +75,17 @@ class _StoreCollector(Collector):
         dropped = CounterMetricFamily(
             "golem_dropped_alerts", "Left a full outbox undelivered", labels=["shard"]
         )
+        unsent = GaugeMetricFamily("golem_unsent_bytes", "Not yet in the bucket", labels=["shard"])
         try:
-            shards, accounts = self._store.status().shards, self._store.destinations()
+            snapshots = self._snapshots()
+            shards = [shard_status(snapshot) for snapshot in snapshots]
+            for each in snapshots if self._store.bucket else ():
+                behind = each.head.logged_bytes - read_receipt(each.shard.path).sent.logged_bytes
+                unsent.add_metric([str(each.shard.number)], max(behind, 0))
         except StorageError:
             return  # the other metrics still tell what the worker is doing
-        for shard, account in zip(shards, accounts, strict=True):
+        accounts = {each.shard.number: dict(each.head.destinations or {}) for each in snapshots}
+        for shard, account in zip(shards, accounts.values(), strict=True):
             tiers = {"hot": shard.hot_bytes, "warm": shard.warm_bytes, "cold": shard.cold_bytes}
             for tier, size in tiers.items():
                 sizes.add_metric([str(shard.shard), tier], size)
@@ -77,18 +94,18 @@ class _StoreCollector(Collector):
             )
             outbox.add_metric([str(shard.shard)], max(each.waiting for each in account.values()))
             dropped.add_metric([str(shard.shard)], sum(each.dropped for each in account.values()))
-        yield from (sizes, outbox, dropped)
+        yield from (sizes, outbox, dropped, unsent)
         yield from _by_destination(accounts)
 
 
-def _by_destination(accounts: list[dict[str, Destination]]) -> Iterator[Metric]:
+def _by_destination(accounts: dict[int, dict[str, Destination]]) -> Iterator[Metric]:
     for count, kind, meaning in (
         ("waiting", GaugeMetricFamily, "Alerts not yet delivered"),
         ("failed", GaugeMetricFamily, "Alerts refused for good, and set aside"),
         ("dropped", CounterMetricFamily, "Alerts pushed out of a full queue"),
     ):
         family = kind(f"golem_destination_{count}", meaning, labels=["shard", "to"])
-        for shard, account in enumerate(accounts):
+        for shard, account in accounts.items():
             for name, destination in account.items():
                 family.add_metric([str(shard), name], getattr(destination, count))
         yield family

@@ -180,6 +180,7 @@ class Shards:
             return None
         self._awaited.pop(shard, None)
         self._engines[shard] = engine
+        self._metrics.owned = set(self._engines)
         self._applied[shard] = JournalProgress.of(self._store.checkpoint(shard, KEY)).applied
         self._post.attach(shard, engine.writer.outboxes)
         self._monitors.attach(engine)
@@ -188,6 +189,7 @@ class Shards:
     def _release(self, shard: int) -> None:
         self._awaited.pop(shard, None)
         if engine := self._engines.pop(shard, None):
+            self._metrics.owned = set(self._engines)
             with suppress(FencedError), closing(engine):
                 self._monitors.detach(shard)
                 self._post.detach(shard)

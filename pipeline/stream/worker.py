@@ -117,8 +117,8 @@ class Worker:
             await self._guarded(self._say_farewell())
         last_seconds = 0 if self.failure else min(_FAREWELL_SECONDS, seconds / 3)
         await self._guarded(asyncio.to_thread(self._post.close, last_seconds))
-        with suppress(StorageError, OSError):  # perhaps of another worker's shard
-            await self._warn_of_undelivered()
+        with suppress(StorageError, OSError):
+            self._warn_of_undelivered()
         await self._guarded(self._shards.close())
         counts = self._shards.counts
         log.info(
@@ -215,10 +215,9 @@ class Worker:
             async with asyncio.timeout(min(_FAREWELL_SECONDS, self._config.shutdown_seconds / 3)):
                 await asyncio.gather(self._relay.flush(), self._measure())
 
-    async def _warn_of_undelivered(self) -> None:
-        shards = set(self._shards.first_offsets)
-        status = await asyncio.to_thread(self._store.status)
-        if waiting := sum(shard.outbox for shard in status.shards if shard.shard in shards):
+    def _warn_of_undelivered(self) -> None:
+        heads = [self._store.open_shards()[shard].head() for shard in self._metrics.owned]
+        if waiting := sum(head.outbox_end - head.outbox_start for head in heads):
             log.warning("alerts not yet on the topic: %d; the next worker sends them", waiting)
 
     def _cause(self) -> str | None:

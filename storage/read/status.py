@@ -58,7 +58,7 @@ def _disk_bytes(folder: Path) -> int:
     return used
 
 
-def _shard_status(snapshot: Snapshot) -> ShardStatus:
+def shard_status(snapshot: Snapshot) -> ShardStatus:
     head, parts, pages = snapshot.head, snapshot.catalog.loose, snapshot.catalog.pages
     stored = sum(chain.transactions for chain in head.chains.values())
     warm_rows = sum(segment.rows - len(segment.dead) for segment in head.segments)
@@ -104,7 +104,7 @@ def store_status(store: StoreReader, index_bytes: int) -> StoreStatus:
     rows = sum(head.transactions for head in heads.values())
     daily = sum(_rows_per_day(snapshots, chain_id, head) for chain_id, head in heads.items())
     versions = [snapshot.head.encoder_version for snapshot in snapshots]
-    shards, whole = [_shard_status(snapshot) for snapshot in snapshots], used
+    shards, whole = [shard_status(snapshot) for snapshot in snapshots], used
     if any(snapshot.shard.elsewhere for snapshot in snapshots):
         whole = index_bytes + sum(
             each.hot_bytes + each.warm_bytes + each.cold_bytes for each in shards

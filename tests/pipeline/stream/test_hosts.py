@@ -1,8 +1,10 @@
 """Workers with folders of their own, on the real broker and the real S3 server."""
 
+import re
 import shutil
 import signal
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -113,7 +115,9 @@ def test_three_hosts_make_one_store_through_every_fault(site, desk, s3_server, r
         assert {each: times[each] for each in before} == before != {}
 
 
-def test_a_worker_waits_out_a_long_outage_and_a_stolen_shard(site, desk, s3_server, tmp_path):
+def test_a_worker_outlasts_a_fence_and_an_outage_and_tidies_for_a_reader(
+    site, desk, s3_server, tmp_path
+):
     chain = SimulatedChain(transactions_per_block=100)
     records = list(chain.blocks(1))
     site.produce(records)
@@ -131,9 +135,26 @@ def test_a_worker_waits_out_a_long_outage_and_a_stolen_shard(site, desk, s3_serv
         assert len(records) < 1000, worker.log
         site.produce(more := list(chain.blocks(20)))
         records += more
+    unsent = re.search(r'golem_unsent_bytes{shard="0"} (.*)', worker.get("/metrics")[1])
+    assert float(unsent[1]) >= 10**6
     s3_server.start()
     wait_for(lambda: published(desk) >= len(hashes_of(records)), "the rest")
-    worker.stop()
     unbroken = Grimoire(tmp_path / "unbroken", config=GolemConfig())
     unbroken.ingest_records(records)
     assert_same_contents(desk, unbroken)
+
+    def read_while(tidy):
+        counts = "SELECT count(*) AS found, count(DISTINCT hash) AS hashes FROM transactions"
+        with ThreadPoolExecutor(1) as pool:
+            job = pool.submit(tidy)
+            while True:
+                is_done = job.done()
+                (row,) = desk.store.query(counts).to_pylist()
+                assert row["found"] == row["hashes"] > 0
+                if is_done:
+                    return job.result(), row["found"]
+
+    assert read_while(desk.compact)[1] == len(hashes_of(records))
+    dropped, left = read_while(lambda: desk.prune(keep="1m"))
+    assert 0 < dropped == len(hashes_of(records)) - left
+    assert "is asked to prune" in worker.stop()
