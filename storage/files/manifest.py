@@ -21,6 +21,7 @@ from storage.types.ranges import Ranges
 HEAD, CATALOG = b"head", b"files"
 
 _Value = TypeVar("_Value")
+_NO_RANGES = Ranges()
 
 
 class Blob(msgspec.Struct, frozen=True):
@@ -157,7 +158,7 @@ def _encode_ranges(ranges: Ranges) -> bytes:
 
 
 def _decode_ranges(_: type, data: Any) -> Ranges:
-    return Ranges(np.frombuffer(data, "<i8"))
+    return Ranges(np.frombuffer(data, "<i8")) if data else _NO_RANGES
 
 
 def encode(value: object) -> bytes:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from storage.files import terms
 from storage.files.keys import NO_ROW, Keys, lookup, spans_in
@@ -21,6 +23,8 @@ from storage.types.selection import EVERYTHING, LARGEST, Bounds, Selection
 _FEW_TERMS = 256  # more are in most files
 _PLACE = ("chain_id", "block_number", "tx_index", "shard", "seq")
 
+_Number = TypeVar("_Number", np.int64, np.uint64)
+
 
 def postings(
     snapshot: Snapshot,
@@ -32,7 +36,7 @@ def postings(
 
     Rows that are dead or not selected may be among them.
     """
-    keys, found = np.unique(keys), list[Postings]()
+    keys, found = distinct(keys), list[Postings]()
     if len(keys):
         spans = _spans(snapshot, keys)
         for table in tables:
@@ -51,13 +55,19 @@ def seqs_with(
     selection: Selection = EVERYTHING,
     tables: Sequence[str] = ROW_TABLES,
 ) -> Indices:
-    seqs = np.sort(postings(snapshot, keys, selection, tables)[1])
-    return seqs[np.diff(seqs, prepend=-1) > 0]
+    return distinct(postings(snapshot, keys, selection, tables)[1])
+
+
+def distinct(values: NDArray[_Number]) -> NDArray[_Number]:
+    """Like `np.unique`, which hashes and is several times slower."""
+    values, first = np.sort(values), np.ones(len(values), np.bool_)
+    first[1:] = values[1:] != values[:-1]
+    return values[first]
 
 
 def _spans(snapshot: Snapshot, keys: Keys) -> tuple[Indices, Indices]:
     """Enclose the cold rows that may have the terms: first seqs, ascending, and their reach."""
-    known_from, wanted = snapshot.catalog.spans_from, np.unique(terms.unplaced(keys))
+    known_from, wanted = snapshot.catalog.spans_from, distinct(terms.unplaced(keys))
     if known_from is None or len(wanted) > _FEW_TERMS:
         return np.array([0]), np.array([LARGEST])
     values = lookup(list(snapshot.runs.values()), wanted)[1]

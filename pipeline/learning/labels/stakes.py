@@ -1,6 +1,7 @@
 """Which rows a mute or a row of the queue covers: look-alikes with no more at stake."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -83,16 +84,19 @@ def covered_by(example: NDArray[np.float64], stakes: NDArray[np.float64]) -> NDA
     return np.asarray((stakes <= example + list(MARGINS.values())).all(axis=1))
 
 
+def _behaviours_of(labels: Sequence[LabelEntry]) -> Behaviours:
+    return Behaviours.from_lists(
+        [label.features for label in labels],
+        [label.from_address for label in labels],
+        [label.to_address for label in labels],
+    )
+
+
 class MutedExamples:
     """One chain's muted examples. Only the newest `MAX_EXAMPLES` count."""
 
     def __init__(self, labels: Sequence[LabelEntry]) -> None:
         self.labels = labels = labels[-MAX_EXAMPLES:]
-        self._behaviours = Behaviours.from_lists(
-            [label.features for label in labels],
-            [label.from_address for label in labels],
-            [label.to_address for label in labels],
-        )
         stakes = [_UNMEASURED | label.stakes for label in labels]
         self._ceilings = np.array(
             [
@@ -100,6 +104,10 @@ class MutedExamples:
                 for one in stakes
             ]
         )
+
+    @cached_property
+    def _behaviours(self) -> Behaviours:
+        return _behaviours_of(self.labels)
 
     def match(self, rows: Behaviours, stakes: NDArray[np.float64]) -> NDArray[np.int64]:
         """Give, for each row, the first example that it resembles without far more at stake."""
@@ -110,7 +118,7 @@ class MutedExamples:
             return found
         few = 2 * len(able) < len(self.labels)
         able = able if few else np.arange(len(self.labels))
-        behaviours = self._behaviours.take(able) if few else self._behaviours
+        behaviours = _behaviours_of([self.labels[n] for n in able]) if few else self._behaviours
         step = _PAIRS_AT_ONCE // len(able)
         for start in range(0, len(rows), step):
             part = np.arange(start, min(start + step, len(rows)))

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from pipeline.query.sieve import TOUCHING, Flags, is_among
 from storage import Store
 from storage.files.keys import Keys
-from storage.files.terms import address_keys
+from storage.files.terms import NO_POSTINGS, Postings, address_keys, joined
 from storage.read.shard import Snapshot
-from storage.read.touching import postings, seqs_with
+from storage.read.touching import distinct, postings
 from storage.types.batch import Indices
 from storage.types.schema import numbers
 from storage.types.selection import Selection
@@ -26,7 +26,7 @@ class Touched:
     def __init__(self, by_chain: dict[int | None, Indices]) -> None:
         self._by_chain = by_chain
         # A frame's index covers all its chains, so these may be too many.
-        self.seqs = np.unique(np.concatenate([np.empty(0, np.int64), *by_chain.values()]))
+        self.seqs = distinct(np.concatenate([np.empty(0, np.int64), *by_chain.values()]))
 
     def holds(self, rows: pa.Table) -> Flags:
         seqs, chains = numbers(rows["seq"]), numbers(rows["chain_id"])
@@ -39,6 +39,8 @@ class Touched:
 class Watched:
     def __init__(self, watches: Iterable[tuple[int | None, str]]) -> None:
         self._watches = watches
+        # By shard and chain: what `within` last found, and the row at which it stopped.
+        self._found: dict[tuple[int, int | None], tuple[Postings, int]] = {}
 
     @cached_property
     def _keys(self) -> dict[int | None, Keys]:
@@ -55,17 +57,22 @@ class Watched:
         found = {}
         for chain_id, keys in self._keys.items():
             own = selection if chain_id is None else replace(selection, chain_id=chain_id)
-            found[chain_id] = seqs_with(snapshot, keys.ravel(), own, TOUCHING)
+            touches = postings(snapshot, keys.ravel(), own, TOUCHING)
+            self._found[snapshot.shard.number, chain_id] = touches, selection.to_seq
+            found[chain_id] = distinct(touches[1])
         return Touched(found)
 
     def addresses_of(self, store: Store, rows: pa.Table) -> list[frozenset[int]]:
-        """Give each row the watched addresses that it touches, as numbers."""
+        """Give each row of the latest ranking the watched addresses that it touches, as numbers."""
         found: dict[tuple[int, int, int | None], set[int]] = defaultdict(set)
         for snapshot in store.snapshots():
             shard = snapshot.shard.number
             seqs = np.sort(numbers(rows.filter(pc.equal(rows["shard"], shard))["seq"]))
             for chain_id, keys in self._keys.items():
-                named, owners = postings(snapshot, keys.ravel(), Selection(seqs=seqs), TOUCHING)
+                (named, owners), stop = self._found.get((shard, chain_id), (NO_POSTINGS, 0))
+                own, later = is_among(owners, seqs), Selection(seqs=seqs[seqs >= stop])
+                rest = postings(snapshot, keys.ravel(), later, TOUCHING)
+                named, owners = joined([(named[own], owners[own]), rest])
                 order = np.argsort(keys, axis=None)
                 places = order[keys.ravel()[order].searchsorted(named)] % keys.shape[1]
                 for seq, address in zip(owners.tolist(), keys[0, places].tolist(), strict=True):
