@@ -110,8 +110,10 @@ def best(
         number = snapshot.shard.number
         stop = LARGEST if to_seq is None else to_seq.get(number, 0)
         selection = Selection(chain_id=chain_id, from_seq=from_seq.get(number, 0), to_seq=stop)
+        earliest = min((since.get(chain, -1) for chain in snapshot.head.chains), default=-1)
+        recent = selection if earliest < 0 else replace(selection, times=(earliest, LARGEST))
         for sieve in sieves:
-            narrowed = replace(selection, seqs=sieve.among(snapshot, selection))
+            narrowed = replace(selection, seqs=sieve.among(snapshot, recent))
             ranking.add_shard(_Stream(snapshot, narrowed, sieve))
     kept, tables = ranking.finish(), list[pa.Table]()
 

@@ -118,7 +118,8 @@ class MutedExamples:
             return found
         few = 2 * len(able) < len(self.labels)
         able = able if few else np.arange(len(self.labels))
-        behaviours = _behaviours_of([self.labels[n] for n in able]) if few else self._behaviours
+        labels = [self.labels[place] for place in able.tolist()]
+        behaviours = _behaviours_of(labels) if few else self._behaviours
         step = _PAIRS_AT_ONCE // len(able)
         for start in range(0, len(rows), step):
             part = np.arange(start, min(start + step, len(rows)))

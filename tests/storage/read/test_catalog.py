@@ -5,6 +5,7 @@ from contextlib import closing
 import msgspec
 import pytest
 
+from pipeline.query.sieve import Wanted
 from storage import DamageError
 from storage.files import faults, policy
 from storage.files.disk import Disk
@@ -84,6 +85,13 @@ def test_a_ranking_reads_no_file_that_is_on_a_page(store, paged):
     reader, names = watched(store)
     assert len(reader.best(2 * BLOCKS, ["hash"])) == 2 * BLOCKS
     assert sum(name.suffix == ".parquet" for name in names) <= 2
+
+
+def test_a_ranking_looks_for_an_address_only_in_recent_files(store, paged):
+    (reader, names), sieves = watched(store), [Wanted((), None, [[digest("sender")[:42]]])]
+    best = reader.best(9, ["block_number"], since={1: rig.START + 12 * 28}, sieves=sieves)
+    assert sorted(best["block_number"].to_pylist()) == [28, 28, 29, 29]
+    assert sum(name.suffix == ".parquet" for name in names) == 4
 
 
 def test_a_damaged_copy_on_a_page_is_named_and_repaired_without_loss(store, paged):
