@@ -1,6 +1,7 @@
 """The lag that workers last measured, kept in the data directory for `golem status`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -24,6 +25,14 @@ def write_lag(data_dir: Path, lag: Lag) -> None:
         draft.replace(folder / f"{lag.topic}-{lag.partition}.json")
     finally:
         draft.unlink(missing_ok=True)
+
+
+def withdraw_lag(data_dir: Path, lag: Lag) -> None:
+    """Remove a measurement unless the partition's next reader, on this host, has made another."""
+    path = data_dir / "lag" / f"{lag.topic}-{lag.partition}.json"
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == msgspec.json.encode(lag):
+            path.unlink()
 
 
 def read_lag(data_dir: Path) -> list[Lag]:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from faust.types import TP
@@ -11,7 +11,7 @@ from faust.types import TP
 from pipeline.core.errors import GolemError, UnavailableError
 from pipeline.stream.adapter import Consumer
 from pipeline.stream.cluster import Cluster, Partition
-from pipeline.stream.lag import Lag, write_lag
+from pipeline.stream.lag import Lag, withdraw_lag, write_lag
 from pipeline.stream.metrics import Metrics
 from pipeline.stream.topics import Topics
 from pipeline.stream.watchdog import Watchdog
@@ -68,7 +68,7 @@ class LagMeter:
         if any(lags[partition] for partition in foreign):
             places["the reader of ethereum-etl's topics"] = sum(foreign.values())
         self._note_progress(places)
-        await asyncio.to_thread(self._publish, lags)
+        await asyncio.to_thread(self._publish, lags, owned)
         await self._commit(consumer)
         return all(lags.get(partition) == 0 for partition in owned)
 
@@ -123,10 +123,12 @@ class LagMeter:
             for name, offset in sorted(self._unmoved.items())
         )
 
-    def _publish(self, lags: Mapping[TP, int]) -> None:
+    def _publish(self, lags: Mapping[TP, int], owned: Container[TP]) -> None:
         now = int(time.time())
         for lost in self._written.keys() - lags.keys():
-            del self._written[lost]
+            stale = self._written.pop(lost)
+            if lost not in owned:
+                withdraw_lag(self._data_dir, stale)
             self._metrics.lag.remove(lost.topic, str(lost.partition))
         for key, messages in lags.items():
             self._metrics.lag.labels(key.topic, str(key.partition)).set(messages)
