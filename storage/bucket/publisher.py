@@ -45,6 +45,7 @@ from storage.write.manifest_writer import ManifestWriter
 
 HEARTBEAT_SECONDS = takeover.SILENT_SECONDS / 3
 SWEEP_SECONDS = 600
+_BEHIND_SECONDS = 2 * HEARTBEAT_SECONDS
 _BUSY_POLL_SECONDS, _AHEAD_POLL_SECONDS = 0.5, 0.02
 _WORKERS = ("assigned", "any")
 
@@ -248,10 +249,13 @@ class Publisher:
             self._note(problem=str(error), **changed)
 
     def send_ahead(self, files: Iterable[CheckedFile]) -> None:
-        """Upload files that a commit is about to list, unless the bucket is failing."""
+        """Upload files that a commit is about to list, for as long as the rounds keep up.
+
+        Otherwise readers gain nothing, and warm logs would pile up and be uploaded too.
+        """
         named = {store_path(self._shard, file.path): file for file in files}
         while (ledger := self._ledger) and not self._receipt.problem:
-            if ledger.ahead.send(named):
+            if time.time() - self._receipt.sent.time > _BEHIND_SECONDS or ledger.ahead.send(named):
                 return
             time.sleep(_AHEAD_POLL_SECONDS)
 

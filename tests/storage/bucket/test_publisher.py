@@ -111,6 +111,7 @@ def test_a_file_that_was_sent_ahead_and_swept_is_sent_again(host, monkeypatch):
 
     with Driver(store := host("a"), warm_seconds=0) as driver:
         driver.feed(block(1))
+        driver.writer.flush()
         faults.arm(dawdle)
         try:
             assert driver.maintain() == [True]
