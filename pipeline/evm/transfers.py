@@ -6,6 +6,7 @@ docs/transfers.md states the rules. `facts.transfers` and `sql.transfers` follow
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Literal, NamedTuple, cast
 
@@ -123,12 +124,11 @@ def _called(calls: list[Row]) -> Iterator[Transfer]:
 
 def _with_coin(transfer: Transfer, paid: bool) -> list[Transfer]:
     """Add the coin that a wrap took or an unwrap gave. `paid`: the value was that coin."""
-    coin = replace(transfer, standard="native", kind="value", token=None, inferred=True)
+    coin = partial(replace, transfer, standard="native", kind="value", token=None, inferred=True)
     if transfer.kind == "wrap" and transfer.amount and not paid:
-        payer = cast(str, transfer.receiver)
-        return [replace(coin, payer=payer, receiver=transfer.token), transfer]
+        return [coin(payer=cast(str, transfer.receiver), receiver=transfer.token), transfer]
     if transfer.kind == "unwrap" and transfer.amount:
-        return [transfer, replace(coin, payer=cast(str, transfer.token), receiver=transfer.payer)]
+        return [transfer, coin(payer=cast(str, transfer.token), receiver=transfer.payer)]
     return [transfer]
 
 

@@ -134,7 +134,8 @@ class Outcome:
         stakes = [stake for side, stake in self._stakes if side == sign]
         largest: Counter[Asset] = Counter()
         for stake in stakes:
-            largest |= Counter({asset: abs(amount) for asset, amount in stake.changes.items()})
+            for asset, amount in stake.changes.items():
+                largest[asset] = max(largest[asset], abs(amount))
 
         # An amount too large to price is worth no less than a smaller one of the same token.
         priced: dict[Asset, float] = defaultdict(float)
@@ -267,10 +268,10 @@ class Outcome:
 
     def _with_shares(self) -> dict[str, dict[Asset, int]]:
         """Count shares that were minted or burned for good as given or taken by their issuer."""
-        net = {address: dict(changes) for address, changes in self.net.items()}
+        shares: dict[str | None, dict[Asset, int]] = defaultdict(dict)
         for asset, (issuer, supply) in self.issued.items():
-            if issuer:
-                net[issuer] = _summed([net[issuer], {asset: -supply}])
+            shares[issuer][asset] = -supply
+        net = {address: _summed([own, shares[address]]) for address, own in self.net.items()}
         return {address: changes for address, changes in net.items() if changes}
 
     @cached_property
@@ -297,10 +298,19 @@ class Outcome:
         holder = _ends(self.transfers[place], not minted)[0]
         near.sort(key=lambda one: _ends(one, minted)[0] != holder)
         for address in (asset.token, *(_ends(one, minted)[1] for one in near)):
-            others = [n for held, n in self.net.get(address or "", {}).items() if held != asset]
-            if address != self.holder and any((amount > 0) == minted for amount in others):
+            paid = self._moved_assets.get((address, minted), ())
+            if address != self.holder and len(paid) > (asset in paid):
                 return address
         return None
+
+    @cached_property
+    def _moved_assets(self) -> dict[tuple[str | None, bool], set[Asset]]:
+        """What each party gained (True) and lost. One party may get thousands of NFTs."""
+        return {
+            (address, sign > 0): set(signed(changes, sign))
+            for address, changes in self.net.items()
+            for sign in (1, -1)
+        }
 
 
 def signed(changes: Changes, sign: int) -> dict[Asset, int]:

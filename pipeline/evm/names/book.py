@@ -25,6 +25,7 @@ class Names:
 
     With a `store`, it also knows what unlisted tokens say of themselves, and the names that users
     gave addresses. That is for wording only: whatever scores must make its `Names` without one.
+    If it serves just `one_answer`, it asks the store about each token only once.
 
     >>> names = Names()
     >>> names.function("0xa9059cbb")
@@ -33,8 +34,15 @@ class Names:
     '2.34M USDC'
     """
 
-    def __init__(self, config: GolemConfig | None = None, store: TokenStore | None = None) -> None:
+    def __init__(
+        self,
+        config: GolemConfig | None = None,
+        store: TokenStore | None = None,
+        *,
+        one_answer: bool = False,
+    ) -> None:
         self._store = store
+        self._unlisted = cache(self._ask_store) if one_answer else self._ask_store
         self._skeletons: dict[int, set[str]] = {}
         self._settings = (config or GolemConfig()).names
 
@@ -165,7 +173,7 @@ class Names:
             self._skeletons[chain_id] = set(map(skeleton, [self.chain(chain_id).native, *symbols]))
         return self._skeletons[chain_id]
 
-    def _unlisted(self, chain_id: int, address: str) -> TokenRow | None:
+    def _ask_store(self, chain_id: int, address: str) -> TokenRow | None:
         told = self._store.tokens(chain_id, [address]).get(address) if self._store else None
         return self._row(chain_id, told) if told else None
 

@@ -62,7 +62,7 @@ class Reader:
         self.watched = Watched(self.watches)
         self.last_watch_change = watches.changed_at
         self.journal_end = max(self.labels.changed_at, watches.changed_at)
-        self.names = Names(config, store)
+        self.names = Names(config, store, one_answer=True)
         self.watch_points = watch_points_of(config)
         self._rare_steps = RareSteps(store)
 

@@ -32,6 +32,14 @@ def test_a_stored_token_is_named_but_is_not_listed():
     assert names.contracts(1) == Names().contracts(1)
 
 
+@pytest.mark.parametrize(("one_answer", "later"), [(True, None), (False, Token("ABC", 6))])
+def test_only_the_names_of_one_answer_ask_the_store_once(one_answer, later):
+    names = Names(store=(store := Holding()), one_answer=one_answer)
+    assert names.token(1, NEW) is None
+    store.told[NEW] = Told(NEW, "ABC", 6, "Alphabet")
+    assert names.token(1, NEW) == later
+
+
 def test_the_lists_win():
     names = Names(store=Holding(Told(USDT, "FAKE", 18, "Tether USD")))
     assert names.token(1, USDT) == Token("USDT", 6)
