@@ -19,7 +19,7 @@ from tests.storage.rig import open_store
 
 STORED_FIELDS = {
     "label": "chain_id hash label note mute author features contracts score signals stakes "
-    "from_address to_address outcome",
+    "from_address to_address outcome rare",
     "unlabel": "chain_id hash label",
     "feedback": "chain_id hash important features signals",
     "watch": "chain_id address note",
@@ -94,7 +94,8 @@ def test_a_saved_fold_gives_what_the_entries_do(store, monkeypatch):
         place, name = (1, pick("abcd")), pick("xyz")
         label = LabelEntry(*place, name, mute=pick([True, False]))
         others = UnlabelEntry(*place, pick([name, None])), WatchEntry(*place), UnwatchEntry(*place)
-        given.append(store.journal.append(pick([label, label, *others, LegacyEntry([name])])).entry)
+        legacy = LegacyEntry([{"store_id": name}])
+        given.append(store.journal.append(pick([label, label, *others, legacy])).entry)
     for through in (10, 63, 64, 75):
         labels, watches = Labels(), Watches()
         for entry in given[:through]:
