@@ -11,8 +11,9 @@ INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 demo: $(VENV)/.golem
 	$(BIN)/golem demo
 
+# Three workers suit two cores, since the one that has the broker mostly waits.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

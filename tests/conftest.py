@@ -17,6 +17,9 @@ settings.load_profile("golem")
 
 
 def pytest_configure():
+    from pipeline.interfaces.cli.process import tune
+
+    tune()
     for name in [name for name in os.environ if name.startswith(("GOLEM_", "BARDO_"))]:
         del os.environ[name]
 

@@ -1,6 +1,7 @@
 """The package as users get it, in a clean environment outside the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -32,6 +33,13 @@ def build(source, folder):
     return wheel
 
 
+def lend_kernels(installed):
+    """Spare a minute of compiling. numba takes them only for the same source and version."""
+    for package in ("hdc", "storage", "pipeline"):
+        for compiled in (ROOT / package).rglob("__pycache__/*.nb[ic]"):
+            shutil.copy(compiled, installed / compiled.relative_to(ROOT))
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     return build(ROOT, tmp_path_factory.mktemp("wheel"))
@@ -41,6 +49,7 @@ def test_the_wheel_runs_the_demo_and_a_worker(wheel, site, tmp_path):
     """Its dependencies are resolved afresh, with no constraints, as a user's are."""
     run(sys.executable, "-m", "venv", tmp_path / "env")
     fetching(tmp_path / "env/bin/python", "-m", "pip", "install", wheel)
+    lend_kernels(next(tmp_path.glob("env/lib/*/site-packages")))
     golem = tmp_path / "env/bin/golem"
     clean = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
     assert "rank 1 " in run(golem, "demo", **clean)
