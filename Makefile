@@ -13,7 +13,7 @@ demo: $(VENV)/.golem
 
 # Three workers suit two cores, since the one that has the broker mostly waits.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -8,10 +8,11 @@ import zipfile
 
 import pytest
 
-from tests.pipeline.stream.support import blocks, hashes_of, needs_broker, stored_hashes
+from tests.pipeline.stream.support import blocks, hashes_of, stored_hashes
 from tests.support import ROOT, unavailable
 
-pytestmark = needs_broker
+# Not with the other tests of the broker, which together are the longest job.
+pytestmark = pytest.mark.xdist_group("install")
 
 
 def run(*command, **options):
@@ -37,7 +38,9 @@ def lend_kernels(installed):
     """Spare a minute of compiling. numba takes them only for the same source and version."""
     for package in ("hdc", "storage", "pipeline"):
         for compiled in (ROOT / package).rglob("__pycache__/*.nb[ic]"):
-            shutil.copy(compiled, installed / compiled.relative_to(ROOT))
+            copy = installed / compiled.relative_to(ROOT)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copy(compiled, copy)
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +51,11 @@ def wheel(tmp_path_factory):
 def test_the_wheel_runs_the_demo_and_a_worker(wheel, site, tmp_path):
     """Its dependencies are resolved afresh, with no constraints, as a user's are."""
     run(sys.executable, "-m", "venv", tmp_path / "env")
-    fetching(tmp_path / "env/bin/python", "-m", "pip", "install", wheel)
+    fetching(tmp_path / "env/bin/python", "-m", "pip", "install", "--no-compile", wheel)
     lend_kernels(next(tmp_path.glob("env/lib/*/site-packages")))
     golem = tmp_path / "env/bin/golem"
-    clean = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    clean = {"cwd": tmp_path, "env": plain}
     assert "rank 1 " in run(golem, "demo", **clean)
     records = blocks(5)
     site.produce(records)
