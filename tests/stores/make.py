@@ -29,7 +29,7 @@ def digest(grimoire, view, columns):
 
 def unpack(name, folder):
     """Put a kept store in a folder, and give what it held when it was made."""
-    shutil.unpack_archive(HERE / f"{name}.tar.xz", folder, filter="data")
+    shutil.unpack_archive(HERE / f"{name}.tar.xz", folder)
     return json.loads((HERE / f"{name}.json").read_text())
 
 
