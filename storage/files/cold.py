@@ -38,6 +38,7 @@ _DELTA = ("seq", "block_number", "block_time", "tx_index", "log_index")
 _DICTIONARY = (
     *("chain_id", "shard", "block_hash", "to_address", "selector", "protocol", "address"),
     *("topic0", "tx_type", "status", "facts", "miner", "source", "call_type", "error"),
+    *("kind", "features.list.element"),
 )
 _STATISTICS = ("chain_id", "seq", "block_number", "block_time", "score")
 _PLACE = pa.schema(dict.fromkeys(("seq", "block_number", "block_time"), pa.int64()))
@@ -72,7 +73,7 @@ def _options(schema: pa.Schema, group_rows: int) -> dict[str, Any]:
         "compression": "zstd",
         "compression_level": 1,
         "store_schema": False,
-        "use_dictionary": [*among(_DICTIONARY), *signals],
+        "use_dictionary": [*_DICTIONARY, *signals],
         "column_encoding": dict.fromkeys(among(_DELTA), "DELTA_BINARY_PACKED"),
         "write_statistics": among(_STATISTICS),
         "bloom_filter_options": {name: {"ndv": group_rows, "fpp": 0.002} for name in among(_BLOOM)},

@@ -17,6 +17,7 @@ LEFT_OUT = "input"  # of all copies but a file's first, for its size
 
 _WHOLE_ONE_IN, _FURTHER_ONE_IN = 256, 32
 _FEWEST_ROWS, _MOST_ROWS = 16, 1024
+_FEWEST_FURTHER = 2048  # a file with fewer is quick to read whole, and will be merged
 
 
 class _Highest:
@@ -47,7 +48,7 @@ class FileCopies(_Highest):
     def __init__(self, most_rows: int) -> None:
         self._whole = min(most_rows // _WHOLE_ONE_IN, _MOST_ROWS)
         further = most_rows // _FURTHER_ONE_IN
-        super().__init__(further if further >= _MOST_ROWS else self._whole)
+        super().__init__(further if further >= _FEWEST_FURTHER else self._whole)
         self._sizes: list[tuple[int, float]] = []  # each copy's bytes and lowest score
 
     @property

@@ -185,6 +185,7 @@ def ranked(request, tmp_path_factory):
     store = open_store(tmp_path_factory.mktemp("ranked"))
     with Driver(store) as driver, pytest.MonkeyPatch.context() as patch:
         sizes = {"_WHOLE_ONE_IN": 10, "_FURTHER_ONE_IN": 3, "_FEWEST_ROWS": 6, "_MOST_ROWS": 20}
+        sizes["_FEWEST_FURTHER"] = 20
         for name, value in sizes.items():
             patch.setattr(copies, name, value)
         if paged := request.param == "pages":
