@@ -24,6 +24,8 @@ class Dollars:
 
     >>> str(Dollars(3400.0, unpriced_gains=1)), str(Dollars(-3400.0, unpriced_gains=1))
     ('at least $3,400', 'at most $3,400')
+    >>> str(Dollars(1e-9, unpriced_gains=1))
+    'under $0.01 in priced assets'
     """
 
     usd: float | None  # negative for a loss; None if nothing in it has a price
@@ -41,7 +43,7 @@ class Dollars:
         more, less = self.unpriced_gains, self.unpriced_losses
         if self.usd < 0:
             more, less = less, more
-        if more and less:
+        if (more and less) or (self.partial and abs(self.usd) < 0.01):
             return f"{usd_text(self.usd)} in priced assets"
         return ("at least " if more else "at most " if less else "") + usd_text(self.usd)
 

@@ -143,17 +143,24 @@ class Outcome:
             for asset, amount in stake.changes.items():
                 priced[asset] = max(priced[asset], abs(self.prices.usd(asset, amount) or 0))
 
-        def order(stake: Stake) -> tuple[float, float, str]:
+        def order(stake: Stake) -> tuple[bool, float, float, str]:
             own = signed(stake.changes, sign)
             beyond = [priced[asset] for asset in own if self.prices.usd(asset, own[asset]) is None]
             share = max(abs(amount) / largest[asset] for asset, amount in stake.changes.items())
             return (
+                not self._took_unpriced_coin(stake),
                 -max(stake.size, _UNPRICED_USD * share * stake.worth.partial, *beyond),
                 -share,
                 stake.address,
             )
 
         return sorted(stakes, key=order)
+
+    def _took_unpriced_coin(self, stake: Stake) -> bool:
+        """Then a priced gain of someone else's, which may be a mere fee, must not lead."""
+        coin, is_suspect = stake.changes.get(Asset(None), 0), self.kind == Kind.UNEXPLAINED_GAIN
+        is_unpriced = coin >= 10**self.chain.decimals and self.prices.usd(Asset(None), coin) is None
+        return is_suspect and stake.address == self.holder and is_unpriced
 
     @cached_property
     def _stakes(self) -> list[tuple[int, Stake]]:

@@ -23,6 +23,14 @@ def test_beanstalk_was_drained_and_its_pools_only_redeemed_shares(told):
     assert found.winners[0].usd == pytest.approx(75e6, rel=0.1)
 
 
+def test_with_no_price_for_ether_beanstalks_sender_still_leads(grimoire, real_data):
+    exploits = read_records(real_data / "traced/exploits.jsonl.gz")
+    (record,) = (r for r in exploits if r["transaction"]["hash"].startswith("0xcd314668"))
+    grimoire.ingest_records([record])
+    summary = grimoire.explain(record["transaction"]["hash"], recall=False).summary
+    assert "0x1c5d…0fb4, the sender, gained 24,830 ETH" in summary
+
+
 def test_curves_pool_lost_and_not_the_attackers_own_contract(told):
     found = told("0xa84aa065")
     assert found.summary.startswith("0x9848…85c5 lost $11.")
