@@ -1,7 +1,9 @@
 """Fixtures for every test folder."""
 
+import fcntl
 import json
 import os
+import pickle
 import shutil
 
 import pytest
@@ -30,7 +32,7 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("xdist_group"))
     for item in items:
         if not item.get_closest_marker("xdist_group"):
-            name = "real_stream" if "real_stream" in item.fixturenames else item.location[0]
+            name = "s3_server" if "s3_server" in item.fixturenames else item.location[0]
             item.add_marker(pytest.mark.xdist_group(name))
 
 
@@ -58,21 +60,36 @@ def grimoire(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def real_grimoire(real_data, tmp_path_factory):
-    """The real mainnet blocks, then the exploits. Shared: copy the folder before changing it."""
+def filled_once(tmp_path_factory):
+    """Give this worker a copy of a store that the first to ask has filled, and what that gave."""
     from pipeline import Grimoire
     from pipeline.core.config import GolemConfig
 
-    shared = Grimoire(tmp_path_factory.mktemp("real") / "store", config=GolemConfig())
-    shared.ingest(real_data / "blocks/mainnet.jsonl.gz", real_data / "labelled/exploits.jsonl.gz")
-    return shared
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def get(name, fill):
+        with (common / f"{name}.filled").open("a+b") as result:
+            fcntl.flock(result, fcntl.LOCK_EX)
+            if not result.seek(0, os.SEEK_END):
+                pickle.dump(fill(Grimoire(common / name, config=GolemConfig())), result)
+            result.seek(0)
+            copy = shutil.copytree(common / name, tmp_path_factory.mktemp(name) / "store")
+            return Grimoire(copy, config=GolemConfig()), pickle.load(result)
+
+    return get
 
 
 @pytest.fixture(scope="session")
-def real_stream(real_data, tmp_path_factory):
+def real_grimoire(real_data, filled_once):
+    """The real mainnet blocks, then the exploits. Shared: copy the folder before changing it."""
+    files = real_data / "blocks/mainnet.jsonl.gz", real_data / "labelled/exploits.jsonl.gz"
+    return filled_once("real", lambda empty: empty.ingest(*files))[0]
+
+
+@pytest.fixture(scope="session")
+def real_stream(real_data, filled_once):
     """The traced mainnet blocks, sampled rows and exploits, in chain order. Shared."""
-    from pipeline import Grimoire
-    from pipeline.core.config import GolemConfig
     from tests.support import read_records
 
     def place(record):
@@ -83,9 +100,8 @@ def real_stream(real_data, tmp_path_factory):
 
     names = ("mainnet", "replayed", "sampled", "exploits")
     records = (r for name in names for r in read_records(real_data / f"traced/{name}.jsonl.gz"))
-    shared = Grimoire(tmp_path_factory.mktemp("stream") / "store", config=GolemConfig())
-    shared.ingest_records(sorted((r for r in records if r["chain_id"] == 1), key=place))
-    return shared
+    mainnet = (record for record in records if record["chain_id"] == 1)
+    return filled_once("stream", lambda empty: empty.ingest_records(sorted(mainnet, key=place)))[0]
 
 
 @pytest.fixture
@@ -107,13 +123,10 @@ def golem(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def demo_grimoire(tmp_path_factory):
+def demo_grimoire(filled_once):
     """The store of `golem demo`, with its `incidents`. Shared, as `real_grimoire` is."""
-    from pipeline import Grimoire
-    from pipeline.core.config import GolemConfig
-
-    shared = Grimoire(tmp_path_factory.mktemp("demo") / "store", config=GolemConfig())
-    shared.incidents = shared.demo()
+    shared, incidents = filled_once("demo", lambda empty: empty.demo())
+    shared.incidents = incidents
     return shared
 
 

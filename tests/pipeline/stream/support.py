@@ -40,10 +40,13 @@ def worker_after(script):
 
 
 def wait_for(condition, what):
-    deadline = time.monotonic() + DEADLINE_SECONDS
+    deadline = (asked := time.monotonic()) + DEADLINE_SECONDS
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        now = time.monotonic()
+        assert now < deadline, f"gave up waiting for {what}"
+        # A costly question is asked seldom, or it would starve the workers that it waits for.
+        time.sleep(min(0.1 + 4 * (now - asked), 1.5))
+        asked = time.monotonic()
     return result
 
 

@@ -8,11 +8,10 @@ import zipfile
 
 import pytest
 
-from tests.pipeline.stream.support import blocks, hashes_of, stored_hashes
+from tests.pipeline.stream.support import blocks, hashes_of, needs_broker, stored_hashes
 from tests.support import ROOT, unavailable
 
-# Not with the other tests of the broker, which together are the longest job.
-pytestmark = pytest.mark.xdist_group("install")
+pytestmark = needs_broker
 
 
 def run(*command, **options):

@@ -7,10 +7,9 @@ from pipeline.core.config import GolemConfig
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
+def demo(demo_grimoire):
     """The demo's store, and its planted incidents. Shared: change only `own_demo`."""
-    shared = Grimoire(tmp_path_factory.mktemp("demo") / "store", config=GolemConfig())
-    return shared, shared.demo()
+    return demo_grimoire, demo_grimoire.incidents
 
 
 @pytest.fixture
