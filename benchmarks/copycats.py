@@ -10,11 +10,15 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.incidents import Record, mainnet_records
+from hdc.memory.measures import cosine
 from pipeline import Grimoire
 from pipeline.core.config import GolemConfig
 from pipeline.evm.actors import LOOK_BACK, created_address
 from pipeline.evm.names import Names
+from pipeline.learning.memories.episodes import vector_of
 
 
 def copy_of(record: Record, names: Names, height: int, timestamp: int) -> Record:
@@ -76,6 +80,24 @@ def tell(grimoire: Grimoire, groups: dict[str, list[Record]]) -> None:
         )
 
 
+def tell_by_fingerprint(grimoire: Grimoire, groups: dict[str, list[Record]]) -> None:
+    """For comparison: the nearest earlier case, with a bar that 1 ordinary row in 10,000 passes."""
+    parts = grimoire.store.scan(0, ["hash", "seq", "features"])
+    rows = {row["hash"]: row for part in parts for row in part.to_pylist()}
+    cases = [rows[record["transaction"]["hash"]] for record in groups["an incident's first"]]
+    vectors = np.array([vector_of(case["features"]) for case in cases])
+    seqs = np.array([case["seq"] for case in cases])
+
+    def nearest(record: Record) -> float:
+        row = rows[record["transaction"]["hash"]]
+        return cosine(vectors, vector_of(row["features"])).max(initial=0, where=seqs < row["seq"])
+
+    found = {name: np.array(list(map(nearest, records))) for name, records in groups.items()}
+    bar = np.quantile(found["ordinary"], 1 - 1e-4, method="higher")
+    for name, cosines in found.items():
+        print(f"{name:24} {sum(cosines > bar):3} by fingerprint alone, at a cosine over {bar:.2f}")
+
+
 def main() -> None:
     records, names = mainnet_records(traced=True), Names()
     height, time = int(records[-1]["receipt"]["blockNumber"], 16), records[-1]["timestamp"]
@@ -91,7 +113,9 @@ def main() -> None:
         ordinary = [record for record in records if "incident" not in record]
         later = [record for record in records if "incident" in record and record not in firsts]
         groups = {"ordinary": ordinary, "an incident's first": firsts, "its later ones": later}
-        tell(parent, groups | {"made copies": copies})
+        groups["made copies"] = copies
+        tell(parent, groups)
+        tell_by_fingerprint(parent, groups)
         parent.export_legacy(Path(folder, "legacy"))
         heir.import_legacy(Path(folder, "legacy"))
         heir.ingest_records(ordinary + copies)
