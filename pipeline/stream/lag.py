@@ -16,20 +16,24 @@ class Lag(msgspec.Struct, frozen=True, kw_only=True):
     measured_at: int
 
 
+def _path_of(data_dir: Path, lag: Lag) -> Path:
+    return data_dir / "lag" / f"{lag.topic}-{lag.partition}.json"
+
+
 def write_lag(data_dir: Path, lag: Lag) -> None:
-    folder = data_dir / "lag"
-    folder.mkdir(exist_ok=True)
-    draft = folder / f"{os.getpid()}-{os.urandom(4).hex()}.tmp"
+    path = _path_of(data_dir, lag)
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f"{os.getpid()}-{os.urandom(4).hex()}.tmp")
     try:
         draft.write_bytes(msgspec.json.encode(lag))
-        draft.replace(folder / f"{lag.topic}-{lag.partition}.json")
+        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
 def withdraw_lag(data_dir: Path, lag: Lag) -> None:
     """Remove a measurement unless the partition's next reader, on this host, has made another."""
-    path = data_dir / "lag" / f"{lag.topic}-{lag.partition}.json"
+    path = _path_of(data_dir, lag)
     with suppress(FileNotFoundError):
         if path.read_bytes() == msgspec.json.encode(lag):
             path.unlink()

@@ -116,10 +116,10 @@ class MutedExamples:
         able = np.flatnonzero((stakes.min(axis=0, initial=np.inf) <= self._ceilings).all(axis=1))
         if not able.size:
             return found
-        few = 2 * len(able) < len(self.labels)
-        able = able if few else np.arange(len(self.labels))
-        labels = [self.labels[place] for place in able.tolist()]
-        behaviours = _behaviours_of(labels) if few else self._behaviours
+        if 2 * len(able) < len(self.labels):
+            behaviours = _behaviours_of([self.labels[place] for place in able.tolist()])
+        else:
+            able, behaviours = np.arange(len(self.labels)), self._behaviours
         step = _PAIRS_AT_ONCE // len(able)
         for start in range(0, len(rows), step):
             part = np.arange(start, min(start + step, len(rows)))
