@@ -13,7 +13,7 @@ from zlib_ng.zlib_ng import crc32
 
 from storage.files.checked import BLOCK_BYTES, CheckedReader, Checksum
 from storage.files.cold import ColdFile, part_name, write_part
-from storage.files.manifest import Bounded, Part
+from storage.files.manifest import Bounded, ChainTotals, Part
 from storage.files.source import map_file
 from storage.repair.draft import Draft, number_of
 from storage.types.batch import CHILDREN, Indices
@@ -112,20 +112,24 @@ def mend_part(draft: Draft, part: Part, problem: str) -> None:
     if new and part in draft.adopted:
         draft.adopted.append(new)
     kept, draft.rows_changed = new.rows if new else 0, True
-    lost = f"{part.rows - kept:,} of its {part.rows:,} rows of {part.table}{whereabouts(part)}"
+    lost = f"{part.rows - kept:,} of its {part.rows:,} rows of {part.table}"
     draft.shop.note(
         draft.shard.part_path(part),
         problem,
         rebuilt=f"a file of its {kept:,} sound rows" if kept else None,
-        lost=f"{lost}: ingest them again" if kept < part.rows else None,
+        lost=f"{lost}{lose_from(draft, part)}: ingest them again" if kept < part.rows else None,
     )
 
 
-def whereabouts(part: Bounded) -> str:
-    chain = "" if part.chain_id is None else f" of chain {part.chain_id}"
-    return chain + (
-        f" in blocks {part.blocks[0]} to {part.blocks[1]}" if part.blocks[1] >= 0 else ""
-    )
+def lose_from(draft: Draft, part: Bounded) -> str:
+    """Record that a file's heights lack rows, but for pruned ones, and say where they are."""
+    if part.chain_id is None:
+        return ""
+    first, last = part.blocks
+    pruned_below = draft.head.chains.get(part.chain_id, ChainTotals()).pruned_below or 0
+    if last >= pruned_below:
+        draft.shop.lost_heights[part.chain_id].append((max(first, pruned_below), last))
+    return f" of chain {part.chain_id}" + (f" in blocks {first} to {last}" if last >= 0 else "")
 
 
 def match_children(draft: Draft, chain_id: int, table: str) -> int:

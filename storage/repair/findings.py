@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -23,6 +24,8 @@ class Workshop:
         self.root = root
         self.disk = disk
         self.findings: list[Finding] = []
+        # By chain, the heights that may lack rows now, with both ends of each span included.
+        self.lost_heights: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
         self.aside = root / "set-aside" / f"{stamp}.{time.time_ns() % 10**9:09}"
 

@@ -7,9 +7,12 @@ model, even if the repair is killed before its caller has learned the rows again
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from storage.files.checked import CheckedFile, Checksum
 from storage.files.cold import part_name
 from storage.files.faults import crash_point
+from storage.files.heights import heights_in
 from storage.files.manifest import CATALOG, HEAD, Blob, Catalog, Head, decode, encode
 from storage.files.warm import Frame
 from storage.read.shard import Shard, Snapshot
@@ -25,12 +28,12 @@ from storage.types.schema import ROW_TABLES
 from storage.types.selection import LARGEST
 
 _HOT_ONLY = (
-    "alerts of monitors and of drift, withdrawn alerts, alerts not yet sent, waiting traces and "
-    "the monitors' state"
+    "alerts of monitors and of drift, withdrawn alerts, messages not yet sent, traces that waited "
+    "for their blocks, and the monitors' running sums"
 )
 _MANIFEST_ONLY = (
-    "the latest offsets, which heights were pruned, and the orphans' scores. Rows that a "
-    "retraction removed are back if they were in Parquet, and the retraction had left the warm log"
+    "the latest Kafka offsets, which heights were pruned, and the scores of orphaned transactions. "
+    "Rows that an old reorg removed may be back"
 )
 
 
@@ -58,7 +61,8 @@ def repair_shard(
         retractions = _list_files(draft, found, encoder)
     if found.problem or doubt or not listed:
         complete = found.whole and listed and not doubt
-        losses = [] if complete else [f"whatever its damaged part held of {_HOT_ONLY}"]
+        extent = "whatever its damaged part held of" if found.entries or found.copies else "all"
+        losses = [] if complete else [f"{extent} {_HOT_ONLY}"]
         shop.note(
             shard.hot_path,
             found.problem or doubt or "it has no manifest",
@@ -97,7 +101,7 @@ def _unfold(draft: Draft) -> None:
         folder = (draft.shard.cold / part_name(0, page.table, page.chain_id, 0)).parent
         parts = cold.adopt_parts(draft, (p for p in draft.files() if p.parent == folder), page.span)
         short = page.rows - sum(part.rows for part in parts)
-        lost = f"{short:,} rows of {page.table}{cold.whereabouts(page)}" if short > 0 else None
+        lost = f"{short:,} rows of {page.table}{cold.lose_from(draft, page)}" if short > 0 else None
         draft.shop.note(harm.path, harm.problem, rebuilt="its list, from the files", lost=lost)
 
 
@@ -172,12 +176,13 @@ def _mend_state(draft: Draft) -> bool:
 def _derive(
     draft: Draft, peers: Sequence[Snapshot], *, heights_known: bool, hiding_known: bool
 ) -> None:
-    chains = derive.chains_of(draft)
+    chains, known = derive.chains_of(draft), dict(draft.entries) if heights_known else {}
     if not heights_known:
         derive.derive_heights(draft, chains)
     if draft.adopted or not heights_known:
         derive.kill_orphans(draft, chains)
     derive.derive_heights(draft, chains)
+    _note_lost_blocks(draft, known)
     derive.derive_tokens(draft, chains)
     derive.derive_keys(draft)
     derive.settle_twins(draft, peers, hide=not hiding_known)
@@ -187,6 +192,20 @@ def _derive(
                 lost = f"the {table} of {lacking:,} transactions of chain {chain_id}, now unknown"
                 draft.shop.note(draft.shard.cold / table, "rows are missing", lost=lost)
     derive.recount(draft, chains)
+
+
+def _note_lost_blocks(draft: Draft, before: dict[bytes, bytes]) -> None:
+    """A lost warm log cannot say which blocks it held, but the hot file's old entries can."""
+    for chain_id in draft.head.chains:
+        had, has = (
+            {n for n, height in heights_in(entries, chain_id).items() if height.seq is not None}
+            for entries in (before, draft.entries)
+        )
+        if gone := sorted(had - has):
+            spans = Ranges.of(np.array(gone, np.int64)).pairs()
+            draft.shop.lost_heights[chain_id] += [(start, stop - 1) for start, stop in spans]
+            lost = f"{len(gone):,} of its blocks, from {gone[0]} to {gone[-1]}"
+            draft.shop.note(draft.shard.path, f"chain {chain_id} has a new gap", lost=lost)
 
 
 def _commit(draft: Draft) -> None:

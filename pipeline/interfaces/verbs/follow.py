@@ -12,6 +12,7 @@ import msgspec
 from pipeline.core.errors import UsageError
 from pipeline.core.taint import Secret
 from pipeline.interfaces.verbs.access import Access
+from pipeline.sources.node.progress import STORE
 from pipeline.sources.node.results import Followed
 from storage import Batch, Gap
 from storage.types.errors import BacklogError, BucketError
@@ -89,7 +90,7 @@ class _Sink:
 
 
 class StoreSink(_Sink):
-    name = "store"
+    name = STORE
 
     def __init__(
         self, access: Access, opened: ExitStack, stop: threading.Event, probe: "NodeProbe"

@@ -51,7 +51,7 @@ def follow_node(
         # First, so that a wrong URL leaves nothing behind.
         chain_id = connection.chain_id = connection.insist(Blocks.chain_id)
         sink = open_sink(opened)
-        file = ProgressFile(data_dir / "follow" / f"{chain_id}-{sink.name}.json")
+        file = ProgressFile.of(data_dir, chain_id, sink.name)
         with file.locked():
             delivery = Delivery(
                 chain_id, sink, file, on_report, traces=config.traces, chains=chains

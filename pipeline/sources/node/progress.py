@@ -15,6 +15,7 @@ from pipeline.core.errors import StoreError, UnavailableError
 from storage.files.disk import Disk
 
 MAX_REORG_DEPTH = 512
+STORE = "store"  # the name of the sink that writes to the store itself
 _VERSION = 1
 
 Spans = list[tuple[int, int]]  # sorted, apart, both ends included
@@ -74,6 +75,13 @@ class FollowProgress(msgspec.Struct, kw_only=True):
         kept = {*sorted(known)[-MAX_REORG_DEPTH - 1 :], *sorted(hashes)[-8:]}
         self.hashes = {height: known[height] for height in sorted(kept)}
 
+    def owe_again(self, lost: Spans) -> Spans:
+        """Set aside those of these heights that were delivered, and give them."""
+        kept = without(self.done, lost)
+        owed = without(self.done, kept)
+        self.done, self.set_aside = kept, joined(self.set_aside + owed)
+        return owed
+
     def forget(self, first: int, last: int) -> None:
         self.done = without(self.done, [(first, last)])
         self.set_aside = without(self.set_aside, [(first, last)])
@@ -84,6 +92,10 @@ class FollowProgress(msgspec.Struct, kw_only=True):
 class ProgressFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    @classmethod
+    def of(cls, data_dir: Path, chain_id: int, sink: str = STORE) -> "ProgressFile":
+        return cls(data_dir / "follow" / f"{chain_id}-{sink}.json")
 
     @contextmanager
     def locked(self) -> Iterator[None]:

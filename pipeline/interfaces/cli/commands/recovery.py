@@ -78,6 +78,8 @@ def _told(done: "Repair") -> Iterator[str]:
             yield f"  Lost: {found.lost}."
     if done.set_aside:
         yield f"The files that were taken out of the store are in {done.set_aside}."
+    if any(found.lost for found in done.findings):
+        yield "A backup may hold what was lost, until the next backup to its folder replaces it."
     for left in done.problems:
         yield f"Still damaged: {left.path}: {left.problem}."
     if not done.problems:

@@ -36,6 +36,24 @@ def test_it_goes_on_from_blocks_that_came_from_files(tmp_path, provider):
     assert stored(grimoire) == served(RECORDS)
 
 
+@pytest.mark.parametrize(
+    ("kind", "first", "last"), [("warm", 108, 111), ("transactions", 100, 107), ("logs", 100, 107)]
+)
+def test_it_fetches_again_what_a_repair_lost(tmp_path, provider, kind, first, last):
+    grimoire = follower(tmp_path)
+    grimoire.follow(provider.url, from_block=100, to_block=107)
+    grimoire.compact()
+    grimoire.follow(provider.url, to_block=111)
+    max(grimoire.store.path.glob(f"**/{kind}/**/*.*")).unlink()
+    grimoire = follower(tmp_path)
+    findings, span = grimoire.repair().findings, f"{first} to {last}"
+    assert any(span in (found.lost or "") for found in findings)
+    assert any(f"again, from {span}" in (found.rebuilt or "") for found in findings)
+    assert grimoire.follow(provider.url, to_block=111).blocks == last + 1 - first
+    assert stored(grimoire) == served(RECORDS)
+    assert (grimoire.store.gaps(), grimoire.verify()) == ([], [])
+
+
 def test_a_long_chain_is_followed_from_its_head_unless_told(tmp_path, provider):
     provider.records = chain(3, 4, first_block=20_000_000)
     grimoire = follower(tmp_path, confirmations=1)
