@@ -80,12 +80,12 @@ class CorticalSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     def describe(self) -> dict[str, str]:
         """Give rows for a terminal, leaving out what nobody has written."""
         rows = {
-            "latest": f"transaction in chain {self.chain_id}, block {self.block_number:,}",
+            "latest": f"scored in chain {self.chain_id}, block {self.block_number:,}",
             "regime": terminal_safe(self.regime) or "not known yet",
             "gas": f"{self.gas_gwei:.3g} gwei" if self.gas_gwei else "not known",
             "surprise": f"{self.surprise_rate:.1%} of recent transactions behave in a new way",
-            "attention": f"{self.universe_size:,} scored, {self.active_count:,} alerts waiting "
-            f"for an analyser, "
+            "attention": f"in the latest run: {self.universe_size:,} scored, "
+            f"{self.active_count:,} alerts waiting for an analyser, "
             f"{self.watched_count:,} addresses watched",
         }
         if self.inference_budget_remaining or self.current_tier:

@@ -21,10 +21,9 @@ from zlib_ng.zlib_ng import crc32
 from storage.files.checked import CheckedFile, Checksum
 from storage.files.disk import UNFINISHED, Disk, writing
 from storage.read.export import Manifest
-from storage.read.layout import FORMAT_VERSION, StoreLayout
+from storage.read.layout import BACKUP_MARKER, FORMAT_VERSION, StoreLayout
 from storage.types.errors import DamageError, IncompatibleStoreError, StorageError
 
-MARKER = "backup.json"
 _PREFIX = struct.Struct("<IQ")
 
 
@@ -84,7 +83,7 @@ class BackupFolder:
 
     def owner(self) -> str | None:
         """Give the id of the store whose backup this is."""
-        if not (path := self.path / MARKER).exists():
+        if not (path := self.path / BACKUP_MARKER).exists():
             return None
         try:
             marker = msgspec.json.decode(path.read_bytes(), type=_Marker)
@@ -98,9 +97,11 @@ class BackupFolder:
         """Refuse a folder with anything else in it, since a backup deletes what it outdates."""
         owner = self.owner()
         if owner is None:
-            if {path.name for path in self.path.iterdir()} - {"lost+found", MARKER + UNFINISHED}:
+            harmless = {"lost+found", BACKUP_MARKER + UNFINISHED}
+            if {path.name for path in self.path.iterdir()} - harmless:
                 raise StorageError(f"{self.path} is neither empty nor a backup. Name a new folder.")
-            self.disk.put(self.path / MARKER, [msgspec.json.encode(_Marker(store_id)), b"\n"])
+            marker = msgspec.json.encode(_Marker(store_id))
+            self.disk.put(self.path / BACKUP_MARKER, [marker, b"\n"])
         elif owner != store_id:
             raise StorageError(f"{self.path} is the backup of another store. Name a new folder.")
 

@@ -20,6 +20,7 @@ FORMAT_VERSION = 2
 MOST_SHARDS = 256
 JOURNAL_FILE = "journal.mdb"
 AWAY = "cold/in-bucket"  # an empty file, there once a Parquet file has left this disk
+BACKUP_MARKER = "backup.json"  # in a backup's folder, in place of `store.json`
 RESTORING = "restoring"  # an empty file, there until a restore is done
 
 
@@ -74,6 +75,12 @@ def read_layout(root: Path) -> StoreLayout | None:
     try:
         text = path.read_bytes()
     except FileNotFoundError:
+        # A writer would take the backup's files for a crash's leftovers, and delete them.
+        if (root / BACKUP_MARKER).exists():
+            raise IncompatibleStoreError(
+                f"{root} is a backup, not a store. Nothing was changed. "
+                "Give it to `golem restore`, with another data directory."
+            ) from None
         if used:
             raise DamageError(path, "the file is missing") from None
         return None

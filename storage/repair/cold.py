@@ -112,13 +112,35 @@ def mend_part(draft: Draft, part: Part, problem: str) -> None:
     if new and part in draft.adopted:
         draft.adopted.append(new)
     kept, draft.rows_changed = new.rows if new else 0, True
-    lost = f"{part.rows - kept:,} of its {part.rows:,} rows of {part.table}"
+    rebuilt = f"a file of its {kept:,} sound rows" if kept else None
+    count = f"{part.rows - kept:,}"
+    # Their rows cannot be counted against its own: the merge dropped the dead ones.
+    if not new and _adopt_sources(draft, part):
+        rebuilt, count = "the rows of the files that it was merged from", "any others"
+    lost = f"{count} of its {part.rows:,} rows of {part.table}"
     draft.shop.note(
         draft.shard.part_path(part),
         problem,
-        rebuilt=f"a file of its {kept:,} sound rows" if kept else None,
+        rebuilt=rebuilt,
         lost=f"{lost}{lose_from(draft, part)}: ingest them again" if kept < part.rows else None,
     )
+
+
+def _adopt_sources(draft: Draft, merged: Part) -> list[Part]:
+    """A plain copy of a running store may lack a merged file, but hold some that it was made of."""
+    listed = {draft.shard.part_path(part) for part in draft.catalog.loose}
+    folder = draft.shard.part_path(merged).parent
+    older = [p for p in draft.files() if p.parent == folder and number_of(p) < merged.number]
+    sources = []
+    for part in adopt_parts(draft, set(older) - listed, merged.span):
+        try:
+            draft.shard.part_file(part).read()
+        except DamageError:
+            draft.catalog.loose.remove(part)
+        else:
+            part.dead = merged.dead & part.span
+            sources.append(part)
+    return sources
 
 
 def lose_from(draft: Draft, part: Bounded) -> str:

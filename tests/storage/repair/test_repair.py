@@ -219,6 +219,24 @@ def test_rows_that_an_outdated_manifest_does_not_list_are_set_aside(store, tmp_p
     assert [path.read_bytes() for path in shop.aside.rglob("*.log")] == [whole]
 
 
+def test_a_copy_that_lacks_a_merged_file_keeps_the_files_it_was_made_of(store, tmp_path):
+    root = tmp_path / "copy"
+    with rig.Driver(store) as driver:
+        driver.feed(*map(rig.block, range(3)))
+        driver.compact()
+        shutil.copytree(store.path / "cold", root / "cold")
+        driver.feed(rig.block(2, fork="z"), rig.block(3), rig.block(4))
+        driver.compact()
+    shutil.copytree(store.path, root, ignore=shutil.ignore_patterns("cold"), dirs_exist_ok=True)
+    copy, shop = mend(root)
+    kept, every = (rig.scanned(each, "block_number", *COLUMNS) for each in (copy, store))
+    assert kept == every[:4]
+    assert [f.lost for f in shop.findings if "transactions" in f.path] == [
+        "any others of its 10 rows of transactions of chain 1 in blocks 0 to 4: ingest them again"
+    ]
+    goes_on(copy)
+
+
 @pytest.mark.parametrize("blocks", [0, 3])
 def test_a_shard_with_no_warm_log_is_rebuilt_from_parquet_alone(store, blocks):
     with rig.Driver(store) as driver:

@@ -154,6 +154,15 @@ def test_nothing_of_anothers_is_overwritten(sound, golem, grimoire, tmp_path):
     assert len(grimoire.watches()) == 1
 
 
+def test_a_backup_given_as_the_data_directory_is_left_whole(sound, golem, tmp_path, records):
+    sound.backup(folder := tmp_path / "backup")
+    (source := tmp_path / "more.jsonl").write_text(json.dumps(records[50]))
+    files = sorted(folder.rglob("*"))
+    for command in (["ingest", source], ["watch", ADDRESS], ["repair"], ["demo"], ["top"]):
+        assert "is a backup, not a store" in golem(*command, data_dir=folder).stderr
+    assert sorted(folder.rglob("*")) == files
+
+
 @pytest.mark.parametrize("gain", ["rows", "a watch"])
 def test_an_older_copy_never_replaces_a_newer_backup(sound, tmp_path, records, gain):
     newer = copy_of(sound, tmp_path)
