@@ -11,11 +11,12 @@ import msgspec
 from pipeline.core.errors import NotFoundError, StoreError
 from pipeline.interfaces.verbs.access import Access
 from pipeline.runtime.engine.stores import bucket_of
+from pipeline.sources.node.progress import ProgressFile
 from storage import Problem
 from storage.backup.folder import Backup
 from storage.bucket.manifests import published_layout
 from storage.files.disk import Disk
-from storage.repair.findings import Finding
+from storage.repair.findings import Finding, Workshop
 
 
 class Repair(msgspec.Struct, frozen=True, kw_only=True):
@@ -79,9 +80,27 @@ def repair(access: Access) -> Repair:
     root = Path(access.config.store.data_dir).resolve()
     if not any((root / name).exists() for name in ("store.json", "shards")):
         raise NotFoundError(f"there is no store in {root} to repair")
-    findings, aside = repair_store(access.config)
+    findings, aside = repair_store(access.config, _fetch_again)
     return Repair(
         findings=tuple(findings),
         set_aside=str(aside) if aside.exists() else None,
         problems=tuple(verify(access)),
     )
+
+
+def _fetch_again(shop: Workshop) -> None:
+    """A follower skips the blocks that it has delivered, even if their rows are now lost."""
+    for chain_id, spans in shop.lost_heights.items():
+        file = ProgressFile.of(shop.root, chain_id)
+        try:
+            progress = file.load()
+        except StoreError:  # the follower will refuse it too, and say what to do
+            continue
+        if owed := progress.owe_again(spans):
+            file.save(progress)
+            count = sum(last + 1 - first for first, last in owed)
+            rebuilt = (
+                f"its list, so that `golem follow` fetches {count:,} of its blocks again, "
+                f"from {owed[0][0]} to {owed[-1][1]}"
+            )
+            shop.note(file.path, "it counted lost blocks as stored", rebuilt=rebuilt)

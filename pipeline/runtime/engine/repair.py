@@ -1,20 +1,18 @@
 """Mend a store: its files first, then all that only the engine can derive from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.core.config import GolemConfig
-from pipeline.core.errors import StoreError
 from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.evm.names import Names
 from pipeline.learning.journal_progress import entries_applied
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
 from pipeline.runtime.engine.relearning import relearned
 from pipeline.runtime.engine.stores import bucket_of, open_store
-from pipeline.sources.node.progress import ProgressFile
 from storage import Alert, DamageError, Store
 from storage.files.disk import Disk
 from storage.index import ShardIndex
@@ -33,11 +31,16 @@ _UNGRADED = "the severity and incident of {:,} whose rows have none; each is now
 _ALERTS_AT_ONCE = 1000
 
 
-def repair_store(config: GolemConfig) -> tuple[list[Finding], Path]:
-    """Give the findings, and the folder for files that were set aside."""
+def repair_store(
+    config: GolemConfig, on_rows_mended: Callable[[Workshop], None]
+) -> tuple[list[Finding], Path]:
+    """Give the findings, and the folder for files that were set aside.
+
+    `on_rows_mended` comes before the slow work, since a second repair would not see the same loss.
+    """
     shop = Workshop(Path(config.store.data_dir).resolve(), Disk())
     repair_shards(shop, ENCODER_VERSION, config.store.spread, {}, bucket_of(config))
-    _fetch_again(shop)
+    on_rows_mended(shop)
     store = open_store(config)
     applied = max(entries_applied(store, shard) for shard in range(store.shards))
     repair_journal(shop, applied, shared.spare_copies() if (shared := store.shared_journal) else {})
@@ -59,24 +62,6 @@ def repair_store(config: GolemConfig) -> tuple[list[Finding], Path]:
     for shard in own:
         _mend_derived(shop, store, shard, config)
     return shop.findings, shop.aside
-
-
-def _fetch_again(shop: Workshop) -> None:
-    """A follower skips the blocks that it has delivered, even if their rows are now lost."""
-    for chain_id, spans in shop.lost_heights.items():
-        file = ProgressFile.of(shop.root, chain_id)
-        try:
-            progress = file.load()
-        except StoreError:  # the follower will refuse it too, and say what to do
-            continue
-        if owed := progress.owe_again(spans):
-            file.save(progress)
-            count = sum(last + 1 - first for first, last in owed)
-            rebuilt = (
-                f"its list, so that `golem follow` fetches {count:,} of its blocks again, "
-                f"from {owed[0][0]} to {owed[-1][1]}"
-            )
-            shop.note(file.path, "it counted lost blocks as stored", rebuilt=rebuilt)
 
 
 def _set_views_aside(shop: Workshop, store: Store) -> None:
