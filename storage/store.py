@@ -89,7 +89,9 @@ class Store(StoreReader):
         self._pace = pace or Pace()
         self._joined: str | None = None  # the store's id, once the bucket is known to hold it
         self._ask_again_at = 0.0
-        self.shared_journal = bucket and SharedJournal(self._open_journal, bucket, lambda: self.id)
+        self.shared_journal = (
+            SharedJournal(self._open_journal, bucket, lambda: self.id) if bucket else None
+        )
         self._makers = definitions
         super().__init__(
             path,
