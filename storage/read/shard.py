@@ -8,7 +8,7 @@ read from its successors, which lack only rows that have died since.
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -26,7 +26,8 @@ from storage.files.manifest import Blob, Catalog, Head, Page, Part, Segment, loa
 from storage.files.pages import PageFile
 from storage.files.policy import part_order
 from storage.files.source import MappedFile, Opener
-from storage.files.warm import Frame, WarmFile, frame_at
+from storage.files.warm import Frame, WarmFile
+from storage.read.frames import fewest_frames
 from storage.types.batch import CHILDREN, RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import DamageError, MissingFileError
 from storage.types.ranges import Ranges
@@ -191,6 +192,7 @@ class Snapshot:
     blobs: dict[int, CheckedFile]
     pages: dict[int, PageFile]
     hidden: Ranges = Ranges()  # noqa: RUF009 (immutable)
+    _fewest: dict[object, list[Frame]] = field(default_factory=dict)  # those found so far
 
     def file(self, part: Part) -> ColdFile:
         if part.number not in self.cold:
@@ -231,17 +233,11 @@ class Snapshot:
         return self.warm[segment.number].frames(segment)
 
     def _fewest_frames(self, segment: Segment, bulk: bool) -> list[Frame]:
-        """Give the segment's rows once, from joined frames where they have what is needed."""
-        frames, chosen, done = self.frames(segment), [], 0
-        for joined in segment.joined:
-            if joined.bulk or not bulk:
-                file = self.blobs[joined.blob.number]
-                header, start = frame_at(file.path, file, 0, file.checksum.body_bytes)
-                chosen.append(Frame(file.path, header, start, file))
-            else:
-                chosen += frames[done : done + joined.frames]
-            done += joined.frames
-        return chosen + frames[done:]
+        key = segment.number, segment.frames, tuple(segment.joined), bulk
+        if key not in self._fewest:
+            log = self.warm[segment.number]
+            self._fewest[key] = fewest_frames(segment, log, self.blobs, bulk=bulk)
+        return self._fewest[key]
 
     def check_frames(self, segment: Segment) -> None:
         for frame in self.frames(segment):

@@ -4,6 +4,7 @@ import pytest
 
 from storage import Counts, IncompatibleStoreError, StorageError
 from storage.files import policy
+from storage.files.warm import WarmFile
 from storage.types.entries import LabelEntry, UnlabelEntry
 from storage.types.selection import EVERYTHING
 from tests.storage import rig
@@ -166,6 +167,11 @@ def test_joined_frames_read_like_the_log(store, driver, monkeypatch, small_rows)
         assert everything() == before
     [segment] = store.snapshots()[0].head.segments
     assert 0 < len(segment.joined) <= segment.frames // 4
+    with monkeypatch.context() as patch:
+        patch.delattr(WarmFile, "frames")  # a ranking does not walk the log
+        assert rig.open_store(store.path).best(3, ["hash"])["hash"].to_pylist() == [
+            row["hash"] for row in before[2]
+        ]
     assert store.verify() == []
     driver.compact()
     assert everything() == before
