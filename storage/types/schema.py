@@ -6,6 +6,7 @@ fills it, put it in its table's schema in `batch`, and in `TRANSACTION_FACTS` to
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -142,6 +143,10 @@ def schema_of(table: str, columns: Iterable[str]) -> pa.Schema:
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Give a table exactly this schema; a column that it lacks is null."""
     present = set(table.schema.names)
+    if (names := schema.names) and present.issuperset(names):
+        chosen = table.select(names)  # many times quicker than building a table
+        if chosen.schema.equals(schema, check_metadata=True):
+            return chosen
     columns = [
         table[field.name] if field.name in present else pa.nulls(table.num_rows, field.type)
         for field in schema
@@ -182,11 +187,19 @@ def to_ipc(table: pa.Table, level: int = _QUICK_ZSTD) -> memoryview:
     return memoryview(sink.getvalue()).cast("B")
 
 
+@lru_cache(maxsize=64)
+def _places_in(first_message: bytes) -> dict[str, int]:
+    """Many streams share a schema, and parsing it costs more than a column does."""
+    return {
+        name: at for at, name in enumerate(pa.ipc.read_schema(pa.py_buffer(first_message)).names)
+    }
+
+
 def from_ipc(data: memoryview, columns: Iterable[str] | None = None) -> pa.Table:
     """Decompress only the wanted columns, of those that are there."""
     buffer, fields = pa.py_buffer(data), None
     if columns is not None:
-        schema = pa.ipc.read_schema(buffer)
-        fields = sorted({schema.get_field_index(name) for name in columns} - {-1}) or [0]
+        places = _places_in(bytes(data[: 8 + int.from_bytes(data[4:8], "little")]))
+        fields = sorted({places[name] for name in columns if name in places}) or [0]
     options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
     return pa.ipc.open_stream(buffer, options=options).read_all()
