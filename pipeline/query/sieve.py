@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from storage.files.terms import address_keys, kind_keys
-from storage.read.finding import Scores, Sieve
+from storage.files.terms import kind_keys
+from storage.read.finding import Condition, Scores, Sieve
 from storage.read.shard import Snapshot
-from storage.read.touching import seqs_with
+from storage.read.touching import Touchers, is_among, seqs_with
 from storage.types.batch import Indices
 from storage.types.schema import numbers
 from storage.types.selection import Selection
@@ -29,13 +29,19 @@ class Wanted(Sieve):
         self, kinds: Sequence[str], min_usd: float | None, groups: Sequence[Sequence[str]] = ()
     ) -> None:
         self._min_usd = min_usd
-        self._groups = [address_keys(group, TOUCHING) for group in groups]
+        self._groups = groups
+        self._left: dict[int, Touchers | None] = {}  # by shard
         self._any_kind = list(kinds)
         self.columns = ["usd"] * (min_usd is not None) + ["kind"] * bool(kinds)
 
     def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
-        found = (seqs_with(snapshot, keys, selection, TOUCHING) for keys in self._groups)
-        return reduce(in_both, found, None)
+        """One group that is in many files is left to the ranking, which reaches few of them."""
+        groups = [Touchers(snapshot, group, TOUCHING) for group in self._groups]
+        left = self._left[snapshot.shard.number] = next((g for g in groups if g.widespread), None)
+        return reduce(in_both, (g.among(selection) for g in groups if g is not left), None)
+
+    def condition(self, shard: int) -> Condition | None:
+        return self._left[shard]
 
     def in_file(self, file: Snapshot, selection: Selection) -> Indices | None:
         """A kind is in most files, so it is looked up only in those that the ranking reaches."""
@@ -58,7 +64,3 @@ class Wanted(Sieve):
 def in_both(some: Indices | None, others: Indices) -> Indices | None:
     """Intersect ascending numbers. None stands for all."""
     return others if some is None else some[is_among(some, others)]
-
-
-def is_among(seqs: Indices, ascending: Indices) -> Flags:
-    return ascending.searchsorted(seqs) < ascending.searchsorted(seqs, "right")

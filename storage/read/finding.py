@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +20,14 @@ from storage.files.warm import Frame
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import MissingFileError
-from storage.types.ranges import Ranges
+from storage.types.ranges import Mask, Ranges
 from storage.types.schema import (
     TABLES,
     concat,
     conform,
     from_ipc,
     numbers,
+    overlaid,
     schema_of,
     signal_columns,
 )
@@ -37,6 +39,25 @@ _FEW_ROWS = 4  # of a file are read at once, rather than looked for in its furth
 Scores = NDArray[np.float64]
 
 
+class Condition(Protocol):
+    """A test that takes an index. The rows that pass lie in too many files to list them all."""
+
+    @property
+    def columns(self) -> Sequence[str]: ...
+
+    def may_hold(self, first: Indices, last: Indices) -> Mask:
+        """Tell, without opening a file, in which inclusive spans a row may pass."""
+
+    def evident(self, rows: pa.Table) -> Mask:
+        """Tell which rows pass by their own `columns`."""
+
+    def confirm(self, seqs: Indices) -> Mask:
+        """Tell which of some rows pass, if none does evidently."""
+
+    def among(self, selection: Selection) -> Indices:
+        """Give the selected rows that pass, ascending."""
+
+
 class Sieve:
     """Narrows a ranking, or scores its rows anew. As it stands, it changes nothing."""
 
@@ -44,6 +65,10 @@ class Sieve:
 
     def among(self, snapshot: Snapshot, selection: Selection) -> Indices | None:
         """Give the only rows that may pass, ascending, if they are known."""
+        return None
+
+    def condition(self, shard: int) -> Condition | None:
+        """Give what the last `among` left to be tested of the rows that the ranking reaches."""
         return None
 
     def in_file(self, file: Snapshot, selection: Selection) -> Indices | None:
@@ -114,7 +139,7 @@ def best(
         recent = selection if earliest < 0 else replace(selection, times=(earliest, LARGEST))
         for sieve in sieves:
             narrowed = replace(selection, seqs=sieve.among(snapshot, recent))
-            ranking.add_shard(_Stream(snapshot, narrowed, sieve))
+            ranking.add_shard(_Stream(snapshot, narrowed, sieve, sieve.condition(number)))
     kept, tables = ranking.finish(), list[pa.Table]()
 
     def add(rows: pa.Table, ranks: NDArray[np.void]) -> None:
@@ -122,9 +147,9 @@ def best(
             rows.set_column(schema.names.index("score"), "score", [-ranks["minus_score"]])
         )
 
-    copied, unread = kept[kept["copied"] >= 0], kept[kept["copied"] < 0]
+    copied, unread = kept[kept["copy"] >= 0], kept[kept["copy"] < 0]
     if len(copied):
-        add(concat(ranking.copied, schema).take(copied["copied"]), copied)
+        add(ranking.copied_rows(copied), copied)
     for snapshot in snapshots:
         own = np.sort(unread[unread["shard"] == snapshot.shard.number], order="seq")
         # A chain at a time, so that each file's share lies whole in its copy.
@@ -144,27 +169,32 @@ class _Stream:
     snapshot: Snapshot
     selection: Selection
     sieve: Sieve
+    condition: Condition | None
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(["seq", "score", "chain_id", "block_time", *self.sieve.columns]))
+        tested = [*self.sieve.columns, *(self.condition.columns if self.condition else ())]
+        return list(dict.fromkeys(["seq", "score", "chain_id", "block_time", *tested]))
 
-    def live(self, rows: pa.Table, dead: Ranges, schema: pa.Schema) -> pa.Table:
-        return conform(self.selection.apply(rows, dead | self.snapshot.hidden), schema)
+    @cached_property
+    def _schema(self) -> pa.Schema:
+        return schema_of("transactions", self.columns)
+
+    def live(self, rows: pa.Table, dead: Ranges) -> pa.Table:
+        return conform(self.selection.apply(rows, dead | self.snapshot.hidden), self._schema)
 
 
 class _Ranking:
     """Rows rank by (-score, shard, seq). Work waits under the best rank that it could find."""
 
     _RANK = np.dtype(
-        [("minus_score", "f8"), *((name, "i8") for name in ("shard", "seq", "chain_id", "copied"))]
+        [("minus_score", "f8"), *((name, "i8") for name in ("shard", "seq", "chain_id", "copy"))]
     )
 
     def __init__(self, count: int, since: Mapping[int, int], schema: pa.Schema) -> None:
         self._count, self._since, self._schema = count, since, schema
-        # Rows met in a copy are kept with the columns asked for, which spares a second visit.
-        self.copied: list[pa.Table] = []
-        self._copied_rows = 0
+        # The copies that gave rows, with the columns that ranked them. They spare a second visit.
+        self._copies: list[tuple[memoryview, pa.Table]] = []
         self._kept = np.empty(0, self._RANK)
         self._waiting: list[tuple[tuple[float, int, int], int, Callable[[], None]]] = []
         self._turns = itertools.count()
@@ -193,10 +223,17 @@ class _Ranking:
         self, stream: _Stream, bounds: Bounds, score: float, work: Callable[[], None]
     ) -> None:
         rank = -stream.sieve.ceiling(score), stream.snapshot.shard.number, bounds.seqs[0]
+        self._queue(rank, work)
+
+    def _queue(self, rank: tuple[float, int, int], work: Callable[[], None]) -> None:
         heapq.heappush(self._waiting, (rank, next(self._turns), work))
 
     def _add_listed(self, stream: _Stream, page: Page | None) -> None:
-        for each in stream.snapshot.listed("transactions", stream.selection, page):
+        listed = stream.snapshot.listed("transactions", stream.selection, page)
+        if stream.condition and listed:
+            possible = stream.condition.may_hold(*np.array([each.seqs for each in listed]).T)
+            listed = list(itertools.compress(listed, possible))
+        for each in listed:
             if self._is_recent(each, [each.chain_id or 0]):
                 if isinstance(each, Page):
                     work = partial(self._read_copies, stream, each, each.copies)
@@ -210,13 +247,16 @@ class _Ranking:
         if part.best:
             with suppress(MissingFileError):  # the scan finds its successor, or says so
                 data = stream.snapshot.file(part).read(*part.best)
-                floor = self._take(stream, data, part.dead, whole=True)["score"][-1].as_py()
+                floor = self._take(stream, data, part.dead, whole=True)
         self._wait(stream, part, floor, partial(self._narrow, stream, part))
 
     def _narrow(self, stream: _Stream, part: Part) -> None:
         seqs = stream.sieve.in_file(stream.snapshot.only(parts=[part]), stream.selection)
         if seqs is not None:
             stream = replace(stream, selection=replace(stream.selection, seqs=seqs))
+        if stream.condition:
+            seqs = stream.condition.among(stream.selection.within(part))
+            stream = replace(stream, selection=replace(stream.selection, seqs=seqs), condition=None)
         seqs = stream.selection.seqs
         few = seqs is not None and np.diff(seqs.searchsorted(part.span.edges)) <= _FEW_ROWS
         self._read_copies(stream, part, () if few else part.copies)
@@ -243,20 +283,32 @@ class _Ranking:
             ):
                 self._keep(stream, rows)
 
-    def _take(self, stream: _Stream, data: memoryview, dead: Ranges, *, whole: bool) -> pa.Table:
-        """Rank a copy's rows, and give them all."""
-        schema = schema_of(
-            "transactions", [*stream.columns, *(self._schema.names if whole else ())]
-        )
-        rows = from_ipc(data, schema.names)
-        self._keep(stream, stream.live(rows, dead, schema), whole=whole)
-        return rows
+    def _take(self, stream: _Stream, data: memoryview, dead: Ranges, *, whole: bool) -> float:
+        """Rank a copy's rows, and give its lowest score."""
+        rows = from_ipc(data, stream.columns)
+        live = stream.live(rows, dead)
+        if self._keep(stream, live, len(self._copies) if whole else -1) and whole:
+            self._copies.append((data, rows))
+        return float(numbers(rows["score"]).min(initial=math.inf))
+
+    def copied_rows(self, ranks: NDArray[np.void]) -> pa.Table:
+        """Give rows that were met in copies, in this order, with the columns asked for."""
+        tables, places, start = [], np.empty(len(ranks), np.int64), 0
+        for number in np.unique(ranks["copy"]).tolist():
+            (data, ranked), own = self._copies[number], ranks["copy"] == number
+            order = np.argsort(seqs := numbers(ranked["seq"]))
+            found = order[seqs.searchsorted(ranks["seq"][own], sorter=order)]
+            rows = from_ipc(data, set(self._schema.names) - set(ranked.schema.names))
+            tables.append(conform(overlaid(rows, ranked), self._schema)[: found.max() + 1])
+            places[own], start = start + found, start + len(tables[-1])
+        return concat(tables, self._schema).take(places)
 
     def _read_frame(self, stream: _Stream, frame: Frame, dead: Ranges) -> None:
         rows = frame.read("transactions", stream.columns)
-        self._keep(stream, stream.live(rows, dead, schema_of("transactions", stream.columns)))
+        self._keep(stream, stream.live(rows, dead))
 
-    def _keep(self, stream: _Stream, rows: pa.Table, *, whole: bool = False) -> None:
+    def _keep(self, stream: _Stream, rows: pa.Table, copy: int = -1) -> bool:
+        """Rank rows, and tell whether any of them may be among the best."""
         snapshot = stream.snapshot
         minus_scores = -stream.sieve.scores(snapshot.shard.number, rows)
         full = len(self._kept) == self._count
@@ -265,15 +317,33 @@ class _Ranking:
             chains, times = numbers(rows["chain_id"]), numbers(rows["block_time"].cast(pa.int64()))
             for chain_id, seconds in self._since.items():
                 wanted &= (chains != chain_id) | (times // 1000 >= seconds)
+        seqs = numbers(rows["seq"])
+        if stream.condition:
+            wanted &= stream.condition.may_hold(seqs, seqs)
         if not wanted.any():
-            return
-        new = np.full(int(wanted.sum()), -1, self._RANK)
-        if whole:
-            self.copied.append(rows.select(self._schema.names).filter(wanted))
-            new["copied"] = self._copied_rows + np.arange(len(new))
-            self._copied_rows += len(new)
-        new["minus_score"], new["seq"] = minus_scores[wanted], numbers(rows["seq"])[wanted]
+            return False
+        new = np.full(int(wanted.sum()), copy, self._RANK)
+        new["minus_score"], new["seq"] = minus_scores[wanted], seqs[wanted]
         new["shard"], new["chain_id"] = snapshot.shard.number, numbers(rows["chain_id"])[wanted]
+        if stream.condition:
+            evident = stream.condition.evident(rows)[wanted]
+            new, doubtful = new[evident], new[~evident]
+            order = np.lexsort([doubtful["seq"], doubtful["minus_score"]])
+            self._doubt(stream.condition, doubtful[order], 1)
+        self._merge(new)
+        return True
+
+    def _doubt(self, condition: Condition, rows: NDArray[np.void], count: int) -> None:
+        """Have rows confirmed as the ranking reaches them, best first and ever more at once."""
+
+        def confirm() -> None:
+            self._merge(rows[:count][condition.confirm(rows["seq"][:count])])
+            self._doubt(condition, rows[count:], 2 * count)
+
+        if len(rows):
+            self._queue(rows[0].item()[:3], confirm)
+
+    def _merge(self, new: NDArray[np.void]) -> None:
         both = np.concatenate([self._kept, new])
         both = both[np.lexsort([both["seq"], both["shard"], both["minus_score"]])]
         # A scan meets the rows of the copies again.

@@ -102,7 +102,7 @@ class Shard:
         return self.path / "state" / f"{number:08}.state"
 
     def page_path(self, number: int) -> Path:
-        return self.path / "catalog" / f"{number:08}.page"
+        return self.path / f"catalog/{number:08}.page"
 
     def page_file(self, page: Page) -> PageFile:
         return PageFile(self.page_path(page.number), page.checksum, self.opener)

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from storage.files import terms
@@ -17,10 +20,12 @@ from storage.read.finding import schema_for
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, Batch, Indices
 from storage.types.errors import MissingFileError
+from storage.types.ranges import Mask
 from storage.types.schema import ROW_TABLES, concat, conform, numbers, schema_of
 from storage.types.selection import EVERYTHING, LARGEST, Bounds, Selection
 
 _FEW_TERMS = 256  # more are in most files
+_FEW_SPANS = 16  # are searched whole; each stands for about a file of each table
 _PLACE = ("chain_id", "block_number", "tx_index", "shard", "seq")
 
 _Number = TypeVar("_Number", np.int64, np.uint64)
@@ -38,7 +43,7 @@ def postings(
     """
     keys, found = distinct(keys), list[Postings]()
     if len(keys):
-        spans = _spans(snapshot, keys)
+        spans = _Spans(snapshot, keys)
         for table in tables:
             for part in _parts(snapshot, table, selection, spans):
                 found += _in_part(snapshot, part, keys)
@@ -65,26 +70,94 @@ def distinct(values: NDArray[_Number]) -> NDArray[_Number]:
     return values[first]
 
 
-def _spans(snapshot: Snapshot, keys: Keys) -> tuple[Indices, Indices]:
-    """Enclose the cold rows that may have the terms: first seqs, ascending, and their reach."""
-    known_from, wanted = snapshot.catalog.spans_from, distinct(terms.unplaced(keys))
-    if known_from is None or len(wanted) > _FEW_TERMS:
-        return np.array([0]), np.array([LARGEST])
-    values = lookup(list(snapshot.runs.values()), wanted)[1]
-    firsts, lasts = spans_in(np.sort(values[values < NO_ROW])[::-1])
-    return np.append(0, firsts), np.maximum.accumulate(np.append(known_from - 1, lasts))
+def is_among(seqs: Indices, ascending: Indices) -> Mask:
+    return ascending.searchsorted(seqs) < ascending.searchsorted(seqs, "right")
+
+
+class _Spans:
+    """Encloses the cold rows that may have some terms."""
+
+    def __init__(self, snapshot: Snapshot, keys: Keys) -> None:
+        known_from, wanted = snapshot.catalog.spans_from, distinct(terms.unplaced(keys))
+        self.firsts, self._reaches = np.array([0]), np.array([LARGEST])
+        if known_from is not None and len(wanted) <= _FEW_TERMS:
+            values = lookup(list(snapshot.runs.values()), wanted)[1]
+            firsts, lasts = spans_in(np.sort(values[values < NO_ROW])[::-1])
+            self.firsts = np.append(0, firsts)
+            self._reaches = np.maximum.accumulate(np.append(known_from - 1, lasts))
+
+    def meet(self, first: Indices, last: Indices) -> Mask:
+        return self._reaches[self.firsts.searchsorted(last, "right") - 1] >= first
+
+
+class Touchers:
+    """The rows that touch any of some addresses, as a ranking's `Condition`.
+
+    A file's index is read when one of its rows is first asked about.
+    """
+
+    columns = terms.ADDRESS_COLUMNS["transactions"]
+
+    def __init__(self, snapshot: Snapshot, addresses: Sequence[str], tables: Sequence[str]) -> None:
+        self._snapshot, self._tables = snapshot, tables
+        self._addresses = pa.array([address.lower() for address in addresses], pa.string())
+        self._keys = distinct(terms.address_keys(addresses, tables))
+        self._spans = _Spans(snapshot, self._keys)
+        self._warm_from = min((each.first_seq for each in snapshot.head.segments), default=LARGEST)
+        self._found: dict[tuple[str, int], Indices] = {}
+
+    @property
+    def widespread(self) -> bool:
+        return len(self._spans.firsts) > _FEW_SPANS
+
+    def may_hold(self, first: Indices, last: Indices) -> Mask:
+        return self._spans.meet(first, last) | (last >= self._warm_from)
+
+    def evident(self, rows: pa.Table) -> Mask:
+        texts = pa.chunked_array([c for name in self.columns for c in rows[name].chunks], "string")
+        named = pc.is_in(texts, self._addresses).to_numpy()
+        return np.asarray(named.reshape(len(self.columns), len(rows)).any(axis=0))
+
+    def confirm(self, seqs: Indices) -> Mask:
+        others = [table for table in self._tables if table != "transactions"]
+        found = np.zeros(len(seqs), np.bool_)
+        for each in self._in_holders(Selection(seqs=np.sort(seqs)), others):
+            found |= is_among(seqs, each)
+        return found
+
+    def among(self, selection: Selection) -> Indices:
+        edges = selection.from_seq, selection.to_seq
+        found = (
+            s[slice(*s.searchsorted(edges))] for s in self._in_holders(selection, self._tables)
+        )
+        seqs = distinct(np.concatenate([terms.NO_POSTINGS[1], *found]))
+        return seqs[selection.may_hold_seqs(seqs, seqs)]
+
+    def _in_holders(self, selection: Selection, tables: Sequence[str]) -> Iterator[Indices]:
+        snapshot, keys = self._snapshot, self._keys
+        searches = {
+            (table, part.number): partial(_in_part, snapshot, part, keys)
+            for table in tables
+            for part in _parts(snapshot, table, selection, self._spans)
+        }
+        for frame in _frames(snapshot, selection):
+            search = partial(_in_frame, snapshot, frame, keys, self._tables)
+            searches["frame", frame.header.number] = search
+        for holder, search in searches.items():
+            if holder not in self._found:
+                self._found[holder] = distinct(terms.joined(search())[1])
+            yield self._found[holder]
 
 
 def _parts(
     snapshot: Snapshot,
     table: str,
     selection: Selection,
-    spans: tuple[Indices, Indices],
+    spans: _Spans,
     page: Page | None = None,
 ) -> Iterator[Part]:
-    firsts, reaches = spans
-    for each in snapshot.listed(table, selection, page):
-        if reaches[firsts.searchsorted(each.seqs[1], "right") - 1] >= each.seqs[0]:
+    if listed := snapshot.listed(table, selection, page):
+        for each in compress(listed, spans.meet(*np.array([e.seqs for e in listed]).T)):
             if isinstance(each, Page):
                 yield from _parts(snapshot, table, selection, spans, each)
             else:

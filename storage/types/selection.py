@@ -1,7 +1,7 @@
 """Which rows a read wants."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -48,6 +48,10 @@ class Selection:
         tests = {"chain_id": self.chain_id, "block_number": self.blocks}
         others = {"block_time": self.times, "score": self.min_score}
         return ["seq", *(name for name, test in (tests | others).items() if test is not None)]
+
+    def within(self, bounds: Bounds) -> "Selection":
+        first, last = bounds.seqs
+        return replace(self, from_seq=max(self.from_seq, first), to_seq=min(self.to_seq, last + 1))
 
     def may_hold_seqs(self, first: Indices, last: Indices) -> Mask:
         possible: Mask = (last >= self.from_seq) & (first < self.to_seq)

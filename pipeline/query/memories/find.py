@@ -161,7 +161,7 @@ class _Fitting(Wanted):
         for by_chain in self._addresses:
             named = np.zeros(rows.num_rows, np.bool_)
             for chain, addresses in by_chain.items():
-                sent = pc.is_in(rows["from_address"], pa.array(addresses)).to_numpy()
+                sent = pc.is_in(rows["from_address"], pa.array(addresses, pa.string())).to_numpy()
                 called = _has_any(rows["contracts"], map(address_key, addresses))
                 named |= (numbers(rows["chain_id"]) == chain) & (sent | called)
             passing &= named
@@ -169,10 +169,11 @@ class _Fitting(Wanted):
 
 
 def _has_any(lists: pa.ChunkedArray, values: Iterable[int]) -> Flags:
-    found, joined = np.zeros(len(lists), np.bool_), lists.combine_chunks()
-    matching = pc.is_in(joined.flatten(), pa.array(list(values), pa.uint64()))
-    found[pc.list_parent_indices(joined).filter(matching).to_numpy()] = True
-    return found
+    found, wanted = [np.zeros(0, np.bool_)], np.fromiter(values, np.uint64)
+    for chunk in filter(len, lists.chunks):
+        matching = np.flatnonzero(np.isin(chunk.values.to_numpy(), wanted))
+        found.append(np.diff(matching.searchsorted(chunk.offsets.to_numpy())) > 0)
+    return np.concatenate(found)
 
 
 class _Words:

@@ -12,11 +12,12 @@ from pipeline.learning.labels.stakes import WATCH_COLUMN
 from pipeline.query.queue.page_token import Moment
 from pipeline.query.queue.reader import MUTE_COLUMNS, Reader
 from pipeline.query.queue.watched import Touched
-from pipeline.query.sieve import Flags, Wanted, in_both, is_among
+from pipeline.query.sieve import Flags, Wanted, in_both
 from storage import Store
 from storage.files.keys import hash_keys
-from storage.read.finding import Scores, Sieve
+from storage.read.finding import Condition, Scores, Sieve
 from storage.read.shard import Snapshot
+from storage.read.touching import is_among
 from storage.types.batch import Indices
 from storage.types.schema import numbers, overlaid
 from storage.types.selection import Selection
@@ -106,6 +107,9 @@ class _Rewatched(Sieve):
         self.raised[shard] = self._touched[shard].seqs
         return found
 
+    def condition(self, shard: int) -> Condition | None:
+        return self._wanted.condition(shard)
+
     def in_file(self, file: Snapshot, selection: Selection) -> Indices | None:
         return self._wanted.in_file(file, selection)
 
@@ -137,6 +141,9 @@ class _Raised(Sieve):
 
     def among(self, snapshot: Snapshot, selection: Selection) -> Indices:
         return self._others.raised[snapshot.shard.number]
+
+    def condition(self, shard: int) -> Condition | None:
+        return self._others.condition(shard)
 
     def scores(self, shard: int, rows: pa.Table) -> Scores:
         return self._others.rescored(shard, rows)

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.query.sieve import TOUCHING, Flags, is_among
+from pipeline.query.sieve import TOUCHING, Flags
 from storage import Store
 from storage.files.keys import Keys
 from storage.files.terms import NO_POSTINGS, Postings, address_keys, joined
 from storage.read.shard import Snapshot
-from storage.read.touching import distinct, postings
+from storage.read.touching import distinct, is_among, postings
 from storage.types.batch import Indices
 from storage.types.schema import numbers
 from storage.types.selection import Selection

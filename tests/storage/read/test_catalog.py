@@ -94,6 +94,13 @@ def test_a_ranking_looks_for_an_address_only_in_recent_files(store, paged):
     assert sum(name.suffix == ".parquet" for name in names) == 4
 
 
+def test_a_ranking_looks_for_a_common_address_only_in_the_files_of_its_best_rows(store, paged):
+    reader, names = watched(store)
+    sieves = [Wanted((), None, [[digest("token")[:42]]])]
+    assert reader.best(3, ["hash"], sieves=sieves) == store.best(3, ["hash"])
+    assert 0 < sum(name.suffix == ".parquet" for name in names) <= 2 * 3
+
+
 def test_a_damaged_copy_on_a_page_is_named_and_repaired_without_loss(store, paged):
     paged.close()
     [snapshot], expected = store.snapshots(), store.best(2 * BLOCKS)

@@ -1,11 +1,14 @@
 import random
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from storage.files import cold, terms
-from tests.storage.rig import START, Driver, block, digest, open_store, traced
+from pipeline.query.sieve import Wanted
+from storage.files import cold, copies, policy, terms
+from storage.read import touching
+from tests.storage.rig import START, Driver, block, digest, open_store, stored, traced
 
 ADDRESSES = [digest(n)[:42] for n in range(30)]
 
@@ -74,6 +77,49 @@ def test_touching_agrees_with_sql(tmp_path, monkeypatch, indexed):
         assert hashes(store, address, times=(0, START + 12 * 28), **options) == newest
     assert len(hashes(store, *ADDRESSES)) == 2 * 39 * 3
     assert hashes(store, digest("nobody")[:42], "no address") == []
+
+
+def test_a_ranking_by_address_agrees_with_a_scan(tmp_path, monkeypatch):
+    for name, value in {"LARGE_ROWS": 0, "LOOSE_PARTS": 1, "PAGE_PARTS": 3}.items():
+        monkeypatch.setattr(policy, name, value)
+    sizes = {"_WHOLE_ONE_IN": 4, "_FURTHER_ONE_IN": 2, "_FEWEST_ROWS": 2, "_FEWEST_FURTHER": 7}
+    for name, value in (sizes | {"_MOST_ROWS": 5}).items():
+        monkeypatch.setattr(copies, name, value)
+    with Driver(store := open_store(tmp_path, shards=2, spread=2)) as driver:
+        for height in range(1, 48):
+            driver.feed(busy_block(height), busy_block(height, chain=10))
+            if height % 5 == 0:
+                driver.compact()
+        driver.feed(busy_block(7, fork="b"))
+    assert all(each.catalog.pages and each.head.segments for each in store.snapshots())
+    columns = ["score", "hash", "chain_id", "block_number", *terms.ADDRESS_COLUMNS["transactions"]]
+    rows = sorted(
+        stored(store, "transactions", *columns, "shard", "seq"), key=lambda r: (-r[0], r[-2:])
+    )
+    logs = (
+        t
+        for s in store.snapshots()
+        for t in s.read("logs", ["tx_hash", *terms.ADDRESS_COLUMNS["logs"]])
+    )
+    named = {row[1]: set(row[4:7]) for row in rows}
+    for tx_hash, *texts in (row.values() for rows in logs for row in rows.to_pylist()):
+        named[tx_hash] |= {"0x" + text[-40:] for text in texts if text}
+    a, b, c = ADDRESSES[:3]
+    recent = {"chain_id": 10, "since": {10: START + 12 * 22}}
+    for few_spans, groups, options in product(
+        (0, 99), ([[a]], [[b, c]], [[a, b], [c]]), ({}, recent)
+    ):
+        monkeypatch.setattr(touching, "_FEW_SPANS", few_spans)
+        expected = [
+            row[1]
+            for row in rows
+            if all(named[row[1]].intersection(group) for group in groups)
+            and (not options or (row[2] == 10 and row[3] >= 22))
+        ]
+        assert expected
+        for count in (1, 6, 999):
+            best = store.best(count, ["hash"], sieves=[Wanted((), None, groups)], **options)
+            assert best["hash"].to_pylist() == expected[:count]
 
 
 def test_rows_come_whole_in_the_order_asked(store, driver, settle):

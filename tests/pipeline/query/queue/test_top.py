@@ -49,6 +49,14 @@ def test_touching_finds_a_party_that_only_a_log_names(stocked, story):
     assert stocked.top(touching=address("nobody")) == []
 
 
+def test_an_address_in_many_files_gives_the_same_queue_under_a_new_watch(stocked, monkeypatch):
+    stocked.watch(VAULT)
+    expected = [stocked.top(touching=each) for each in (BOT, TREASURY, VAULT)]
+    monkeypatch.setattr("storage.read.touching._FEW_SPANS", 0)
+    assert [stocked.top(touching=each) for each in (BOT, TREASURY, VAULT)] == expected
+    assert all(expected)
+
+
 def test_chains_are_filtered_and_never_folded_together(story, tmp_path):
     grimoire = Grimoire(
         tmp_path / "store", config=GolemConfig(store=StoreConfig(shards=3, spread=2))
