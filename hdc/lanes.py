@@ -50,6 +50,7 @@ _define(operator.mul, "mul")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
 _define(operator.xor, "xor")
+_define(operator.lshift, "shl")
 _define(operator.rshift, "lshr")
 
 

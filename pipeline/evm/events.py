@@ -37,7 +37,7 @@ class Event:
     def topic(self) -> str:
         return topic(self.signature)
 
-    @property
+    @functools.cached_property
     def key(self) -> int:
         """The first eight bytes of `topic`, which the fast forms go by."""
         return int(self.topic[2:18], 16)

@@ -31,7 +31,8 @@ class Batcher:
         rejects = rejects_in(batch)
         self.has_records |= rejects < len(batch.records)
         self.has_rejects |= rejects > 0
-        marks = np.arange(BATCH_TRANSACTIONS, len(batch.transactions), BATCH_TRANSACTIONS)[:-1]
+        room = max(BATCH_TRANSACTIONS - self._rows, 1)
+        marks = np.arange(room, len(batch.transactions), BATCH_TRANSACTIONS)[:-1]
         cuts = sorted({0, *np.searchsorted(batch.tx_offsets, marks).tolist(), len(batch.records)})
         for start, stop in pairwise(cuts):
             self._hold(batch.slice(start, stop))

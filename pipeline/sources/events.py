@@ -12,6 +12,7 @@ from storage.types.batch import Batch
 
 class Mark(Enum):
     PAUSE = auto()  # a pipe has nothing more for now
+    BUSY = auto()  # records have been read, and wait to be decoded
     ROUND_END = auto()  # a live stream has finished the blocks that it had begun
 
 

@@ -13,6 +13,7 @@ from pipeline.sources.files.json_text import is_too_deep
 from pipeline.sources.files.lines import Lines, Problem, excerpt_of
 from pipeline.sources.limits import TOO_DEEP
 from pipeline.sources.records.decode import cause_of, decode_lines, is_blank
+from pipeline.sources.stretches import decoded
 from storage.types.batch import Batch
 
 _RECORD_KEYS = {
@@ -50,12 +51,10 @@ class JsonReader:
                 yield part
             else:
                 yield from self._feed(part) if part.texts else [Mark.PAUSE]
+            if self._holds_records:  # their decoder checks depth and skips blanks as it goes
+                yield from decoded(parts, self._decoded)
 
     def _feed(self, lines: Lines) -> Iterator[Event]:
-        if self._holds_records:  # their decoder checks depth and skips blanks as it goes
-            if not all(map(is_blank, lines.texts)):
-                yield self._decoded(lines)
-            return
         numbered = []
         for number, text in zip(lines.numbers, map(bytes, lines.texts), strict=True):
             if is_too_deep(text):

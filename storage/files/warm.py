@@ -31,7 +31,7 @@ from storage.files.keys import KeyRun, Pairs, pairs_in, sort_pairs
 from storage.files.manifest import Joined, Segment
 from storage.files.source import Opener, Source
 from storage.files.tokens import with_token_columns
-from storage.types.batch import CHILDREN, Batch, RecordKind
+from storage.types.batch import CHILDREN, Batch, Indices, RecordKind
 from storage.types.errors import DamageError
 from storage.types.schema import (
     INHERITED,
@@ -86,6 +86,13 @@ def encode_bulk(rows: Batch) -> Sections:
     return {name: _section(table) for name, table in tables.items()}
 
 
+def encode_ahead(rows: Batch, first_seq: int) -> Sections:
+    """Encode the bulk, and index the addresses. The kinds come later, as a run of their own."""
+    unsorted = rows.transactions.select(terms.ADDRESS_COLUMNS["transactions"])
+    seqs = first_seq + np.arange(len(unsorted))
+    return encode_bulk(rows) | {terms.NAME: memoryview(_index(rows, unsorted, seqs))}
+
+
 def encode_attached(attached: Mapping[str, pa.Table]) -> Sections:
     """Compress the children's late columns apart, so that the bulk is not compressed again."""
     return {name + _ATTACHED: _section(attached[name]) for name in CHILDREN if name in attached}
@@ -97,11 +104,20 @@ def _section(table: pa.Table) -> memoryview:
     return to_ipc(table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table)
 
 
-def _index(rows: Batch) -> memoryview:
+def _index(rows: Batch, transactions: pa.Table, seqs: Indices) -> bytes:
+    found = [terms.postings_of("transactions", transactions, seqs)]
+    for name, offsets in rows.offsets.items():
+        found.append(terms.postings_of(name, getattr(rows, name), seqs.repeat(np.diff(offsets))))
+    return terms.encode_run(*terms.joined(found))
+
+
+def _whole_index(rows: Batch, addresses: memoryview | None) -> memoryview:
     seqs = numbers(rows.transactions["seq"])
-    owners = {name: np.repeat(seqs, np.diff(at)) for name, at in rows.offsets.items()}
-    found = (terms.postings_of(n, getattr(rows, n), owners.get(n, seqs)) for n in ROW_TABLES)
-    return memoryview(terms.encode_run(*terms.joined(found)))
+    if addresses is None:
+        return memoryview(_index(rows, rows.transactions, seqs))
+    kinds = rows.transactions.drop_columns(terms.ADDRESS_COLUMNS["transactions"])
+    run = terms.encode_run(*terms.postings_of("transactions", kinds, seqs))
+    return memoryview(b"".join([addresses, run]))
 
 
 def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sections) -> list[Chunk]:
@@ -110,8 +126,8 @@ def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sectio
         "keys": keys.ravel().view(np.uint8).data,
         "records": _section(rows.records),
         "transactions": _section(rows.transactions.drop_columns("input")),
-        terms.NAME: _index(rows),
         **bulk,
+        terms.NAME: _whole_index(rows, bulk.get(terms.NAME)),
     }
     kinds = set(numbers(rows.records["kind"])[numbers(rows.records["seq"]) >= 0].tolist())
     tables = [name for name, kind in RECORD_TABLES.items() if kind in kinds]

@@ -4,10 +4,13 @@ Every step that replaces files is the same: 1. write and sync new files, 2. swap
 manifest, 3. rewrite `views.sql`, 4. delete the old files. `policy` says when a step is due.
 """
 
+import operator
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -27,6 +30,7 @@ from storage.files.warm import pack_outline
 from storage.read.reader import StoreReader
 from storage.read.shard import Snapshot
 from storage.types.batch import RECORD_SCHEMA, TRANSACTION_SCHEMA, Batch, RecordKind
+from storage.types.cores import spare_threads
 from storage.types.errors import BucketError, DiskError, StorageError
 from storage.types.ranges import Ranges
 from storage.types.schema import FINGERPRINTS, ROW_TABLES, TABLES, conform, numbers
@@ -41,6 +45,7 @@ Fingerprinter = Callable[[Batch], pa.Table]
 
 # A stock DuckDB that read `views.sql` just before a background merge still finds its files.
 _GRACE_SECONDS = 30.0
+_PARALLEL_ROWS = 10_000
 
 
 class Compactor:
@@ -279,7 +284,7 @@ class Compactor:
             for chain_id in ([None] if table == "rejects" else frame.header.chains)
         }
         with self._undone_on_failure():
-            written = [self._write_part(source, *each, segment.rows) for each in sorted(wanted)]
+            written = self._write_parts(source, sorted(wanted), segment.rows)
             keyed = [*snapshot.warm[segment.number].runs(segment), self._spans(written)]
             runs = self._write_run(keyed, segment.dead)
         if ahead:
@@ -381,6 +386,19 @@ class Compactor:
         crash_point(f"{step}.committed")
         self._manifest.publish()
         crash_point(f"{step}.published")
+
+    def _write_parts(
+        self, source: Snapshot, wanted: Sequence[tuple[str, int | None]], rows: int
+    ) -> list[Part | None]:
+        """Write a file for each table and chain; side by side if they are large."""
+        jobs = [partial(self._write_part, source, *each, rows) for each in wanted]
+        if rows < _PARALLEL_ROWS or (threads := spare_threads()) == 1:
+            return [job() for job in jobs]
+        for table, chain_id in wanted:  # another thread must not use a folder before it is synced
+            path = self._shard.cold / part_name(self._shard.number, table, chain_id, 0)
+            self._manifest.disk.make_folder(path.parent)
+        with ThreadPoolExecutor(threads, "golem-archive") as pool:
+            return list(pool.map(operator.call, jobs))
 
     def _write_part(
         self,

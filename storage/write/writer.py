@@ -17,7 +17,7 @@ from storage.files.faults import crash_point
 from storage.files.keys import Pairs
 from storage.files.manifest import Blob, Head
 from storage.files.monitors import change_monitor_state
-from storage.files.warm import Sections, encode_attached, encode_bulk, encode_frame
+from storage.files.warm import Sections, encode_ahead, encode_attached, encode_bulk, encode_frame
 from storage.read.reader import StoreReader
 from storage.read.recovery import Recovery
 from storage.sql.definitions import Definitions
@@ -34,7 +34,7 @@ from storage.write.peer_shards import PeerSearch, finish_last_search
 from storage.write.trace_admission import admit
 
 _SMALLEST_WINDOW = 64
-# From this size, calldata and logs are compressed on a thread while the caller scores the rows.
+# From this size, rows are compressed and indexed on a thread while the caller scores them.
 _PACK_AHEAD_ROWS = 1024
 
 
@@ -139,7 +139,8 @@ class ShardWriter:
         elif self._window:
             self._window = 8 * self._window if offered is not batch else None
         if admission.rows.transactions.num_rows >= _PACK_AHEAD_ROWS:
-            self._packing = admission.rows, self._packer.submit(encode_bulk, admission.rows)
+            packing = self._packer.submit(encode_ahead, admission.rows, snapshot.head.next_seq)
+            self._packing = admission.rows, packing
         return admission
 
     def commit(

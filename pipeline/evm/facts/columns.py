@@ -110,8 +110,7 @@ class Facts:
     contract_offsets: Integers
     contracts: Keys  # the callee and the log emitters
 
-    # Each distinct fingerprint of the whole batch. The next batch may overwrite them.
-    vectors: Keys
+    vectors: Keys  # each distinct fingerprint of the whole batch
     chains: Chains
     batch: Batch  # whole, even in a slice
     first_row: int  # of this slice, in `batch`

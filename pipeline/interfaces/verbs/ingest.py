@@ -85,14 +85,15 @@ def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], 
     rejects: list[Reject] = []
     with (
         Engine(access.writable_store(), access.config, access.toolbox) as engine,
-        closing(read_ahead(phases)) as ready,
+        closing(read_ahead(map(engine.prepare, phase) for phase in phases)) as ready,
     ):
-        for batch in ready:
-            if batch is None:
+        for prepared in ready:
+            if prepared is None:
                 engine.apply_entries()
                 continue
+            batch, facts = prepared
             stored: list[Batch] = []  # with the rejects that admission makes
-            if engine.process(batch, stored.append).rejected:
+            if engine.process(batch, stored.append, facts).rejected:
                 own = _first_rejects(batch)
                 made = [each for part in stored for each in _first_rejects(part) if each not in own]
                 rejects = [*rejects, *own, *made][:_SHOWN_REJECTS]

@@ -13,7 +13,7 @@ from storage.types.batch import children_of, offsets_of
 
 Integers = NDArray[np.int64]
 
-_MAX_ROWS = 4096
+_MAX_ROWS, _MAX_WAITING = 4096, 16_384
 _TOLD = ("group", "protocol", "kind", "hash")
 # The last place is for an unknown kind, -1.
 _KINDS = pa.array([*(kind.value for kind in CODES), None], pa.string())
@@ -26,8 +26,7 @@ class Rows(msgspec.Struct):
     protocols: NDArray[np.uint64]
 
     def take(self, rows: Integers, offsets: Integers) -> "Rows":
-        whole = len(rows) == len(self.sizes)
-        features = self.features.copy() if whole else self.features[children_of(offsets, rows)]
+        features = self.features[children_of(offsets, rows)]
         return Rows(features, self.sizes[rows], self.blocks[rows], self.protocols[rows])
 
     def window(self) -> Window:
@@ -53,7 +52,8 @@ class Sample:
         self._parts = [state.rows] if state.rows else []
         columns = {"group": state.names, **state.told}
         unknown = [None] * len(state.names)
-        self._told = [_table(*(pa.array(columns.get(c, unknown), pa.string()) for c in _TOLD))]
+        self._told = [[pa.array(columns.get(name, unknown), pa.string()) for name in _TOLD]]
+        self._waiting = 0  # the latest rows, which are held whole until they are thinned
 
     def state(self) -> SampleState:
         if not self._parts:
@@ -66,27 +66,28 @@ class Sample:
         return bool(self._parts)
 
     def add(self, facts: Facts, assigned: Assigned) -> None:
-        picked = np.arange(-self._seen % self._stride, len(facts), self._stride)
-        self._seen += len(facts)
-        offsets = facts.feature_offsets
-        span = Rows(facts.features, np.diff(offsets), facts.block_number, assigned.keys)
-        self._parts.append(span.take(picked, offsets))
+        sizes = np.diff(facts.feature_offsets)
+        self._parts.append(Rows(facts.features, sizes, facts.block_number, assigned.keys))
         kinds = _KINDS.take(facts.kind.astype(np.int64) % len(_KINDS))
-        told = _table(assigned.groups, assigned.names, kinds, facts.transactions["hash"])
-        self._told.append(told.take(picked))
-        while self._seen > _MAX_ROWS * self._stride:
-            rows, told = self.gathered()
-            half = np.arange(0, len(rows.sizes), 2)
-            self._parts = [rows.take(half, offsets_of(rows.sizes))]
-            self._told = [told.take(half)]
-            self._stride *= 2
+        hashes = facts.batch.transactions["hash"].slice(facts.first_row, len(facts))
+        self._told.append([assigned.groups, assigned.names, kinds, hashes.combine_chunks()])
+        self._waiting += len(facts)
+        if self._waiting > _MAX_WAITING:
+            self.gathered()
 
     def gathered(self) -> tuple[Rows, pa.Table]:
-        columns = zip(*map(msgspec.structs.astuple, self._parts), strict=True)
-        rows, told = Rows(*map(np.concatenate, columns)), pa.concat_tables(self._told)
-        self._parts, self._told = [rows], [told.combine_chunks()]
-        return rows, self._told[0]
-
-
-def _table(*columns: pa.Array) -> pa.Table:
-    return pa.table([column.cast(pa.string()) for column in columns], names=_TOLD)
+        """Thin the rows to an even sample, and give it."""
+        rows = Rows(
+            *map(np.concatenate, zip(*map(msgspec.structs.astuple, self._parts), strict=True))
+        )
+        earlier = np.arange(len(rows.sizes) - self._waiting) * self._stride
+        places = np.append(earlier, self._seen + np.arange(self._waiting))
+        self._seen, self._waiting = self._seen + self._waiting, 0
+        while self._seen > _MAX_ROWS * self._stride:
+            self._stride *= 2
+        kept = np.flatnonzero(places % self._stride == 0)
+        self._parts = [rows.take(kept, offsets_of(rows.sizes))]
+        self._told = [
+            [pa.concat_arrays(column).take(kept) for column in zip(*self._told, strict=True)]
+        ]
+        return self._parts[0], pa.table(self._told[0], names=_TOLD)

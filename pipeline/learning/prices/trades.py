@@ -12,6 +12,7 @@ from pipeline.evm.events import Event, events
 from pipeline.evm.facts.columns import Facts, Floats, Integers, Keys
 from pipeline.evm.facts.keys import ZERO_ADDRESS, MoveKind
 from pipeline.evm.facts.logged import combined
+from pipeline.learning.triage.ragged import first_match
 
 _SWAPS = {np.uint64(event.key): event for event in events("swap")}
 _SWAP_KEYS = np.array(list(_SWAPS))
@@ -116,8 +117,7 @@ def _roughly(amounts: Floats) -> Keys:
 
 def _only(keys: Keys, wanted: Keys) -> Integers:
     """The position of each wanted key, or -1 unless it is there exactly once."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    distinct, first, counts = np.unique(keys, return_index=True, return_counts=True)
-    at = np.searchsorted(distinct[:-1], wanted)
-    return np.where((distinct[at] == wanted) & (counts[at] == 1), first[at], -1)
+    both = np.concatenate([keys, wanted])
+    first = first_match(both, both, np.array([0, len(both)]))
+    own, asked = np.split(first, [len(keys)])
+    return np.where(np.bincount(own, minlength=len(both))[asked] == 1, asked, -1)

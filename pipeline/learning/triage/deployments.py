@@ -6,13 +6,15 @@ backfill needs about a hash a transaction, too many for Python calls, so they ar
 one nonce to a SIMD lane.
 """
 
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 import pyarrow as pa
 from numba import njit
 from numpy.typing import NDArray
 
+from hdc.kernels import ALL
+from hdc.lanes import LANES, load, spread, store
 from pipeline.evm.actors import LOOK_BACK, ZKSYNC_PREFIX
 from pipeline.evm.facts import text
 from pipeline.learning.triage.ragged import Flags, Integers, Keys
@@ -56,7 +58,7 @@ def _addresses(
     """The addresses as text, one after another; the two places of "0x" are left blank."""
     out = np.zeros(len(rows) * LOOK_BACK * _ADDRESS_CHARACTERS, np.uint8)
     state = np.zeros((25, LOOK_BACK), np.uint64)
-    spare = np.zeros((25, LOOK_BACK), np.uint64)
+    spare = np.zeros((25 + 5, LANES), np.uint64)  # the moved words, then the parities
     for row in range(len(rows)):
         for word in range(25):
             for lane in range(LOOK_BACK):
@@ -114,31 +116,29 @@ def _absorb_zksync(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
 
 @njit(cache=True, nogil=True)
 def _permute(state: NDArray[np.uint64], spare: NDArray[np.uint64]) -> None:
-    """Keccak-f[1600] on every lane. The arrays are flattened so that the loops vectorise."""
-    words, moved = state.reshape(-1), spare.reshape(-1)
-    parity = np.empty(5 * LOOK_BACK, np.uint64)
-    plane = 5 * LOOK_BACK
-    for constant in _ROUNDS:
-        for at in range(plane):
-            low = words[at] ^ words[at + plane] ^ words[at + 2 * plane]
-            parity[at] = low ^ words[at + 3 * plane] ^ words[at + 4 * plane]
-        for word in range(25):
-            left, right = (word + 4) % 5 * LOOK_BACK, (word + 1) % 5 * LOOK_BACK
-            target, turn = _PLACES[word] * LOOK_BACK, _ROTATIONS[word]
-            for lane in range(LOOK_BACK):
-                mixed = parity[np.uint64(left + lane)] ^ words[word * LOOK_BACK + lane]
-                mixed ^= _rotated(parity[np.uint64(right + lane)], np.uint64(1))
-                moved[np.uint64(target + lane)] = _rotated(mixed, turn)
-        for word in range(25):
-            first = (word - word % 5 + (word + 1) % 5) * LOOK_BACK
-            second = (word - word % 5 + (word + 2) % 5) * LOOK_BACK
-            for lane in range(LOOK_BACK):
-                flips = ~moved[np.uint64(first + lane)] & moved[np.uint64(second + lane)]
-                words[word * LOOK_BACK + lane] = moved[word * LOOK_BACK + lane] ^ flips
-        for lane in range(LOOK_BACK):
-            words[lane] ^= constant
+    """Keccak-f[1600] on every lane."""
+    for lane in range(0, LOOK_BACK, LANES):
+        for constant in _ROUNDS:
+            for x in range(5):
+                parity = load(state, x * LOOK_BACK + lane)
+                for word in range(x + 5, 25, 5):
+                    parity = parity ^ load(state, word * LOOK_BACK + lane)
+                store(spare, (25 + x) * LANES, parity)
+            for x in range(5):
+                right = _rotated(load(spare, (25 + (x + 1) % 5) * LANES), np.uint64(1))
+                sides = load(spare, (25 + (x + 4) % 5) * LANES) ^ right
+                for word in range(x, 25, 5):
+                    mixed = load(state, word * LOOK_BACK + lane) ^ sides
+                    store(spare, _PLACES[word] * LANES, _rotated(mixed, _ROTATIONS[word]))
+            for plane in range(0, 25, 5):
+                for x in range(5):
+                    unset = load(spare, (plane + (x + 1) % 5) * LANES) ^ spread(ALL)
+                    flips = unset & load(spare, (plane + (x + 2) % 5) * LANES)
+                    own = load(spare, (plane + x) * LANES)
+                    store(state, (plane + x) * LOOK_BACK + lane, own ^ flips)
+            store(state, lane, load(state, lane) ^ spread(constant))
 
 
 @njit(inline="always")
-def _rotated(word: np.uint64, turn: np.uint64) -> np.uint64:
-    return word << turn | word >> (np.uint64(64) - turn & np.uint64(63))
+def _rotated(words: Any, turn: np.uint64) -> Any:
+    return words << spread(turn) | words >> spread(np.uint64(64) - turn & np.uint64(63))

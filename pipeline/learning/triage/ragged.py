@@ -70,9 +70,10 @@ def picked(values: NDArray[Any], places: Integers) -> Floats:
 @njit(cache=True, nogil=True)
 def first_match(keys: Keys, wanted: Keys, offsets: Integers) -> Integers:
     """For each item, the first place in its own row whose key is the wanted one, or -1."""
-    size = 16
-    while size < 2 * len(keys):
-        size *= 2
+    size = 1024  # small enough for the cache, unless a row is long
+    for row in range(len(offsets) - 1):
+        while size < 4 * (offsets[row + 1] - offsets[row]):
+            size *= 2
     # A slot that points before the current row is free, so the table is never cleared.
     table = np.full(size, -1)
     found = np.full(len(keys), -1)

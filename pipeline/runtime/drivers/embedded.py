@@ -6,6 +6,8 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 from pipeline.core.config import GolemConfig
+from pipeline.evm.chains import Chains
+from pipeline.evm.facts.columns import Facts
 from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.runtime.engine.shard import ShardEngine
@@ -15,6 +17,7 @@ from pipeline.runtime.notify.courier import GRACE_SECONDS
 from pipeline.runtime.notify.post import Post
 from pipeline.runtime.runtime import Runtime
 from storage import Batch, Counts, ShardBusyError, Store
+from storage.types.batch import RecordKind
 
 # Long enough for a command that applies a label to finish.
 _LOCK_WAIT_SECONDS = 10
@@ -35,6 +38,7 @@ class Engine:
         self._shards: dict[int, ShardEngine] = {}
         self.counts = Counts()
         self._triage_alerts = 0
+        self._chains, self._was_new = Chains(config.names.chains), True
         try:
             self._resume_delivery()
         except BaseException:
@@ -51,15 +55,32 @@ class Engine:
     def __exit__(self, failure: object, *_: object) -> None:
         self.close(GRACE_SECONDS if failure else None)
 
-    def process(self, batch: Batch, on_commit: Callable[[Batch], None] = lambda _: None) -> Counts:
+    def prepare(self, batch: Batch) -> tuple[Batch, Facts | None]:
+        """Do, on any thread, the work on a batch that needs no order.
+
+        Its facts serve only if all of it is new, so they are left out after a batch that was not.
+        """
+        batch = batch.joined()
+        has_traces_alone = RecordKind.TRACE in batch.records["kind"].to_numpy()
+        if self._store.shards > 1 or not self._was_new or has_traces_alone:
+            return batch, None
+        return batch, Facts.of(batch, self._chains)
+
+    def process(
+        self,
+        batch: Batch,
+        on_commit: Callable[[Batch], None] = lambda _: None,
+        facts: Facts | None = None,
+    ) -> Counts:
         """Store a batch durably, and say what became of it."""
         counts = Counts()
         for shard, part in split_by_shard(self._store, batch).items():
-            for report in self._shard(shard).process(part):
+            for report in self._shard(shard).process(part, facts=facts):
                 counts += report.counts
                 on_commit(report.batch)
                 self._triage_alerts += sum(not alert.withdrawn for alert in report.alerts)
         self.counts += counts
+        self._was_new = counts.new == len(batch.transactions)
         return counts
 
     def apply_entries(self) -> None:

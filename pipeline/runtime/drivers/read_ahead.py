@@ -3,14 +3,15 @@
 import queue
 import threading
 from collections.abc import Generator, Iterable
+from typing import TypeVar
 
-from storage import Batch
+T = TypeVar("T")
 
 _BATCHES_AHEAD = 1
 _IDLE_SECONDS = 0.5
 
 
-def read_ahead(phases: Iterable[Iterable[Batch]]) -> Generator[Batch | None]:
+def read_ahead(phases: Iterable[Iterable[T]]) -> Generator[T | None]:
     """Yield the batches of each phase, and None every half second while the source is slow.
 
     A phase is not begun before the caller has dealt with the last batch of the one before.
@@ -19,15 +20,15 @@ def read_ahead(phases: Iterable[Iterable[Batch]]) -> Generator[Batch | None]:
         yield from _on_thread(phase)
 
 
-def _on_thread(batches: Iterable[Batch]) -> Generator[Batch | None]:
-    ready: queue.Queue[Batch | BaseException] = queue.Queue(_BATCHES_AHEAD)
+def _on_thread(batches: Iterable[T]) -> Generator[T | None]:
+    ready: queue.Queue[T | BaseException] = queue.Queue(_BATCHES_AHEAD)
     abandoned = threading.Event()
 
     def read() -> None:
         try:
             source = iter(batches)
             while not abandoned.is_set():
-                ready.put(next(source).joined())
+                ready.put(next(source))
         except BaseException as end:
             ready.put(end)
 

@@ -3,6 +3,7 @@
 numba compiles on one thread, and keeps its results on disk for other processes to find.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -15,7 +16,8 @@ import pyarrow as pa
 from pipeline.core.config import GolemConfig
 from pipeline.evm.facts import text
 from pipeline.evm.facts.columns import Facts
-from pipeline.learning.chain_model import ChainModel
+from pipeline.learning.protocols.protocols import Protocols
+from pipeline.learning.triage.triage import Triage
 from storage.types.batch import TRANSACTION_SCHEMA, Batch
 
 _ROW = {
@@ -55,10 +57,13 @@ def rehearsing() -> Iterator[None]:
 
 
 def rehearse() -> None:
-    """Score one row. Pricing is left to the first run, which makes the two shares about equal."""
+    """Score one row, from the last stage backwards, so as to meet the first run on its way."""
     batch = replace(Batch.empty(), transactions=pa.Table.from_pylist([_ROW], TRANSACTION_SCHEMA))
-    ChainModel(GolemConfig(), 1, 1, lambda _: None).score(Facts.of(batch), {})
+    facts, triage = Facts.of(batch), Triage(GolemConfig(), 1)
+    triage.severities(facts, triage.score(facts, facts.callee), facts.off_head)
+    Protocols(GolemConfig(), 1).assign(facts)
 
 
 if __name__ == "__main__":
+    gc.disable()
     rehearse()

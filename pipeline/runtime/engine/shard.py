@@ -95,8 +95,13 @@ class ShardEngine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def process(self, batch: Batch, offsets: Mapping[str, int] | None = None) -> list[Report]:
-        """Store a batch durably; `offsets` move in the commit that ends it."""
+    def process(
+        self, batch: Batch, offsets: Mapping[str, int] | None = None, facts: Facts | None = None
+    ) -> list[Report]:
+        """Store a batch durably; `offsets` move in the commit that ends it.
+
+        `facts` are the whole batch's, if the caller has made them already.
+        """
         self.apply_entries()
         reports = []
         while total := batch.records.num_rows:
@@ -104,7 +109,7 @@ class ShardEngine:
             admission = self.writer.admit(batch)
             last = admission.consumed == total
             with self._changing():
-                reports.append(self._commit(admission, offsets if last else None, started))
+                reports.append(self._commit(admission, facts, offsets if last else None, started))
             self._publish(reports[-1])
             self.on_commit(reports[-1])
             batch = batch.slice(admission.consumed, total)
@@ -144,11 +149,16 @@ class ShardEngine:
                 self.writer.maintain()
 
     def _commit(
-        self, admission: Admission, offsets: Mapping[str, int] | None, started: float
+        self,
+        admission: Admission,
+        facts: Facts | None,
+        offsets: Mapping[str, int] | None,
+        started: float,
     ) -> Report:
         admitted = time.perf_counter()
         batch, fresh = admission.rows, admission.fresh
-        facts = Facts.of(batch, self._names.chains)
+        if facts is None or facts.batch is not batch:
+            facts = Facts.of(batch, self._names.chains)
         fingerprints = facts.fingerprints()
         fingerprinted = time.perf_counter()
         extra_signals = self._runtime.extra_signals if self._runtime else lambda _: {}

@@ -13,6 +13,9 @@ import pytest
 import zstandard
 
 from pipeline.core.errors import InputError
+from pipeline.sources.events import Mark
+from pipeline.sources.files.lines import Lines
+from pipeline.sources.json_values import JsonReader
 from pipeline.sources.limits import MAX_RECORD_BYTES
 from pipeline.sources.reading import Reading
 from tests.pipeline.sources.exporters import (
@@ -72,6 +75,37 @@ def test_records_read_the_same_however_they_were_saved(tmp_path, form):
 def test_records_survive_being_cut_into_tiny_chunks(tmp_path, monkeypatch, form):
     monkeypatch.setattr("pipeline.sources.files.streams.CHUNK_BYTES", 61)
     assert facts(read(saved(tmp_path, SAVED_AS[form]))) == expected(RECORDS)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_decoding_on_many_cores_keeps_the_order_and_all_before_a_cut(tmp_path, monkeypatch, whole):
+    monkeypatch.setattr("pipeline.sources.files.streams.CHUNK_BYTES", 4000)
+    monkeypatch.setattr("pipeline.sources.stretches._STRETCH_BYTES", 6000)
+    packed = CODECS["gzip"]((TEXT + "{broken\n").encode() * 5)
+    path = saved(tmp_path, packed if whole else packed[:-4])
+    batches = []
+    for threads in (1, 3):
+        monkeypatch.setattr("pipeline.sources.stretches.spare_threads", lambda n=threads: n)
+        batches.append(read(path))
+    alone, together = batches
+    assert len(rejects(together)) == (5 if whole else 6)
+    assert len(together.transactions) == 5 * len(read(saved(tmp_path, TEXT)).transactions)
+    assert (together.records, together.transactions) == (alone.records, alone.transactions)
+
+
+def test_decoding_on_many_cores_holds_nothing_back_from_a_paused_pipe(monkeypatch):
+    monkeypatch.setattr("pipeline.sources.stretches.spare_threads", lambda: 3)
+    monkeypatch.setattr("pipeline.sources.stretches._STRETCH_BYTES", 1)
+    line, events = TEXT.splitlines()[0].encode(), []
+
+    def parts():
+        yield from (Lines([number], [line]) for number in range(1, 9))
+        yield Lines((), [])
+        batches = [event for event in events if not isinstance(event, Mark)]
+        assert [batch.records["line"][0].as_py() for batch in batches] == [*range(1, 9)]
+
+    events.extend(JsonReader("-", None, None, is_live=True).read(parts()))
+    assert events[-1] is Mark.PAUSE
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])

@@ -8,7 +8,7 @@ import pytest
 from pipeline.query.sieve import Wanted
 from storage.files import cold, copies, policy, terms
 from storage.read import touching
-from tests.storage.rig import START, Driver, block, digest, open_store, stored, traced
+from tests.storage.rig import START, Driver, block, decode, digest, open_store, stored, traced
 
 ADDRESSES = [digest(n)[:42] for n in range(30)]
 
@@ -120,6 +120,23 @@ def test_a_ranking_by_address_agrees_with_a_scan(tmp_path, monkeypatch):
         for count in (1, 6, 999):
             best = store.best(count, ["hash"], sieves=[Wanted((), None, groups)], **options)
             assert best["hash"].to_pylist() == expected[:count]
+
+
+def test_an_index_made_ahead_of_the_scores_has_the_same_postings(tmp_path, monkeypatch):
+    keys, found = np.append(terms.address_keys(ADDRESSES), terms.kind_keys(["swap"])), []
+    for rows in (1, 10_000):
+        monkeypatch.setattr("storage.write.writer._PACK_AHEAD_ROWS", rows)
+        store = open_store(tmp_path / str(rows))
+        with Driver(store) as driver:
+            for height in (1, 2):
+                admission = driver.writer.admit(decode([busy_block(height)]))
+                kinds = pa.table({"kind": ["swap", None, "swap"]})
+                driver.commit(0, admission, attached={"transactions": kinds})
+        [shard] = store.open_shards()
+        found.append(sorted(zip(*touching.postings(shard.snapshot(), keys), strict=True)))
+    ahead, at_once = found
+    assert ahead == at_once
+    assert [seq for key, seq in ahead if key == keys[-1]] == [0, 2, 3, 5]
 
 
 def test_rows_come_whole_in_the_order_asked(store, driver, settle):

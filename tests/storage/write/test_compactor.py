@@ -32,6 +32,16 @@ def test_rows_age_once_past_the_window_and_covered_by_a_checkpoint(store, monkey
         assert len(list(store.path.glob("shards/000/warm/*"))) == 1
 
 
+def test_tables_are_archived_side_by_side_on_many_cores(store, driver, monkeypatch):
+    monkeypatch.setattr("storage.write.compactor._PARALLEL_ROWS", 1)
+    monkeypatch.setattr("storage.write.compactor.spare_threads", lambda: 4)
+    driver.feed(*(rig.traced(block(height, chain=chain)) for chain in (1, 10) for height in (1, 2)))
+    before = rig.contents(store)
+    driver.compact()
+    assert tiers(store) == (0, 8)
+    assert rig.contents(store) == before
+
+
 def test_rows_within_the_window_stay_warm(store, driver, monkeypatch):
     monkeypatch.setattr(policy, "SEGMENT_ROWS", 2)
     driver.feed(block(1))
