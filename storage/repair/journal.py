@@ -14,8 +14,11 @@ from storage.types.ranges import Ranges
 _ENTRY, _GAP = b"C", b"G"
 
 
-def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> None:
-    """`applied` is the highest entry that any shard has had, whose number no new one may get."""
+def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> Ranges:
+    """Give the numbers of the entries that are lost.
+
+    `applied` is the highest entry that any shard has had, whose number no new one may get.
+    """
     path = shop.root / JOURNAL_FILE
     found = salvage(path)
     kept = {key: min(values) for key, values in found.copies.items() if key[:1] == _ENTRY}
@@ -25,7 +28,7 @@ def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> 
     last = max([applied, *held])
     missing = Ranges.span(1, last + 1) - Ranges.of(np.array(held, np.int64))
     if not (found.problem or missing):
-        return
+        return missing
     spans = [range(*pair) for pair in missing.pairs()]
     blank = msgspec.msgpack.encode(("lost", time.time(), {}))  # nobody acts on an unknown kind
     kept |= {_ENTRY + number.to_bytes(8): blank for span in spans for number in span}
@@ -35,12 +38,10 @@ def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> 
     losses = []
     if missing:
         named = ", ".join(f"{s[0]} to {s[-1]}" if len(s) > 1 else f"{s[0]}" for s in spans)
-        losses.append(
-            f"the journal's entries {named}, such as labels and watches: give them again "
-            "(what the shards learned from them stays)"
-        )
+        losses.append(f"the journal's entries {named}, such as labels and watches: give them again")
     if not found.whole:
-        losses.append(f"any entry after number {last}, and any recorded cause of a gap not shown")
+        losses.append(f"any entry after number {last}, and perhaps the recorded causes of gaps")
     problem = found.problem or "a shard is ahead of it"
     rebuilt = f"the journal, with {len(held):,} of {last:,} entries"
     shop.note(path, problem, rebuilt=rebuilt, lost="; ".join(losses) or None)
+    return missing

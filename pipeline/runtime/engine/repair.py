@@ -21,12 +21,14 @@ from storage.repair.findings import Finding, Workshop
 from storage.repair.journal import repair_journal
 from storage.repair.store import repair_shards
 from storage.sql.stock import missing_files
+from storage.types.ranges import Ranges
 from storage.types.schema import FINGERPRINTS, SCORES, signal_columns
 
 _RELEARNED = (
     "what orphaned and pruned rows had taught, and when each label, mute and watch began. "
     "Stored scores stand, but later scores and alerts may differ from an unbroken run's"
 )
+_KNOWS_LOST = "it had learned from entries that the journal has lost"
 _UNGRADED = "the severity and incident of {:,} whose rows have none; each is now a lone warning"
 _ALERTS_AT_ONCE = 1000
 
@@ -42,8 +44,9 @@ def repair_store(
     repair_shards(shop, ENCODER_VERSION, config.store.spread, {}, bucket_of(config))
     on_rows_mended(shop)
     store = open_store(config)
-    applied = max(entries_applied(store, shard) for shard in range(store.shards))
-    repair_journal(shop, applied, shared.spare_copies() if (shared := store.shared_journal) else {})
+    applied = [entries_applied(store, shard) for shard in range(store.shards)]
+    spare = shared.spare_copies() if (shared := store.shared_journal) else {}
+    lost = repair_journal(shop, max(applied), spare)
     store = open_store(config)
     for error in shared.mend() if (shared := store.shared_journal) else ():
         shop.note(Path(error.name), error.problem, rebuilt="the bucket's object, from this copy")
@@ -60,7 +63,9 @@ def repair_store(
     if len(own) == store.shards:
         _set_views_aside(shop, store)
     for shard in own:
-        _mend_derived(shop, store, shard, config)
+        # A lost watch or mute would go on acting, though nobody could list it or take it back.
+        knows_lost = bool(lost & Ranges.span(1, applied[shard] + 1))
+        _mend_derived(shop, store, shard, config, _KNOWS_LOST if knows_lost else None)
     return shop.findings, shop.aside
 
 
@@ -75,15 +80,22 @@ def _set_views_aside(shop: Workshop, store: Store) -> None:
             shop.note(path, error.problem, rebuilt="the views for stock DuckDB")
 
 
-def _mend_derived(shop: Workshop, store: Store, shard: int, config: GolemConfig) -> None:
+def _mend_derived(
+    shop: Workshop, store: Store, shard: int, config: GolemConfig, unfit: str | None
+) -> None:
+    """`unfit` is a reason to replace even a sound checkpoint."""
     folder = store.shard_path(shard)
     with store.writer(shard, reindex=True) as writer:
         try:
             writer.checkpoint()
         except DamageError:
+            unfit = "it has no checkpoint"
+        if unfit:
+            for path in list((folder / "state").glob("*.state")):
+                shop.set_aside(path, copy=True)
             writer.commit_state(checkpoint=relearned(store, shard, config))
             rebuilt = "the learned state, by learning the rows and the journal again"
-            shop.note(folder / "state", "it has no checkpoint", rebuilt=rebuilt, lost=_RELEARNED)
+            shop.note(folder / "state", unfit, rebuilt=rebuilt, lost=_RELEARNED)
         files = store.open_shards()[shard]
         if shop.findings and files.snapshot().catalog.spans_from is None:
             writer.compactor.rebuild_keys()

@@ -43,7 +43,7 @@ def top(n: int, as_json: bool, **filters: Any) -> None:
         store = grimoire.store
         stored = any(head.transactions for head in store.heads().values())
         place = store.bucket.url if store.bucket else store.path
-        empty = f"{place} is empty. Try `golem ingest` or `golem demo`."
+        empty = f"{place} holds no transactions. Try `golem follow`, `ingest` or `demo`."
         say("Nothing matches." if stored else empty)
     emit(rows, as_json, lambda _: render.queue.print_queue(rows, grimoire.config, grimoire.store))
 

@@ -34,7 +34,7 @@ def status_view(status: Status, config: GolemConfig) -> Table:
 def _rows(status: Status, config: GolemConfig) -> Iterator[tuple[str, str]]:
     if not status.exists:
         place = " or ".join(filter(None, [status.data_dir, config.store.bucket]))
-        yield "store", f"none yet in {place}; start with `golem ingest` or `golem demo`"
+        yield "store", f"none yet in {place}; start with `golem follow`, `ingest` or `demo`"
         return
     tiers, names = status.tiers, Names(config)
     layout = f"format {status.format_version}, encoder {status.encoder_version}"

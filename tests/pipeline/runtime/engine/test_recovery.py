@@ -223,6 +223,19 @@ def test_a_shard_ahead_of_the_journal_is_caught_and_hears_new_watches(
     assert [watch.address for watch in grimoire.watches()] == [ADDRESS]
 
 
+def test_a_watch_that_the_journal_lost_raises_no_more_rows(sound, tmp_path, records, unbroken):
+    grimoire = copy_of(sound, tmp_path)
+    grimoire.watch(unbroken[-1]["from_address"])
+    (tmp_path / "store/journal.mdb").unlink()
+    shutil.copy(sound.store.path / "journal.mdb", tmp_path / "store")
+    (tmp_path / "store/journal.mdb-lock").unlink()
+    before = {path.read_bytes() for path in tmp_path.rglob("*.state")}
+    assert opened(tmp_path / "store").repair().problems == ()
+    assert before <= {path.read_bytes() for path in tmp_path.rglob("*.state")}
+    grimoire.ingest_records(records[50:])
+    assert grimoire.sql(ROWS) == unbroken
+
+
 @pytest.mark.parametrize("kind", ["hot.mdb", "*.state", "*.log"])
 def test_damage_in_one_shard_blocks_neither_labels_nor_the_others(tmp_path, kind):
     grimoire = opened(tmp_path, shards=2)
