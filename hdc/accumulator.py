@@ -6,9 +6,9 @@ Votes are float32: integer votes stop decaying once rounding gives back the same
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from hdc.compiling import kernel
 from hdc.kernels import add_votes, binarize
 from hdc.vectors import DIMENSIONS, WORDS, Vector, stacked
 
@@ -69,7 +69,7 @@ class Accumulator:
         return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add(
     votes: NDArray[np.float32], rows: Vector, weights: NDArray[np.float64], total: float
 ) -> float:

@@ -6,9 +6,9 @@ An item vector is the SplitMix64 stream of its key, so no table of items outlive
 from typing import Any, Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from hdc.kernels import ALL, ZERO, break_ties, item_lanes, item_word, mix
 from hdc.lanes import LANES, add_three, load, prefetch, spread, store
 from hdc.vectors import WORDS, Vector, checked, frozen
@@ -79,7 +79,7 @@ def _checked_offsets(offsets: NDArray[np.integer], size: int) -> NDArray[np.int6
     return bounds
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _items(keys: NDArray[np.uint64], out: Vector) -> None:
     for row in range(keys.size):
         state = mix(keys[row])
@@ -87,7 +87,7 @@ def _items(keys: NDArray[np.uint64], out: Vector) -> None:
             out[row, word] = item_word(state, word)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _stretch(
     features: NDArray[np.uint64], offsets: NDArray[np.int64], first: int
 ) -> tuple[int, Vector, Places]:
@@ -117,7 +117,7 @@ def _stretch(
     return stop, states[:distinct], places
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _encode_stretch(
     states: Vector, places: Places, offsets: Places, table: Vector, tied: Vector, out: Vector
 ) -> None:
@@ -152,7 +152,7 @@ def _aligned(words: int) -> Vector:
     return spare[-spare.ctypes.data // 8 % 8 :]
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _vote(table: Vector, places: Places, first: int, count: int, planes: Any, high: Vector) -> Any:
     """For one set of lanes: the bits that most of `count` items have, and those that half have.
 
@@ -183,12 +183,12 @@ def _vote(table: Vector, places: Places, first: int, count: int, planes: Any, hi
     return above, level
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _plane(number: int) -> Any:
     return spread(ALL if number & 1 else ZERO)
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _add_four(ones: Any, twos: Any, table: Vector, places: Places, first: int) -> Any:
     ones, low = _add_two(ones, table, places, first)
     ones, high = _add_two(ones, table, places, first + 2)
@@ -196,13 +196,13 @@ def _add_four(ones: Any, twos: Any, table: Vector, places: Places, first: int) -
     return ones, twos, carry
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _add_two(ones: Any, table: Vector, places: Places, first: int) -> Any:
     left, right = places[np.uint64(first)], places[np.uint64(first + 1)]
     return add_three(ones, load(table, left), load(table, right))
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _ripple(carry: Any, planes: int, high: Vector) -> Any:
     """Add a carry to the planes in memory, and return their overflow."""
     for plane in range(4, planes):

@@ -1,4 +1,4 @@
-"""Unchecked numba building blocks, for use inside other ``@njit`` kernels.
+"""Unchecked numba building blocks, for use inside other kernels.
 
 Nothing here checks a shape or a bound. Python callers use the wrappers in `hdc`.
 """
@@ -6,9 +6,9 @@ Nothing here checks a shape or a bound. Python callers use the wrappers in `hdc`
 from typing import Any, Final
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from hdc.lanes import ctpop, load, spread
 from hdc.vectors import WORDS, Vector
 
@@ -22,14 +22,14 @@ _SECOND: Final = np.uint64(0x94D049BB133111EB)
 _STEPS: Final = np.arange(1, WORDS + 1, dtype=np.uint64) * GOLDEN
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def popcount(word: np.uint64) -> int:
     """The number of set bits of a uint64, as an int64."""
     count: int = ctpop(word)
     return count
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def distance(left: Vector, right: Vector) -> int:
     """Hamming distance of two rows of 160 words."""
     total = 0
@@ -38,7 +38,7 @@ def distance(left: Vector, right: Vector) -> int:
     return total
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def mix(value: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser: a bijection in which every bit depends on every other."""
     value = (value ^ (value >> np.uint64(30))) * _FIRST
@@ -46,13 +46,13 @@ def mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def item_word(state: np.uint64, word: int) -> np.uint64:
     """One word of the item vector whose key is k, given ``state = mix(k)``."""
     return mix(state + _STEPS[word])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def break_ties(above: Vector, tied: Vector) -> None:
     """Set about half of the `tied` bits in `above`.
 
@@ -66,7 +66,7 @@ def break_ties(above: Vector, tied: Vector) -> None:
         above[word] |= tied[word] & item_word(state, word)
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def item_lanes(state: np.uint64, word: int) -> Any:
     """`item_word` for a whole set of lanes, from `word` on."""
     words = spread(state) + load(_STEPS, word)
@@ -75,7 +75,7 @@ def item_lanes(state: np.uint64, word: int) -> Any:
     return words ^ (words >> spread(31))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def add_votes(votes: NDArray[np.float32], vector: Vector, weight: float) -> None:
     """Add `weight` to each of 10,240 float32 votes whose bit is one, and take it from the rest."""
     step = np.float32(weight)
@@ -85,7 +85,7 @@ def add_votes(votes: NDArray[np.float32], vector: Vector, weight: float) -> None
             votes[word * 64 + bit] += step if (bits >> np.uint64(bit)) & ONE else -step
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def binarize(votes: NDArray[np.float32], out: Vector) -> None:
     """Write into `out` the signs of 10,240 votes, with ties broken as `break_ties` does."""
     tied = np.empty(WORDS, np.uint64)

@@ -1,9 +1,9 @@
 """Exact nearest neighbours by a popcount scan."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import kernel
 from hdc.kernels import distance, popcount
 from hdc.vectors import DIMENSIONS, WORDS, Vector, checked, frozen, stacked
 
@@ -35,7 +35,7 @@ def top_k(queries: Vector, vectors: Vector, k: int) -> tuple[NDArray[np.int64], 
     return (rows, distances) if queries.ndim == 2 else (rows[0], distances[0])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _scan(queries: Vector, vectors: Vector, heaps: NDArray[np.int64]) -> None:
     size = len(vectors)
     grouped = len(queries) // 4 * 4
@@ -61,7 +61,7 @@ def _scan(queries: Vector, vectors: Vector, heaps: NDArray[np.int64]) -> None:
                     _replace_worst(heaps, query, entry)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _replace_worst(heaps: NDArray[np.int64], query: int, entry: int) -> None:
     """Put `entry` in place of the root of a query's max-heap, and sift it down."""
     size, place = heaps.shape[1], 0

@@ -6,11 +6,12 @@ their products are then exact in float32, in any order and on any machine.
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import kernel
 from hdc.kernels import ONE
 from hdc.vectors import Vector
 
@@ -98,7 +99,7 @@ def _cosines(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ik,jk->ij", left, right) / _AXIS_LENGTH**2, np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@partial(kernel, fastmath={"reassoc"})
 def nearest_place(vector: Vector, centre: Floats, axes: Floats) -> tuple[int, float]:
     """The place of the axis nearest to a packed vector, and their cosine. Unchecked."""
     centred = np.empty_like(centre)

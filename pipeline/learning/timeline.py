@@ -9,8 +9,9 @@ seconds. Only the rows are read, never the wall clock.
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from hdc.compiling import inner, kernel
 
 Integers = NDArray[np.int64]
 
@@ -56,7 +57,7 @@ class Timeline:
         return Times(*_place(line, cursors, timestamps, heights))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _place(
     line: Integers, cursors: Integers, times: Integers, heights: Integers
 ) -> tuple[Integers, Integers, NDArray[np.bool_]]:
@@ -74,7 +75,7 @@ def _place(
     return heads, elapsed, off_head
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _step(line: Integers, cursors: Integers, time: int, height: int) -> bool:
     """Take in one block, and say whether it is away from the head."""
     before = line[_HEAD]
@@ -108,7 +109,7 @@ def _step(line: Integers, cursors: Integers, time: int, height: int) -> bool:
     return bool(off)
 
 
-@njit(inline="always")
+@inner
 def _moves_head(line: Integers, time: int, height: int) -> bool:
     ahead, needed = time - line[_HEAD], _CONFIRMING_BLOCKS
     if ahead > ABSURD_SECONDS and line[_SETTLED] > 0:
@@ -126,7 +127,7 @@ def _moves_head(line: Integers, time: int, height: int) -> bool:
     return bool(line[_DOUBTS] >= needed)
 
 
-@njit(inline="always")
+@inner
 def _follow(cursors: Integers, time: int, height: int) -> int:
     """Bring the block's cursor to the front. Give the new seconds it covers; -1 if it is new."""
     at, found = 0, False

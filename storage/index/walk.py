@@ -9,10 +9,11 @@ from functools import cache
 from typing import Any, Final
 
 import numpy as np
-from numba import cfunc, njit, types
+from numba import cfunc, types
 from numba.np.numpy_support import carray
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from hdc.kernels import ONE, distance
 from hdc.lanes import LANES, count_ones, load, prefetch
 from hdc.vectors import WORDS, Vector, frozen
@@ -65,7 +66,7 @@ def _heads_apart(left: Any, right: Any) -> Any:
     return _apart(carray(left, 2 * LANES), carray(right, 2 * LANES), 0)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _search(
     query: Vector, vectors: Vector, halves: Halves, starts: Slots, shape: Shape, effort: int
 ) -> Slots:
@@ -80,7 +81,7 @@ def _search(
     return slots
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _link_back(vectors: Vector, halves: Halves, starts: Slots, most: int, out: Halves) -> None:
     # All are found before any is added, since new links would slow the later walks.
     near = np.full((len(vectors), _WAYS_IN + 1), _NONE, np.int32)
@@ -94,7 +95,7 @@ def _link_back(vectors: Vector, halves: Halves, starts: Slots, most: int, out: H
                 _append(out, starts[other], slot, most)
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _append(halves: Halves, links: int, slot: int, most: int) -> None:
     length = _number(halves, links, most)
     for link in range(1, length + 1):
@@ -105,21 +106,21 @@ def _append(halves: Halves, links: int, slot: int, most: int) -> None:
         halves[end], halves[end + 1] = slot & 0xFFFF, slot >> 16
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _apart(query: Vector, vectors: Vector, slot: int) -> Any:
     """The distance of two heads."""
     low = load(query, 0) ^ load(vectors, slot * WORDS)
     return count_ones(low) + count_ones(load(query, LANES) ^ load(vectors, slot * WORDS + LANES))
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _number(halves: Halves, place: int, most: int) -> Any:
     """Read a length or a slot. Bits that rotted unnoticed must not lead outside the file."""
     low = np.uint64(min(place, len(halves) - 2))
     return min(np.int64(halves[low]) | np.int64(halves[low + ONE]) << 16, most)
 
 
-@njit(nogil=True)
+@inner
 def _descend(query: Vector, vectors: Vector, halves: Halves, starts: Slots, shape: Shape) -> int:
     """Go greedily down the upper levels, to a node near the query."""
     slot, top_level, base_links, upper_links = shape
@@ -137,7 +138,7 @@ def _descend(query: Vector, vectors: Vector, halves: Halves, starts: Slots, shap
     return slot
 
 
-@njit(nogil=True)
+@inner
 def _explore(
     query: Vector,
     vectors: Vector,
@@ -189,7 +190,7 @@ def _explore(
     return slots
 
 
-@njit(nogil=True, forceinline=True)
+@inner
 def _follow(
     vectors: Vector, halves: Halves, lists: Slots, most: int, seen: NDArray[np.uint8], fresh: Slots
 ) -> int:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from pipeline.evm.facts.features import (
     KIND_SHIFT,
     MAX_FEATURES,
@@ -58,7 +58,7 @@ def _packed(kind: FeatureType, details: NDArray[Any]) -> Integers:
     return details.astype(np.int64) | int(kind) << KIND_SHIFT
 
 
-@numba.njit(cache=True, nogil=True)
+@inner
 def _insert(items: Keys, start: int, end: int, item: Any) -> int:
     """Add to the sorted set `items[start:end]`, which keeps its smallest; return its new end."""
     at = end
@@ -73,7 +73,7 @@ def _insert(items: Keys, start: int, end: int, item: Any) -> int:
     return end
 
 
-@numba.njit(cache=True, nogil=True)
+@inner
 def _role(party: Any, sender: Any, callee: Any) -> int:
     if party == np.uint64(ZERO_ADDRESS):
         return Role.ZERO.value
@@ -82,12 +82,12 @@ def _role(party: Any, sender: Any, callee: Any) -> int:
     return Role.CALLEE.value if party == callee else Role.OTHER.value
 
 
-@numba.njit(cache=True, nogil=True)
+@inner
 def _feature(kind: int, detail: Any) -> Any:
     return np.uint64(kind) << np.uint64(KIND_SHIFT) | np.uint64(detail)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def behaviours(
     scalars: Keys,
     sender: Keys,
@@ -133,7 +133,7 @@ def behaviours(
     return features[: offsets[rows]], offsets, ids
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def touched_contracts(callee: Keys, log_offsets: Integers, emitter: Keys) -> tuple[Keys, Integers]:
     """Return each row's callee and log emitters as a sorted set, and their offsets."""
     contracts = np.empty(len(callee) + len(emitter), np.uint64)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from pipeline.evm.facts.keys import KEY_MULTIPLIER, ZERO_ADDRESS
 
 Offsets = NDArray[np.int32]
@@ -52,7 +52,7 @@ def floats(column: pa.ChunkedArray) -> NDArray[np.float64]:
     return np.array(column.cast(pa.float64(), safe=False).fill_null(np.nan), np.float64)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def eight_characters(characters: Characters, start: int) -> Any:
     at = np.uint64(start)
     word = np.uint64(0)
@@ -61,7 +61,7 @@ def eight_characters(characters: Characters, start: int) -> Any:
     return word
 
 
-@numba.njit(cache=True, nogil=True)
+@inner
 def _hex_number(characters: Characters, start: int, digits: int) -> Any:
     number = np.uint64(0)
     for at in range(start, start + digits):
@@ -71,7 +71,7 @@ def _hex_number(characters: Characters, start: int, digits: int) -> Any:
     return number
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def address_keys(offsets: Offsets, characters: Characters) -> Keys:
     """Apply `keys.address_key` to a column."""
     keys = np.zeros(len(offsets) - 1, np.uint64)
@@ -89,7 +89,7 @@ def address_keys(offsets: Offsets, characters: Characters) -> Keys:
     return keys
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def leading_numbers(offsets: Offsets, characters: Characters, digits: int) -> Keys:
     """Read the first `digits` hex digits of each text; 0 where it is shorter."""
     numbers = np.zeros(len(offsets) - 1, np.uint64)
@@ -99,7 +99,7 @@ def leading_numbers(offsets: Offsets, characters: Characters, digits: int) -> Ke
     return numbers
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def leading_words(offsets: Offsets, characters: Characters, count: int) -> NDArray[np.float64]:
     """Read the first `count` 32-byte words of each text as signed floats; NaN where absent."""
     words = np.empty((len(offsets) - 1, count), np.float64)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import kernel
 from pipeline.evm.facts import text
 from pipeline.evm.facts.keys import VALUE_PLACE, ZERO_ADDRESS, MoveKind
 from pipeline.evm.facts.logged import combined
@@ -61,7 +61,7 @@ def _ends(column: pa.ChunkedArray, at: Integers) -> Keys:
     return ends
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _observe(
     cells: NDArray[np.uint32],
     outward: Keys,

@@ -7,9 +7,9 @@ of the `_WINDOW` below it, so a backfill rolls through the lower half and leaves
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from pipeline.evm.facts.columns import Floats, Integers, Keys
 from pipeline.evm.facts.keys import MOST_USD
 
@@ -67,7 +67,7 @@ class Book(NamedTuple):
         return cls(np.zeros(ASSETS, np.uint64), np.zeros(ASSETS), marks, np.zeros(1))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def price_rows(
     book: Book, rows: Rows, items: Items, paid: Integers, got: Integers, max_age: float
 ) -> None:
@@ -106,12 +106,12 @@ def price_rows(
                 quoted[slot] = False
 
 
-@njit(inline="always")
+@inner
 def _bucket(key: np.uint64) -> int:
     return int(np.int64(key >> np.uint64(8))) % (ASSETS // _WAYS) * _WAYS
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _find(keys: Keys, key: np.uint64) -> int:
     first = _bucket(key)
     for slot in range(first, first + _WAYS):
@@ -120,7 +120,7 @@ def _find(keys: Keys, key: np.uint64) -> int:
     return -1
 
 
-@njit(inline="always")
+@inner
 def _claim(book: Book, key: np.uint64) -> int:
     slot = _find(book.keys, key)
     if slot < 0:
@@ -134,12 +134,12 @@ def _claim(book: Book, key: np.uint64) -> int:
     return slot
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _agree(one: float, other: float, ratio: float) -> bool:
     return one <= other * ratio and other <= one * ratio
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _quote(
     marks: Floats, height: float, time: float, max_age: float, weights: Floats
 ) -> tuple[float, float]:
@@ -185,7 +185,7 @@ def _quote(
     return median, min(limit, MOST_USD)
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _learn(
     marks: Floats, height: float, time: float, price: float, usd: float, trader: float
 ) -> float:
@@ -220,7 +220,7 @@ def _learn(
     return volume
 
 
-@njit(inline="always")
+@inner
 def _make_room(marks: Floats, at: int, trader: float) -> int:
     """Free a place just above the mark at `at`. One trader alone never holds more than two."""
     gone, own = at + _WINDOW - 1, 0

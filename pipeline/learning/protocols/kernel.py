@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from hdc.kernels import ONE, mix
 from hdc.memory.families import nearest_place
 
@@ -24,7 +24,7 @@ PROTOTYPE = np.dtype([("key", "<u8"), ("weight", "<f4"), ("calls", "<f4"), ("fir
 GUESS = np.dtype([("behaviour", "<u8"), ("family", "<i8")])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def assign(
     keys: NDArray[np.uint64],
     named: NDArray[np.bool_],
@@ -71,7 +71,7 @@ def assign(
     return families
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inner
 def _claim(prototypes: Any, key: np.uint64, row: int) -> int:
     for place in range(len(prototypes)):
         if prototypes[place].key == 0:
@@ -80,7 +80,7 @@ def _claim(prototypes: Any, key: np.uint64, row: int) -> int:
     return NONE
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inner
 def _bundle(prototype: Any, votes: NDArray[np.float32], vector: NDArray[np.uint64]) -> None:
     for word in range(votes.size // 64):
         bits = vector[word]

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import kernel
 from hdc.kernels import mix
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.protocols.summary import Family
@@ -75,7 +75,7 @@ class Sorts:
         )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count(
     callees: NDArray[np.uint64], votes: NDArray[np.int64], contracts: Any
 ) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from pipeline.evm import events
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.facts.keys import ZERO_ADDRESS, MoveKind, event_key
@@ -61,7 +61,7 @@ def votes_of(facts: Facts) -> NDArray[np.int64]:
     return _votes(_Calls(*(getattr(facts, name) for name in _Calls._fields)))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _votes(calls: _Calls) -> NDArray[np.int64]:
     votes = np.empty(len(calls.kind), np.int64)
     for row in range(len(votes)):
@@ -94,7 +94,7 @@ def _votes(calls: _Calls) -> NDArray[np.int64]:
     return votes
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _trader(calls: _Calls, row: int) -> int:
     """A router trades its sender's money. A bot trades its own, and only with pools."""
     sender, callee = calls.sender[row], calls.callee[row]
@@ -112,7 +112,7 @@ def _trader(calls: _Calls, row: int) -> int:
     return ROUTERS if paid else BOTS if holds and not strangers else OTHER
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _among(key: np.uint64, keys: NDArray[np.uint64], first: int, last: int) -> bool:
     found = False
     for place in range(first, last):

@@ -3,9 +3,9 @@
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from hdc.kernels import mix
 from pipeline.learning.triage.ragged import Flags, Floats, Integers, Keys
 
@@ -58,7 +58,7 @@ class Baselines:
         return self.observe(keys, np.zeros(len(keys)), rows, np.ones(len(keys), np.bool_)).seen
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _observe(
     cells: NDArray[np.float32], keys: Keys, values: Floats, rows: Integers, learn: Flags
 ) -> Floats:
@@ -77,7 +77,7 @@ def _observe(
     return usual
 
 
-@njit(inline="always")
+@inner
 def _find(cells: NDArray[np.float32], key: np.uint64) -> tuple[int, int, np.float32]:
     """The key's bucket, its way there or -1, and its tag: 24 bits, which a float32 holds."""
     hashed = mix(key)
@@ -90,7 +90,7 @@ def _find(cells: NDArray[np.float32], key: np.uint64) -> tuple[int, int, np.floa
     return bucket, found, tag
 
 
-@njit(inline="always")
+@inner
 def _learn(cells: NDArray[np.float32], key: np.uint64, value: float) -> None:
     bucket, way, tag = _find(cells, key)
     if way < 0:

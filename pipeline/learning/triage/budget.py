@@ -11,8 +11,8 @@ import math
 from typing import Final, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from hdc.compiling import inner, kernel
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.triage.context import Arrays
 from pipeline.learning.triage.ragged import Flags, Floats, Integers, Keys, paired
@@ -93,7 +93,7 @@ class _Rows(NamedTuple):
     loss: Floats
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _choose(
     at_least: Floats,
     totals: Floats,
@@ -137,14 +137,14 @@ def _choose(
     return alerts
 
 
-@njit(inline="always")
+@inner
 def _allowance(totals: Floats, per_day: float) -> float:
     """How many recent rows may have scored as high as an alert."""
     earned = per_day * (totals[_ELAPSED] + _HEAD_START_SECONDS) / _DAY
     return float(max(earned * math.exp(-totals[_OWED] / _SLACK_DAYS), min(earned, 0.5)))
 
 
-@njit(inline="always")
+@inner
 def _advance(at_least: Floats, totals: Floats, time: int) -> None:
     gap = time - totals[_TIME] if totals[_TIME] else 0.0
     decay = math.exp(-gap / _MEMORY_SECONDS)
@@ -155,7 +155,7 @@ def _advance(at_least: Floats, totals: Floats, time: int) -> None:
     totals[_OWED] = max(totals[_OWED] - gap / _DAY, -_MOST_UNSPENT_DAYS)
 
 
-@njit(inline="always")
+@inner
 def _compare(
     recent: Integers, losses: Floats, rows: _Rows, row: int, seconds: float
 ) -> tuple[bool, bool]:

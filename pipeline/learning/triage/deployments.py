@@ -10,9 +10,9 @@ from typing import Any, Final
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from hdc.kernels import ALL
 from hdc.lanes import LANES, load, spread, store
 from pipeline.evm.actors import LOOK_BACK, ZKSYNC_PREFIX
@@ -51,7 +51,7 @@ def deployed_by(senders: pa.ChunkedArray, rows: Integers, nonces: Integers, zksy
     return text.address_keys(*text.rows_as_column(texts)).reshape(len(rows), LOOK_BACK)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _addresses(
     offsets: text.Offsets, senders: text.Characters, rows: Integers, nonces: Integers, zksync: Flags
 ) -> text.Characters:
@@ -84,12 +84,12 @@ def _addresses(
     return out
 
 
-@njit(inline="always")
+@inner
 def _absorb(state: NDArray[np.uint64], lane: int, place: int, byte: int) -> None:
     state[place // 8, lane] ^= np.uint64(byte) << np.uint64(8 * (place % 8))
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _absorb_nonce(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
     """Complete the RLP list [sender, nonce] around the sender's bytes, and pad the block."""
     size = 0
@@ -103,7 +103,7 @@ def _absorb_nonce(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
     _absorb(state, lane, 135, 0x80)
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _absorb_zksync(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
     """Complete three words, a prefix, the sender and the nonce, and pad the block."""
     for place in range(32):
@@ -114,7 +114,7 @@ def _absorb_zksync(state: NDArray[np.uint64], lane: int, nonce: int) -> None:
     _absorb(state, lane, 135, 0x80)
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _permute(state: NDArray[np.uint64], spare: NDArray[np.uint64]) -> None:
     """Keccak-f[1600] on every lane."""
     for lane in range(0, LOOK_BACK, LANES):
@@ -139,6 +139,6 @@ def _permute(state: NDArray[np.uint64], spare: NDArray[np.uint64]) -> None:
             store(state, lane, load(state, lane) ^ spread(constant))
 
 
-@njit(inline="always")
+@inner
 def _rotated(words: Any, turn: np.uint64) -> Any:
     return words << spread(turn) | words >> spread(np.uint64(64) - turn & np.uint64(63))

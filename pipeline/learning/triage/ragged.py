@@ -6,9 +6,9 @@ Each result depends on one row's items alone, so it is the same wherever a batch
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from hdc.kernels import GOLDEN, mix
 
 Keys = NDArray[np.uint64]
@@ -42,7 +42,7 @@ def ramp(values: NDArray[Any], low: float, high: float) -> Floats:
     return _ramp(np.ascontiguousarray(values, np.float64), float(low), 1 / (high - low))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _ramp(values: Floats, low: float, slope: float) -> Floats:
     line = np.empty(len(values))
     for place in range(len(values)):
@@ -51,7 +51,7 @@ def _ramp(values: Floats, low: float, slope: float) -> Floats:
     return line
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def strongest(values: Floats, rows: Integers, row_count: int) -> tuple[Floats, Integers]:
     """Each row's largest positive value and its first place; 0 and -1 for a row with none."""
     best = np.zeros(row_count)
@@ -67,7 +67,7 @@ def picked(values: NDArray[Any], places: Integers) -> Floats:
     return values[places].astype(np.float64, copy=False) if len(values) else np.zeros(len(places))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def first_match(keys: Keys, wanted: Keys, offsets: Integers) -> Integers:
     """For each item, the first place in its own row whose key is the wanted one, or -1."""
     size = 1024  # small enough for the cache, unless a row is long
@@ -90,7 +90,7 @@ def first_match(keys: Keys, wanted: Keys, offsets: Integers) -> Integers:
     return found
 
 
-@njit(inline="always")
+@inner
 def _slot(table: Integers, keys: Keys, key: np.uint64, start: int) -> int:
     slot = int(np.int64(mix(key))) & (len(table) - 1)
     while table[slot] >= start and keys[table[slot]] != key:

@@ -3,8 +3,8 @@
 from typing import Final
 
 import numpy as np
-from numba import njit
 
+from hdc.compiling import kernel
 from pipeline.learning.triage.context import Arrays
 from pipeline.learning.triage.ragged import Floats, Integers
 
@@ -32,7 +32,7 @@ class Rarity:
         return _observe(self._at_least, levels_of(evidence))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _observe(at_least: Floats, levels: Integers) -> Floats:
     rarity = np.empty(len(levels))
     for row in range(len(levels)):

@@ -1,9 +1,10 @@
 """Binary columns, spelled as 0x text in one pass. Parquet input spends most of its time here."""
 
-import numba
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from hdc.compiling import kernel
 
 _OFFSET_TYPES = {pa.binary(): np.int32, pa.large_binary(): np.int64}
 
@@ -31,7 +32,7 @@ def hex_of(column: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(column), parts, column.null_count)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _spell(
     offsets: NDArray[np.int64],
     source: NDArray[np.uint8],

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 import msgspec
-import numba
 import numpy as np
 
+from hdc.compiling import kernel
 from pipeline.sources import limits
 from pipeline.sources.files.lines import LINES_AT_ONCE, Lines, Problem, excerpt_of
 from pipeline.sources.files.streams import Chunks
@@ -24,7 +24,7 @@ def is_too_deep(text: bytes) -> bool:
     return _may_be_too_deep(text) and any(depth > MAX_NESTING for depth, _ in _depths(text))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _may_be_too_deep(text: bytes) -> bool:
     """Count brackets a stride at a time, blind to strings: every record passes through here."""
     characters = np.frombuffer(text, np.uint8)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hdc.compiling import kernel
 from pipeline.sources.limits import CALLS_TOO_DEEP, MAX_CALL_DEPTH
 from pipeline.sources.records.checker import ADDRESS_BYTES, Checker, Flags
 from pipeline.sources.records.shapes import Frame, MalformedError
@@ -160,7 +160,7 @@ def _is_idle_precompile(calls: Mapping[str, Any]) -> Flags:
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _settle(depths: NDArray[np.int32], failed: Flags, keep: Flags) -> Flags:
     """Say which calls were undone. Add to `keep` each root, and each caller of a kept call."""
     reverted = np.empty(len(depths), np.bool_)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from pipeline.evm.facts.text import Characters, Offsets
 
 SOUND, NOT_HEX, WRONG_SIZE, UPPER_CASE, NOT_A_NUMBER, TOO_LARGE = range(6)
@@ -17,7 +17,7 @@ _DIGIT_OF = np.full(256, 99, np.uint64)
 _DIGIT_OF[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
-@numba.njit(cache=True, nogil=True)
+@inner
 def _count_not_lower_hex(characters: Characters) -> int:
     count = np.uint32(0)
     for at in range(len(characters)):  # no branch, so that it vectorises
@@ -27,7 +27,7 @@ def _count_not_lower_hex(characters: Characters) -> int:
     return int(count)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def check_hex(offsets: Offsets, characters: Characters, size: int) -> NDArray[np.uint8]:
     """Give a verdict on each text that should be 0x and `size` bytes. Empty text is sound."""
     verdicts = np.zeros(len(offsets) - 1, np.uint8)
@@ -54,7 +54,7 @@ def check_hex(offsets: Offsets, characters: Characters, size: int) -> NDArray[np
     return verdicts
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def parse_quantities(offsets: Offsets, characters: Characters, width: int) -> tuple[Any, Any]:
     """Read 0x hex or decimal text. Give `width` 32-bit limbs a row, lowest first, and verdicts."""
     limbs = np.zeros((len(offsets) - 1, width), np.uint32)
@@ -85,7 +85,7 @@ def parse_quantities(offsets: Offsets, characters: Characters, width: int) -> tu
     return limbs, verdicts
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def decimal_text(limbs: NDArray[np.uint32], known: NDArray[np.bool_]) -> tuple[Any, Any]:
     """Spell the known rows in decimal, using up `limbs`. Return offsets and characters."""
     offsets = np.zeros(len(limbs) + 1, np.int32)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hdc.compiling import kernel
 from pipeline.evm.facts.text import Characters, address_keys, buffers
 from pipeline.sources.limits import MAX_CALL_DEPTH, MAX_NESTING
 from pipeline.sources.records import scanner
@@ -59,7 +59,7 @@ class _Objects:
         return column
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _gather(text: Characters, spans: Any, rows: Any, slots: Any) -> tuple[Any, Any, Any, Any]:
     """Copy the given objects (-1 for none) into a column a slot, going through the text once.
 

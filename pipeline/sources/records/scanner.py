@@ -8,20 +8,18 @@ fault.
 Each JSON object of a known shape becomes one row of `SLOTS` (start, length) pairs.
 """
 
-from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import msgspec
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from hdc.compiling import inner, kernel
 from pipeline.evm.facts.text import Characters, eight_characters
 from pipeline.sources.records import shapes
 from pipeline.sources.records.intrinsics import STRIDE, plain_characters
-
-Kernel = TypeVar("Kernel")
 
 SLOTS = 17
 LEVEL_SLOT = SLOTS - 1  # its start is a frame's level of nesting, or -1 for a null in `traces`
@@ -66,8 +64,7 @@ SHAPES: dict[Node, type[msgspec.Struct]] = {
 }
 
 # These kernels allocate nothing, and counting references to `text` would double their time.
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False, "forceinline": True}
-_plain: Callable[[Kernel], Kernel] = numba.njit(**_OPTIONS)
+_plain = partial(inner, _nrt=False)
 _BUCKET_BITS = 10
 _MULTIPLIER = 0x9E3779B97F4A7C15
 _KEY_WORDS = 3
@@ -181,7 +178,7 @@ def _after_space(text: Characters, at: int) -> int:
     return at
 
 
-@_plain
+@partial(kernel, _nrt=False)
 def scan(text: Characters, keys: Any, nodes: Any, spans: Any, seen: Any, stack: Any) -> int:
     """Fill one row of `nodes` and `spans` an object. Return how many, or -1.
 

@@ -8,8 +8,8 @@ a busier chain is no burst. Neither is a backfill, whose rows are not counted.
 import math
 
 import numpy as np
-from numba import njit
 
+from hdc.compiling import kernel
 from hdc.kernels import mix
 from pipeline.learning.triage.context import Arrays, SignalContext
 from pipeline.learning.triage.ragged import Flags, Floats, Keys, ramp
@@ -41,7 +41,7 @@ class Burst(Signal):
         return Reading(ramp(nats, 10, 100) * context.maturity, {"times": np.rint(ratio)})
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _count(counts: Floats, rows: Floats, callees: Keys, is_call: Flags) -> tuple[Floats, Floats]:
     """Each call's Poisson log-likelihood ratio, and its recent count over the expected one."""
     nats, ratios = np.zeros(len(callees)), np.zeros(len(callees))

@@ -6,9 +6,9 @@ exact scan, novelty is (1 - c) + c (1 - m) / 2.
 """
 
 import numpy as np
-from numba import njit
 
 from hdc import DIMENSIONS, WORDS, Vector
+from hdc.compiling import kernel
 from hdc.kernels import distance
 from pipeline.learning.triage.baselines import Baselines
 from pipeline.learning.triage.context import Arrays, SignalContext
@@ -49,7 +49,7 @@ class Novelty(Signal):
         return Reading(strength * context.maturity)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _scan_and_add(recent: Vector, added: Integers, vectors: Vector) -> Floats:
     """Each vector's best cosine to those before it in the ring, where it replaces the oldest."""
     nearest = np.zeros(len(vectors))

@@ -5,8 +5,8 @@ out, and the sum against that holder's earlier hours, so a busy vault's usual da
 """
 
 import numpy as np
-from numba import njit
 
+from hdc.compiling import kernel
 from hdc.kernels import mix
 from pipeline.learning.triage.baselines import Baselines
 from pipeline.learning.triage.context import AMOUNT_SPREAD, Arrays, SignalContext
@@ -58,7 +58,7 @@ class Outflow(Signal):
         return Reading(strength, details)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add(hours: Integers, holders: Keys, usd: Floats, times: Integers, hashes: Keys) -> Floats:
     """Each holder's net outflow in its current hour, and in how many transactions."""
     sums = np.zeros((2, len(holders)))

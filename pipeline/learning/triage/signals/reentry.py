@@ -5,8 +5,8 @@ from the hook that receives coin or tokens, or into the very function that is ru
 """
 
 import numpy as np
-from numba import njit
 
+from hdc.compiling import kernel
 from pipeline.evm.events import topic
 from pipeline.learning.triage.context import SignalContext
 from pipeline.learning.triage.flows import on_actors_side
@@ -39,7 +39,7 @@ class Reentry(Signal):
         return Reading(strength, {"call": picked(calls.index, call)})
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _reenters(
     depth: Integers, callee: Keys, selector: Keys, plain: Flags, own: Flags, hook: Flags
 ) -> Flags:
