@@ -4,6 +4,7 @@ import heapq
 import itertools
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -216,6 +217,11 @@ class _Ranking:
             work()
         return self._kept
 
+    @property
+    def _worst(self) -> float:
+        """The `minus_score` that a further row must reach."""
+        return self._kept["minus_score"][-1] if len(self._kept) == self._count else math.inf
+
     def _is_recent(self, bounds: Bounds, chains: Iterable[int]) -> bool:
         return any(bounds.newest >= self._since.get(chain_id, -1) for chain_id in chains)
 
@@ -286,10 +292,12 @@ class _Ranking:
     def _take(self, stream: _Stream, data: memoryview, dead: Ranges, *, whole: bool) -> float:
         """Rank a copy's rows, and give its lowest score."""
         rows = from_ipc(data, stream.columns)
-        live = stream.live(rows, dead)
-        if self._keep(stream, live, len(self._copies) if whole else -1) and whole:
+        scores, ceiling = numbers(rows["score"]), stream.sieve.ceiling
+        high = rows[: bisect_right(scores, self._worst, key=lambda score: -ceiling(score))]
+        number = len(self._copies) if whole else -1
+        if self._keep(stream, stream.live(high, dead), number) and whole:
             self._copies.append((data, rows))
-        return float(numbers(rows["score"]).min(initial=math.inf))
+        return float(scores.min(initial=math.inf))
 
     def copied_rows(self, ranks: NDArray[np.void]) -> pa.Table:
         """Give rows that were met in copies, in this order, with the columns asked for."""
@@ -311,8 +319,7 @@ class _Ranking:
         """Rank rows, and tell whether any of them may be among the best."""
         snapshot = stream.snapshot
         minus_scores = -stream.sieve.scores(snapshot.shard.number, rows)
-        full = len(self._kept) == self._count
-        wanted = minus_scores <= (self._kept["minus_score"][-1] if full else np.inf)
+        wanted = minus_scores <= self._worst
         if self._since:
             chains, times = numbers(rows["chain_id"]), numbers(rows["block_time"].cast(pa.int64()))
             for chain_id, seconds in self._since.items():

@@ -169,10 +169,15 @@ class _Fitting(Wanted):
 
 
 def _has_any(lists: pa.ChunkedArray, values: Iterable[int]) -> Flags:
-    found, wanted = [np.zeros(0, np.bool_)], np.fromiter(values, np.uint64)
+    wanted, found = np.fromiter(values, np.uint64), [np.zeros(0, np.bool_)]
+    # The values are hashes, so their last 16 bits rule out nearly all others, and cheaply.
+    endings = np.zeros(2**16, np.bool_)
+    endings[wanted.astype(np.uint16)] = True
     for chunk in filter(len, lists.chunks):
-        matching = np.flatnonzero(np.isin(chunk.values.to_numpy(), wanted))
-        found.append(np.diff(matching.searchsorted(chunk.offsets.to_numpy())) > 0)
+        offsets = chunk.offsets.to_numpy()
+        held = chunk.values.to_numpy()[: offsets[-1]]
+        near = np.flatnonzero(endings.take(held.astype(np.uint16)))
+        found.append(np.diff(near[np.isin(held[near], wanted)].searchsorted(offsets)) > 0)
     return np.concatenate(found)
 
 
