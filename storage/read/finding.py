@@ -171,6 +171,7 @@ class _Stream:
     selection: Selection
     sieve: Sieve
     condition: Condition | None
+    narrowed: bool = False  # by one file's index
 
     @cached_property
     def columns(self) -> list[str]:
@@ -249,23 +250,41 @@ class _Ranking:
 
     def _open(self, stream: _Stream, part: Part) -> None:
         """Take a file's copy of its best rows, and go on only if that runs out."""
-        floor = part.top_score
+        floor, gave = part.top_score, False
         if part.best:
             with suppress(MissingFileError):  # the scan finds its successor, or says so
                 data = stream.snapshot.file(part).read(*part.best)
-                floor = self._take(stream, data, part.dead, whole=True)
-        self._wait(stream, part, floor, partial(self._narrow, stream, part))
+                floor, gave = self._take(stream, data, part.dead, whole=True)
+        self._go_on(stream, part, part.copies, floor, gave=gave)
 
-    def _narrow(self, stream: _Stream, part: Part) -> None:
-        seqs = stream.sieve.in_file(stream.snapshot.only(parts=[part]), stream.selection)
-        if seqs is not None:
-            stream = replace(stream, selection=replace(stream.selection, seqs=seqs))
+    def _go_on(
+        self,
+        stream: _Stream,
+        holder: Part | Page,
+        copies: Sequence[Copy],
+        floor: float,
+        *,
+        gave: bool,
+    ) -> None:
+        """While a file's copies give rows, those are common, and its index would list many."""
+        common = gave and copies and stream.selection.seqs is None and not stream.condition
+        if isinstance(holder, Page) or stream.narrowed or common:
+            self._wait(stream, holder, floor, partial(self._read_copies, stream, holder, copies))
+        else:
+            self._wait(stream, holder, floor, partial(self._narrow, stream, holder, copies))
+
+    def _narrow(self, stream: _Stream, part: Part, copies: Sequence[Copy]) -> None:
+        selection = stream.selection
+        if (
+            seqs := stream.sieve.in_file(stream.snapshot.only(parts=[part]), selection)
+        ) is not None:
+            selection = replace(selection, seqs=seqs)
         if stream.condition:
-            seqs = stream.condition.among(stream.selection.within(part))
-            stream = replace(stream, selection=replace(stream.selection, seqs=seqs), condition=None)
-        seqs = stream.selection.seqs
+            selection = replace(selection, seqs=stream.condition.among(selection.within(part)))
+        stream = replace(stream, selection=selection, condition=None, narrowed=True)
+        seqs = selection.seqs
         few = seqs is not None and np.diff(seqs.searchsorted(part.span.edges)) <= _FEW_ROWS
-        self._read_copies(stream, part, () if few else part.copies)
+        self._read_copies(stream, part, () if few else copies)
 
     def _read_copies(self, stream: _Stream, holder: Part | Page, copies: Sequence[Copy]) -> None:
         """Take the first of these copies. Once there is none, turn to the files or their rows."""
@@ -276,10 +295,9 @@ class _Ranking:
             )
             with suppress(MissingFileError):
                 whole = LEFT_OUT not in self._schema.names
-                self._take(stream, file.read(*copies[0].place), holder.dead, whole=whole)
+                _, gave = self._take(stream, file.read(*copies[0].place), holder.dead, whole=whole)
                 if (floor := copies[0].floor) > -math.inf:
-                    rest = partial(self._read_copies, stream, holder, copies[1:])
-                    self._wait(stream, holder, floor, rest)
+                    self._go_on(stream, holder, copies[1:], floor, gave=gave)
                 return
         if isinstance(holder, Page):
             self._add_listed(stream, holder)
@@ -289,15 +307,17 @@ class _Ranking:
             ):
                 self._keep(stream, rows)
 
-    def _take(self, stream: _Stream, data: memoryview, dead: Ranges, *, whole: bool) -> float:
-        """Rank a copy's rows, and give its lowest score."""
+    def _take(
+        self, stream: _Stream, data: memoryview, dead: Ranges, *, whole: bool
+    ) -> tuple[float, bool]:
+        """Rank a copy's rows. Give its lowest score, and whether any may be among the best."""
         rows = from_ipc(data, stream.columns)
         scores, ceiling = numbers(rows["score"]), stream.sieve.ceiling
         high = rows[: bisect_right(scores, self._worst, key=lambda score: -ceiling(score))]
         number = len(self._copies) if whole else -1
-        if self._keep(stream, stream.live(high, dead), number) and whole:
+        if (gave := self._keep(stream, stream.live(high, dead), number)) and whole:
             self._copies.append((data, rows))
-        return float(scores.min(initial=math.inf))
+        return float(scores.min(initial=math.inf)), gave
 
     def copied_rows(self, ranks: NDArray[np.void]) -> pa.Table:
         """Give rows that were met in copies, in this order, with the columns asked for."""

@@ -60,12 +60,18 @@ def seqs_with(
     selection: Selection = EVERYTHING,
     tables: Sequence[str] = ROW_TABLES,
 ) -> Indices:
-    return distinct(postings(snapshot, keys, selection, tables)[1])
+    return distinct(postings(snapshot, keys, selection, tables)[1], in_runs=True)
 
 
-def distinct(values: NDArray[_Number]) -> NDArray[_Number]:
-    """Like `np.unique`, which hashes and is several times slower."""
-    values, first = np.sort(values), np.ones(len(values), np.bool_)
+def distinct(values: NDArray[_Number], *, in_runs: bool = False) -> NDArray[_Number]:
+    """Like `np.unique`, which hashes and is several times slower.
+
+    Values that come in a few ascending runs, as a few terms' postings do, need only be merged.
+    """
+    values, first = (
+        np.sort(values, kind="stable" if in_runs else None),
+        np.ones(len(values), np.bool_),
+    )
     first[1:] = values[1:] != values[:-1]
     return values[first]
 
@@ -130,7 +136,7 @@ class Touchers:
         found = (
             s[slice(*s.searchsorted(edges))] for s in self._in_holders(selection, self._tables)
         )
-        seqs = distinct(np.concatenate([terms.NO_POSTINGS[1], *found]))
+        seqs = distinct(np.concatenate([terms.NO_POSTINGS[1], *found]), in_runs=True)
         return seqs[selection.may_hold_seqs(seqs, seqs)]
 
     def _in_holders(self, selection: Selection, tables: Sequence[str]) -> Iterator[Indices]:
@@ -145,7 +151,7 @@ class Touchers:
             searches["frame", frame.header.number] = search
         for holder, search in searches.items():
             if holder not in self._found:
-                self._found[holder] = distinct(terms.joined(search())[1])
+                self._found[holder] = distinct(terms.joined(search())[1], in_runs=True)
             yield self._found[holder]
 
 

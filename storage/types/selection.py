@@ -55,9 +55,12 @@ class Selection:
 
     def may_hold_seqs(self, first: Indices, last: Indices) -> Mask:
         possible: Mask = (last >= self.from_seq) & (first < self.to_seq)
-        if self.seqs is not None:
-            possible &= self.seqs.searchsorted(first) < self.seqs.searchsorted(last, "right")
-        return possible
+        if self.seqs is None:
+            return possible
+        if not len(self.seqs):
+            return np.zeros_like(possible)
+        following = self.seqs.take(self.seqs.searchsorted(first), mode="clip")
+        return possible & (first <= following) & (following <= last)
 
     def may_hold_blocks(self, first: Indices, last: Indices) -> Mask:
         low, high = self.blocks or (-LARGEST, LARGEST)

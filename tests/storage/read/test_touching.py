@@ -79,6 +79,21 @@ def test_touching_agrees_with_sql(tmp_path, monkeypatch, indexed):
     assert hashes(store, digest("nobody")[:42], "no address") == []
 
 
+class OneIn(Wanted):
+    """Stands in for a kind, which both a row and its file's index tell."""
+
+    def __init__(self, step, groups):
+        super().__init__((), None, groups)
+        self.step = step
+
+    def in_file(self, file, selection):
+        seqs = file.collect("transactions", [], selection)["seq"].to_numpy()
+        return seqs[seqs % self.step == 0]
+
+    def passes(self, rows):
+        return rows["seq"].to_numpy() % self.step == 0
+
+
 def test_a_ranking_by_address_agrees_with_a_scan(tmp_path, monkeypatch):
     for name, value in {"LARGE_ROWS": 0, "LOOSE_PARTS": 1, "PAGE_PARTS": 3}.items():
         monkeypatch.setattr(policy, name, value)
@@ -105,20 +120,20 @@ def test_a_ranking_by_address_agrees_with_a_scan(tmp_path, monkeypatch):
     for tx_hash, *texts in (row.values() for rows in logs for row in rows.to_pylist()):
         named[tx_hash] |= {"0x" + text[-40:] for text in texts if text}
     a, b, c = ADDRESSES[:3]
+    asked = (1, [[a]]), (2, [[b, c]]), (1, [[a, b], [c]]), (3, [])
     recent = {"chain_id": 10, "since": {10: START + 12 * 22}}
-    for few_spans, groups, options in product(
-        (0, 99), ([[a]], [[b, c]], [[a, b], [c]]), ({}, recent)
-    ):
+    for few_spans, (step, groups), options in product((0, 99), asked, ({}, recent)):
         monkeypatch.setattr(touching, "_FEW_SPANS", few_spans)
         expected = [
             row[1]
             for row in rows
-            if all(named[row[1]].intersection(group) for group in groups)
+            if row[-1] % step == 0
+            and all(named[row[1]].intersection(group) for group in groups)
             and (not options or (row[2] == 10 and row[3] >= 22))
         ]
         assert expected
         for count in (1, 6, 999):
-            best = store.best(count, ["hash"], sieves=[Wanted((), None, groups)], **options)
+            best = store.best(count, ["hash"], sieves=[OneIn(step, groups)], **options)
             assert best["hash"].to_pylist() == expected[:count]
 
 
