@@ -111,7 +111,7 @@ def _index(rows: Batch, transactions: pa.Table, seqs: Indices) -> bytes:
     return terms.encode_run(*terms.joined(found))
 
 
-def _whole_index(rows: Batch, addresses: memoryview | None) -> memoryview:
+def whole_index(rows: Batch, addresses: memoryview | None) -> memoryview:
     seqs = numbers(rows.transactions["seq"])
     if addresses is None:
         return memoryview(_index(rows, rows.transactions, seqs))
@@ -127,7 +127,7 @@ def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sectio
         "records": _section(rows.records),
         "transactions": _section(rows.transactions.drop_columns("input")),
         **bulk,
-        terms.NAME: _whole_index(rows, bulk.get(terms.NAME)),
+        terms.NAME: whole_index(rows, bulk.get(terms.NAME)),
     }
     kinds = set(numbers(rows.records["kind"])[numbers(rows.records["seq"]) >= 0].tolist())
     tables = [name for name, kind in RECORD_TABLES.items() if kind in kinds]

@@ -1,5 +1,6 @@
 """Working out from the rows what the hot tier knew of them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -105,6 +106,32 @@ def kill_orphans(draft: Draft, chains: Sequence[int]) -> None:
                 if not height or height.block_hash not in (None, block["block_hash"]):
                     dead |= Ranges.of(np.array(block["seq_list"], np.int64))
         draft.kill(chain_id, ROW_TABLES, dead)
+
+
+def kill_short_blocks(draft: Draft, chain_id: int) -> list[int]:
+    """A header says that its block is whole, so it goes with any of its rows. Give the heights."""
+    held = Counter[int]()
+    for rows in draft.read("transactions", ["block_number"], chain_id):
+        heights, counts = np.unique(numbers(rows["block_number"]), return_counts=True)
+        held.update(dict(zip(heights.tolist(), counts.tolist(), strict=True)))
+    pruned_below = draft.head.chains.get(chain_id, ChainTotals()).pruned_below or 0
+    short = {
+        block["seq"]: height
+        for rows in draft.read("blocks", ["block_number", "transaction_count"], chain_id)
+        for block in rows.to_pylist()
+        if (height := block["block_number"]) >= pruned_below
+        and held[height] < (block["transaction_count"] or 0)
+    }
+    dead, snapshot = Ranges.of(np.array(sorted(short), np.int64)), draft.snapshot()
+    for part in draft.catalog.loose:
+        if (part.table, part.chain_id) == ("blocks", chain_id) and dead & part.span:
+            draft.shop.set_aside(draft.shard.part_path(part), copy=True)
+    for segment in draft.head.segments:
+        spans = (frame.header.records for frame in snapshot.frames(segment))
+        if any(dead & Ranges.span(first, last + 1) for first, last in spans):
+            draft.shop.set_aside(draft.shard.segment_path(segment.number), copy=True)
+    draft.kill(chain_id, ("blocks",), dead)
+    return sorted(short.values())
 
 
 def derive_keys(draft: Draft) -> None:

@@ -140,8 +140,8 @@ def _mend_rows(draft: Draft) -> None:
     head, snapshot = draft.head, draft.snapshot()
     for segment in list(head.segments):
         if problem := _problem(partial(snapshot.check_frames, segment)):
-            warm.mend_log(draft, segment, problem)
-            if head.checkpoint_frame < head.next_frame:  # its frames have new numbers
+            whole = warm.mend_log(draft, segment, problem)
+            if not whole and head.checkpoint_frame < head.next_frame:  # frames have new numbers
                 _void_checkpoint(draft)
     for part in list(draft.catalog.loose):
         if problem := _problem(draft.shard.part_file(part).read):
@@ -187,6 +187,9 @@ def _derive(
     derive.derive_keys(draft)
     derive.settle_twins(draft, peers, hide=not hiding_known)
     for chain_id in chains:
+        if draft.rows_changed and (short := derive.kill_short_blocks(draft, chain_id)):
+            derive.derive_heights(draft, chains)
+            _note_gap(draft, chain_id, short, "some or all of the transactions of ")
         for table in CHILDREN:
             if lacking := cold.match_children(draft, chain_id, table):
                 lost = f"the {table} of {lacking:,} transactions of chain {chain_id}, now unknown"
@@ -202,10 +205,14 @@ def _note_lost_blocks(draft: Draft, before: dict[bytes, bytes]) -> None:
             for entries in (before, draft.entries)
         )
         if gone := sorted(had - has):
-            spans = Ranges.of(np.array(gone, np.int64)).pairs()
-            draft.shop.lost_heights[chain_id] += [(start, stop - 1) for start, stop in spans]
-            lost = f"{len(gone):,} of its blocks, from {gone[0]} to {gone[-1]}"
-            draft.shop.note(draft.shard.path, f"chain {chain_id} has a new gap", lost=lost)
+            _note_gap(draft, chain_id, gone)
+
+
+def _note_gap(draft: Draft, chain_id: int, heights: Sequence[int], what: str = "") -> None:
+    spans = Ranges.of(np.array(heights, np.int64)).pairs()
+    draft.shop.lost_heights[chain_id] += [(start, stop - 1) for start, stop in spans]
+    lost = f"{what}{len(heights):,} of its blocks, from {heights[0]} to {heights[-1]}"
+    draft.shop.note(draft.shard.path, f"chain {chain_id} has a new gap", lost=lost)
 
 
 def _commit(draft: Draft) -> None:

@@ -5,16 +5,23 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
+import numpy as np
+from zlib_ng.zlib_ng import crc32
 
+from storage.files import terms
+from storage.files.keys import hash_keys
 from storage.files.manifest import Segment
 from storage.files.source import MappedFile
-from storage.files.warm import Frame, frame_at, pack_frame
+from storage.files.warm import Frame, frame_at, pack_frame, whole_index
 from storage.repair.draft import Draft, number_of
 from storage.types.errors import DamageError
 from storage.types.ranges import Ranges
+from storage.types.schema import numbers
+from storage.write.commit import frame_keys
 
 # Every header starts with this key, after the frame's prefix and the size of its map.
 _FIRST_KEY, _KEY_AT = b"\xa6number", 9
+_DERIVED = ("keys", terms.NAME)
 
 
 def _end(frame: Frame) -> int:
@@ -22,18 +29,33 @@ def _end(frame: Frame) -> int:
 
 
 def sound_frames(path: Path, end: int | None = None) -> Iterator[Frame]:
+    """Yield the frames whose rows are sound, even if a section that follows from them is not."""
     data = path.read_bytes()[:end] if path.exists() else b""
     source, at = MappedFile(path, 0), 0
     while 0 <= at < len(data):
         try:
             frame = Frame(path, *frame_at(path, source, at, len(data)), source)
-            for name in frame.header.sections:
+            for name in frame.header.sections.keys() - _DERIVED:
                 frame.section(name)
         except DamageError:
             at = data.find(_FIRST_KEY, at + _KEY_AT + 1) - _KEY_AT
         else:
             yield frame
             at = _end(frame)
+
+
+def _sound_section(frame: Frame, name: str) -> memoryview:
+    try:
+        return frame.section(name)
+    except DamageError:
+        if name not in _DERIVED:
+            raise
+    rows = frame.batch()
+    if name == terms.NAME:
+        return whole_index(rows, None)
+    hashes, seqs = rows.transactions["hash"], numbers(rows.transactions["seq"])
+    notes = numbers(rows.records["key"], 0)
+    return frame_keys(hash_keys(hashes), seqs, notes).ravel().view(np.uint8).data
 
 
 def _seqs(frames: Sequence[Frame]) -> Ranges:
@@ -73,8 +95,8 @@ def adopt_logs(draft: Draft) -> list[Frame]:
     return every
 
 
-def mend_log(draft: Draft, segment: Segment, problem: str) -> None:
-    """Put a closed log of the sound frames in a damaged one's place."""
+def mend_log(draft: Draft, segment: Segment, problem: str) -> bool:
+    """Put a closed log of the sound frames in a damaged one's place. True if it lost none."""
     path = draft.shard.segment_path(segment.number)
     frames = list(sound_frames(path, segment.end))
     gone = Ranges.span(segment.first_seq, segment.first_seq + segment.rows) - _seqs(frames)
@@ -84,22 +106,26 @@ def mend_log(draft: Draft, segment: Segment, problem: str) -> None:
         "ingest their blocks again"
     )
     whole = len(frames) == segment.frames
-    draft.shop.note(
-        path, problem, rebuilt="its sound commits" if frames else None, lost=None if whole else lost
-    )
-    draft.rows_changed = True
+    if whole:
+        draft.shop.note(path, problem, rebuilt="the log and its indexes, with every row")
+    else:
+        draft.shop.note(path, problem, rebuilt="its sound commits" if frames else None, lost=lost)
+        draft.rows_changed = True
     if not frames:
         draft.head.segments.remove(segment)
-        return
+        return whole
     segment.number, segment.frames, segment.joined = draft.new_number(), len(frames), []
     segment.sealed_at = segment.sealed_at or time.time()
     segment.dead |= gone
     chunks = []
     for number, frame in enumerate(frames, segment.first_frame):
-        sections = {name: frame.section(name) for name in frame.header.sections}
-        chunks += pack_frame(msgspec.structs.replace(frame.header, number=number), sections)
+        sections = {name: _sound_section(frame, name) for name in frame.header.sections}
+        sums = {name: (len(data), crc32(data)) for name, data in sections.items()}
+        header = msgspec.structs.replace(frame.header, number=number, sections=sums)
+        chunks += pack_frame(header, sections)
     draft.shop.disk.put(draft.shard.segment_path(segment.number), chunks)
     segment.end = sum(map(len, chunks))
+    return whole
 
 
 def _whereabouts(segment: Segment, frames: Sequence[Frame]) -> str:

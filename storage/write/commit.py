@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from storage.files.alerts import AlertChanges
 from storage.files.heights import get_height, highest_block, put_height
-from storage.files.keys import NO_ROW, Pairs, pairs_of
+from storage.files.keys import NO_ROW, Keys, Pairs, pairs_of
 from storage.files.manifest import Blob, ChainTotals, Head, Segment
 from storage.files.policy import newest_time
 from storage.files.tokens import get_token, put_token, tokens_in
@@ -100,9 +100,13 @@ def stored_rows(
     records = records.append_column("seq", pa.array(record_seqs, mask=~plan.shown))
     records = records.append_column("key", pa.array(plan.note_keys))
     records = records.append_column("transaction_count", pa.array(plan.sizes, pa.int32()))
-    notes = plan.note_keys[plan.note_keys != 0]
-    keys = [pairs_of(plan.keys, seqs), pairs_of(notes, np.full(len(notes), NO_ROW))]
-    return Batch(records, pa.table(columns), *rows.children), np.concatenate(keys)
+    keys = frame_keys(plan.keys, seqs, plan.note_keys)
+    return Batch(records, pa.table(columns), *rows.children), keys
+
+
+def frame_keys(keys: Keys, seqs: Indices, note_keys: Keys) -> Pairs:
+    notes = note_keys[note_keys != 0]
+    return np.concatenate([pairs_of(keys, seqs), pairs_of(notes, np.full(len(notes), NO_ROW))])
 
 
 def open_segment(head: Head, number: int) -> Segment:

@@ -14,6 +14,7 @@ from storage.repair.findings import Workshop
 from storage.repair.journal import repair_journal
 from storage.repair.salvage import salvage
 from storage.repair.store import repair_shards
+from storage.repair.warm import sound_frames
 from storage.types.entries import LabelEntry
 from tests.storage import rig
 
@@ -114,6 +115,42 @@ def test_lost_rows_are_named_and_the_rest_stand(sound, tmp_path, kind, how):
     goes_on(store)
 
 
+@pytest.mark.parametrize("manifest", ["kept", "lost"])
+def test_a_frames_keys_and_terms_are_made_again_from_its_rows(sound, tmp_path, manifest):
+    root = shutil.copytree(sound.path, tmp_path / "store")
+    with rig.Driver(rig.open_store(root)) as driver:  # a reject has a key, but no row
+        driver.feed(rig.block(40), {"chain_id": 1, "block": "bad"})
+
+    def sections():
+        frames = [
+            frame for log in sorted(root.glob("shards/*/warm/*")) for frame in sound_frames(log)
+        ]
+        return [{name: bytes(f.section(name)) for name in f.header.sections} for f in frames]
+
+    before, rows = sections(), seen(rig.open_store(root))
+    [log] = root.rglob("*.log")
+    data = bytearray(log.read_bytes())
+    for frame in list(sound_frames(log)):
+        at = frame.start
+        for name, (size, _) in frame.header.sections.items():
+            if size and name in ("keys", "terms"):
+                data[at + size // 2] ^= 0xFF
+            at += size + -size % 8
+    root = shutil.copytree(root, tmp_path / "harmed")
+    (root / "shards/000/warm" / log.name).write_bytes(data)
+    if manifest == "lost":
+        (root / "shards/000/hot.mdb").unlink()
+    shop = Workshop(root, Disk())
+    repair_shards(shop, 1, None, {})
+    if manifest == "kept":
+        assert [found.lost for found in shop.findings] == [None]
+        assert rig.open_store(root).recovery(0).checkpoint() == sound.checkpoint(0)
+    assert [path.read_bytes() for path in shop.aside.rglob("*.log")] == [data]
+    store, _ = mend(root)
+    assert (sections(), seen(store)) == (before, rows)
+    goes_on(store)
+
+
 def test_one_bad_row_group_costs_only_its_rows_which_can_be_ingested_again(store, monkeypatch):
     monkeypatch.setitem(cold.GROUP_ROWS, "transactions", 500)
     blocks = [rig.block(n, [f"{n}-{i}" for i in range(250)]) for n in range(8)]
@@ -127,10 +164,15 @@ def test_one_bad_row_group_costs_only_its_rows_which_can_be_ingested_again(store
         kept = len(rig.scanned(store, "hash"))
         assert kept in ((1000, 1500) if table == "transactions" else (2000,))
         assert f"of its 2,000 rows of {table} of chain 1 in blocks 0 to 7" in shop.findings[0].lost
+        whole = {number for (number,) in rig.scanned(store, "block_number")}
+        assert store.block_hashes(1, 0, 7).keys() == whole
+        assert store.status().chains[1].blocks == len(whole) == kept // 250
+        assert bool(list(shop.aside.glob("cold/blocks/*/*"))) == (kept < 2000)
         with rig.Driver(store) as driver:
             assert driver.feed(*blocks).new == 2000 - kept
             driver.compact()
         assert rig.stored(store, "logs", "tx_hash", "topic0") == before
+        assert (store.status().chains[1].blocks, store.gaps()) == (8, [])
 
 
 @pytest.mark.parametrize("name", ["shards/000/hot.mdb", "journal.mdb"])
