@@ -51,7 +51,7 @@ class OpenedFiles(msgspec.Struct, Generic[Content]):
 
     mark: int
     files: list[tuple[ListedFile, Content | None]]
-    problems: list[str]
+    problems: list[DamageError]
 
 
 class FileSet:
@@ -130,7 +130,7 @@ class FileSet:
         if listed is None:
             return OpenedFiles(0, [], [])
         if (fields := _fields(listed)) is None:
-            return OpenedFiles(0, [], [f"{self._manifest} does not match its checksum"])
+            return OpenedFiles(0, [], [DamageError(self._manifest, "it fails its checksum")])
         if (fields.get("format"), fields.get("tag")) != (FORMAT, self._tag):
             return OpenedFiles(0, [], [])
         manifest = msgspec.convert(fields, _Listing)
@@ -142,8 +142,8 @@ class FileSet:
                 opened.files.append((_checked(entry, local, thorough), load(local)))
             except (OSError, RuntimeError, DamageError, DiskError, ValueError) as error:
                 opened.files.append((entry, None))
-                cause = error.problem if isinstance(error, DamageError) else error
-                opened.problems.append(f"{path}: {cause}")
+                cause = error.problem if isinstance(error, DamageError) else str(error)
+                opened.problems.append(DamageError(path, cause))
         return opened
 
 

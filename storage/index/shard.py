@@ -24,6 +24,7 @@ from storage.index.reader import (
 from storage.index.runs import Run
 from storage.read.reader import StoreReader
 from storage.types.batch import Indices
+from storage.types.errors import DamageError
 
 FLUSH_ROWS = 32_768  # readers index fewer than these themselves
 MERGE_VECTORS = 16_384  # readers scan fewer than these in about 30 ms
@@ -91,7 +92,7 @@ class ShardIndex:
         with self._lock:
             self._flush(1)
 
-    def verify(self) -> list[str]:
+    def verify(self) -> list[DamageError]:
         """Hash every file, and describe each that is missing or corrupt."""
         vectors = open_vectors(self._store, self._shard, thorough=True)
         return self._file_set.open(Run.load, thorough=True).problems + vectors.problems

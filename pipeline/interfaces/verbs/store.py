@@ -185,10 +185,9 @@ def verify(access: Access) -> list[Problem]:
             problems.append(Problem(str(error.path), error.problem, error.remedy))
     remedy = "Run `golem reindex` to rebuild it from the rows."
     for shard in range(access.store.shards):
-        folder = str(access.store.shard_path(shard) / "index")
         with suppress(DamageError, BucketError):  # of its hot file or bucket, named already
             found = ShardIndex(access.store, shard).verify()
-            problems += [Problem(folder, problem, remedy) for problem in found]
+            problems += [Problem(str(each.path), each.problem, remedy) for each in found]
     return problems
 
 

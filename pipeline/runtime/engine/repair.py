@@ -112,7 +112,8 @@ def _mend_derived(
                     shop.set_aside(path)
             if problems:
                 index.rebuild()
-                shop.note(folder / "index", problems[0], rebuilt="the look-alike index")
+            for each in problems:
+                shop.note(each.path, each.problem, rebuilt="the look-alike index")
 
 
 def _lacking_alerts(store: Store, shard: int, config: GolemConfig) -> Iterator[Alert]:

@@ -138,7 +138,7 @@ def test_a_damaged_file_changes_no_answer_and_is_rebuilt(copy, pattern, damage):
     assert_complete(copy.store)
     problems = ShardIndex(copy.store, 0).verify()
     unbuilt = (damage, path.name) == ("missing", "manifest")
-    assert [str(path) in problem for problem in problems] == ([] if unbuilt else [True])
+    assert [problem.path for problem in problems] == ([] if unbuilt else [path])
     ShardIndex(copy.store, 0).merge()
     assert_all_merged(copy.store)
 

@@ -140,7 +140,7 @@ def test_a_large_file_is_hashed_only_once_touched(tmp_path, monkeypatch):
     os.utime(path, (0, 0))  # the clock may not have ticked since the merge
     damaged = VectorIndex(tmp_path, Hamming())
     assert (damaged.mark, damaged.merged) == (0, 0)
-    assert damaged.problems == [f"{path}: the bytes from 0 on fail their checksum"]
+    assert [e.args for e in damaged.problems] == [(path, "the bytes from 0 on fail their checksum")]
 
 
 def test_files_of_another_space_or_tag_are_not_used(tmp_path):

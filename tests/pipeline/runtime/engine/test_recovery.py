@@ -190,8 +190,12 @@ def test_repair_gives_the_same_rows_and_the_same_next_scores(
     grimoire = copy_of(sound, tmp_path)
     for victim in list(grimoire.store.path.rglob(kind)):
         harm(victim, how)
+    told = opened(tmp_path / "store").verify() if kind == "*.postings" else None
     done = opened(tmp_path / "store").repair()
     assert done.findings
+    for found in [*told, *done.findings] if told is not None else ():
+        assert found.path.endswith(".postings")
+        assert str(tmp_path) not in found.problem
     assert done.problems == ()
     assert seen(grimoire) == seen(sound)
     alerts = [[a for a in each.store.alerts() if a.hash] for each in (grimoire, sound)]
