@@ -9,16 +9,14 @@ import numpy as np
 from storage.read.layout import JOURNAL_FILE, read_layout, write_layout
 from storage.repair.findings import Workshop
 from storage.repair.salvage import replace_hot, salvage
+from storage.types.entries import LOST
 from storage.types.ranges import Ranges
 
 _ENTRY, _GAP = b"C", b"G"
 
 
-def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> Ranges:
-    """Give the numbers of the entries that are lost.
-
-    `applied` is the highest entry that any shard has had, whose number no new one may get.
-    """
+def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> None:
+    """`applied` is the highest entry that any shard has had, whose number no new one may get."""
     path = shop.root / JOURNAL_FILE
     found = salvage(path)
     kept = {key: min(values) for key, values in found.copies.items() if key[:1] == _ENTRY}
@@ -28,9 +26,9 @@ def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> 
     last = max([applied, *held])
     missing = Ranges.span(1, last + 1) - Ranges.of(np.array(held, np.int64))
     if not (found.problem or missing):
-        return missing
+        return
     spans = [range(*pair) for pair in missing.pairs()]
-    blank = msgspec.msgpack.encode(("lost", time.time(), {}))  # nobody acts on an unknown kind
+    blank = msgspec.msgpack.encode((LOST, time.time(), {}))
     kept |= {_ENTRY + number.to_bytes(8): blank for span in spans for number in span}
     replace_hot(shop, path, kept)
     if layout := read_layout(shop.root):
@@ -44,4 +42,3 @@ def repair_journal(shop: Workshop, applied: int, spare: Mapping[int, bytes]) -> 
     problem = found.problem or "a shard is ahead of it"
     rebuilt = f"the journal, with {len(held):,} of {last:,} entries"
     shop.note(path, problem, rebuilt=rebuilt, lost="; ".join(losses) or None)
-    return missing

@@ -16,6 +16,7 @@ _Features = Annotated[
 ]
 
 CASE_NOTE_LENGTH = 120
+LOST = "lost"  # the kind that a repair gives a lost entry's number; nobody acts on it
 
 
 class Entry(msgspec.Struct, frozen=True):

@@ -13,7 +13,7 @@ from pipeline.core.durations import seconds_of
 from pipeline.core.errors import NotFoundError
 from pipeline.core.identity import GolemId
 from pipeline.interfaces.verbs.access import Access
-from pipeline.learning.journal_progress import require_whole_journal
+from pipeline.learning.journal_progress import require_no_lost_lesson, require_whole_journal
 from pipeline.runtime.notify.status import DestinationStatus, destination_statuses
 from pipeline.stream.lag import Lag, read_lag
 from storage import DamageError, Gap, Limits, Problem, SqlResult, Store
@@ -180,6 +180,9 @@ def verify(access: Access) -> list[Problem]:
     problems = access.store.verify()
     try:
         require_whole_journal(access.store)
+        for own in access.store.open_shards():
+            if not (problems or own.followed):
+                require_no_lost_lesson(access.store, own.number)
     except DamageError as error:
         if all(found.path != str(error.path) for found in problems):
             problems.append(Problem(str(error.path), error.problem, error.remedy))

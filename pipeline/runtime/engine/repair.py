@@ -9,11 +9,17 @@ import numpy as np
 from pipeline.core.config import GolemConfig
 from pipeline.evm.facts.features import ENCODER_VERSION
 from pipeline.evm.names import Names
-from pipeline.learning.journal_progress import entries_applied
+from pipeline.learning.journal_progress import (
+    JournalProgress,
+    entries_applied,
+    keep_places,
+    kept_places,
+    require_no_lost_lesson,
+)
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
 from pipeline.runtime.engine.relearning import relearned
 from pipeline.runtime.engine.stores import bucket_of, open_store
-from storage import Alert, DamageError, Store
+from storage import Alert, DamageError, ShardWriter, Store
 from storage.files.disk import Disk
 from storage.index import ShardIndex
 from storage.repair.accounts import put_back_alerts
@@ -21,14 +27,13 @@ from storage.repair.findings import Finding, Workshop
 from storage.repair.journal import repair_journal
 from storage.repair.store import repair_shards
 from storage.sql.stock import missing_files
-from storage.types.ranges import Ranges
 from storage.types.schema import FINGERPRINTS, SCORES, signal_columns
 
 _RELEARNED = (
-    "what orphaned and pruned rows had taught, and when each label, mute and watch began. "
+    "what any orphaned, pruned or replaced rows had taught{}. "
     "Stored scores stand, but later scores and alerts may differ from an unbroken run's"
 )
-_KNOWS_LOST = "it had learned from entries that the journal has lost"
+_UNPLACED = ", and when the journal's entries from number {} on began to act"
 _UNGRADED = "the severity and incident of {:,} whose rows have none; each is now a lone warning"
 _ALERTS_AT_ONCE = 1000
 
@@ -46,7 +51,7 @@ def repair_store(
     store = open_store(config)
     applied = [entries_applied(store, shard) for shard in range(store.shards)]
     spare = shared.spare_copies() if (shared := store.shared_journal) else {}
-    lost = repair_journal(shop, max(applied), spare)
+    repair_journal(shop, max(applied), spare)
     store = open_store(config)
     for error in shared.mend() if (shared := store.shared_journal) else ():
         shop.note(Path(error.name), error.problem, rebuilt="the bucket's object, from this copy")
@@ -63,9 +68,7 @@ def repair_store(
     if len(own) == store.shards:
         _set_views_aside(shop, store)
     for shard in own:
-        # A lost watch or mute would go on acting, though nobody could list it or take it back.
-        knows_lost = bool(lost & Ranges.span(1, applied[shard] + 1))
-        _mend_derived(shop, store, shard, config, _KNOWS_LOST if knows_lost else None)
+        _mend_derived(shop, store, shard, config)
     return shop.findings, shop.aside
 
 
@@ -80,22 +83,36 @@ def _set_views_aside(shop: Workshop, store: Store) -> None:
             shop.note(path, error.problem, rebuilt="the views for stock DuckDB")
 
 
-def _mend_derived(
-    shop: Workshop, store: Store, shard: int, config: GolemConfig, unfit: str | None
+def _mend_checkpoint(
+    shop: Workshop, store: Store, writer: ShardWriter, config: GolemConfig
 ) -> None:
-    """`unfit` is a reason to replace even a sound checkpoint."""
+    shard, folder = writer.shard, store.shard_path(writer.shard) / "state"
+    try:
+        places = JournalProgress.of(writer.checkpoint()).places
+    except DamageError:
+        places, unfit = kept_places(store, shard), "it has no checkpoint"
+    else:
+        keep_places(store, shard, places)  # a mended journal lacks them
+        try:
+            require_no_lost_lesson(store, shard)
+            return
+        except DamageError as error:
+            unfit = error.problem
+    for path in list(folder.glob("*.state")):
+        shop.set_aside(path, copy=True)
+    checkpoint = relearned(store, shard, config, places)
+    keep_places(store, shard, JournalProgress.of(checkpoint).places)
+    writer.commit_state(checkpoint=checkpoint)
+    placed = places[-1][0] if places else 0
+    lost = _RELEARNED.format(_UNPLACED.format(placed + 1) if store.journal.last() > placed else "")
+    rebuilt = "the learned state, by learning the rows and the journal again"
+    shop.note(folder, unfit, rebuilt=rebuilt, lost=lost)
+
+
+def _mend_derived(shop: Workshop, store: Store, shard: int, config: GolemConfig) -> None:
     folder = store.shard_path(shard)
     with store.writer(shard, reindex=True) as writer:
-        try:
-            writer.checkpoint()
-        except DamageError:
-            unfit = "it has no checkpoint"
-        if unfit:
-            for path in list((folder / "state").glob("*.state")):
-                shop.set_aside(path, copy=True)
-            writer.commit_state(checkpoint=relearned(store, shard, config))
-            rebuilt = "the learned state, by learning the rows and the journal again"
-            shop.note(folder / "state", unfit, rebuilt=rebuilt, lost=_RELEARNED)
+        _mend_checkpoint(shop, store, writer, config)
         files = store.open_shards()[shard]
         if shop.findings and files.snapshot().catalog.spans_from is None:
             writer.compactor.rebuild_keys()

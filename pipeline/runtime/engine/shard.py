@@ -15,6 +15,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.names import Names
+from pipeline.learning.journal_progress import keep_places
 from pipeline.learning.learner import Notice
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
 from pipeline.runtime.engine.migration import migrate_shard
@@ -82,6 +83,7 @@ class ShardEngine:
                 )
             )
             self._model = ShardModel.recover(store, config, self.writer)
+            keep_places(store, shard, self._model.progress.places)
             self._index = ShardIndex(store, shard)
             opened.callback(self._index.close)
             # Even an idle shard must look for its transactions among other hosts' new rows.
@@ -125,6 +127,8 @@ class ShardEngine:
                 if isinstance(each.entry, CompactEntry | PruneEntry):
                     self._tidy(each.entry, each.number)
                 self._model.apply(each, self.writer.next_seq)
+            if news:
+                keep_places(self._store, self.shard, self._model.progress.places)
             # Only rows are rolled forward after a crash, so an entry needs a checkpoint.
             if news or self.writer.wants_checkpoint:
                 self._save()

@@ -121,7 +121,7 @@ class ShardModel:
     def apply(self, journalled: Journalled, seq: int) -> None:
         for _, chain in sorted(self._chains.items()):
             chain.apply(journalled.entry)
-        self.progress.advance(journalled.number, seq)
+        self.progress.advance(journalled, seq)
 
     def take_notices(self) -> tuple[ChainNotice, ...]:
         notices = tuple(self._notices)

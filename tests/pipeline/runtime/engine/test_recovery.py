@@ -12,6 +12,7 @@ import pytest
 from pipeline import Grimoire, StoreError
 from pipeline.core import kernel_cache
 from pipeline.core.config import GolemConfig, load_config
+from pipeline.runtime.engine import repair
 from pipeline.sources.simulated import SimulatedChain
 from storage.backup import restore, save
 from storage.files import hot
@@ -206,6 +207,29 @@ def test_repair_gives_the_same_rows_and_the_same_next_scores(
     assert grimoire.sql(ROWS) == unbroken
 
 
+def test_entries_are_learned_again_at_their_places_among_the_rows(tmp_path, records):
+    grimoire, other = opened(tmp_path / "store"), list(SimulatedChain(chain_id=10).blocks(6))
+    grimoire.ingest_records(records[:8] + other[:3])
+    busy = "SELECT to_address FROM transactions WHERE chain_id > 10 GROUP BY 1 ORDER BY -count(*)"
+    watched = grimoire.sql(busy)[0]["to_address"]
+    grimoire.watch(watched)
+    grimoire.ingest_records(records[8:16] + other[3:])
+    grimoire.label(grimoire.top(1)[0].hash, "boring", mute=True)
+    grimoire.compact()
+    grimoire.ingest_records([*records[16:20], records[20] | {"chain_id": records[0]["chain_id"]}])
+    grimoire.ingest_records(records[21:24])
+    grimoire.unwatch(watched)
+    grimoire.ingest_records(records[24:26])
+    grimoire.watch(watched)
+    mended = copy_of(grimoire, tmp_path / "copy")
+    for victim in list(mended.store.path.rglob("*.state")):
+        victim.unlink()
+    done = opened(mended.store.path).repair()
+    assert done.problems == ()
+    assert not any("began to act" in (found.lost or "") for found in done.findings)
+    assert mended.store.checkpoint(0) == grimoire.store.checkpoint(0)
+
+
 @pytest.mark.parametrize("behind", [True, False])
 def test_a_shard_ahead_of_the_journal_is_caught_and_hears_new_watches(
     sound, golem, tmp_path, behind
@@ -227,14 +251,23 @@ def test_a_shard_ahead_of_the_journal_is_caught_and_hears_new_watches(
     assert [watch.address for watch in grimoire.watches()] == [ADDRESS]
 
 
-def test_a_watch_that_the_journal_lost_raises_no_more_rows(sound, tmp_path, records, unbroken):
+def test_a_watch_that_the_journal_lost_raises_no_more_rows_though_a_repair_was_cut_short(
+    sound, tmp_path, records, unbroken, monkeypatch
+):
     grimoire = copy_of(sound, tmp_path)
     grimoire.watch(unbroken[-1]["from_address"])
     (tmp_path / "store/journal.mdb").unlink()
     shutil.copy(sound.store.path / "journal.mdb", tmp_path / "store")
     (tmp_path / "store/journal.mdb-lock").unlink()
     before = {path.read_bytes() for path in tmp_path.rglob("*.state")}
+    with monkeypatch.context() as patch:
+        patch.setattr(repair, "relearned", lambda *_: die(None))
+        with pytest.raises(KeyboardInterrupt):
+            opened(tmp_path / "store").repair()
+    [problem] = opened(tmp_path / "store").verify()
+    assert "entries that the journal has lost" in problem.problem
     assert opened(tmp_path / "store").repair().problems == ()
+    assert opened(tmp_path / "store").repair().findings == ()
     assert before <= {path.read_bytes() for path in tmp_path.rglob("*.state")}
     grimoire.ingest_records(records[50:])
     assert grimoire.sql(ROWS) == unbroken
