@@ -115,12 +115,20 @@ def kill_short_blocks(draft: Draft, chain_id: int) -> list[int]:
         heights, counts = np.unique(numbers(rows["block_number"]), return_counts=True)
         held.update(dict(zip(heights.tolist(), counts.tolist(), strict=True)))
     pruned_below = draft.head.chains.get(chain_id, ChainTotals()).pruned_below or 0
+    harmed = draft.shop.lost_heights.get(chain_id, ())
+
+    def may_be_pruned(height: int) -> bool:
+        """Pruning keeps a header only for the rows that it spares."""
+        if draft.listed or height < pruned_below:
+            return height < pruned_below
+        return held[height] > 0 and not any(low <= height <= high for low, high in harmed)
+
     short = {
         block["seq"]: height
         for rows in draft.read("blocks", ["block_number", "transaction_count"], chain_id)
         for block in rows.to_pylist()
-        if (height := block["block_number"]) >= pruned_below
-        and held[height] < (block["transaction_count"] or 0)
+        if held[height := block["block_number"]] < (block["transaction_count"] or 0)
+        and not may_be_pruned(height)
     }
     dead, snapshot = Ranges.of(np.array(sorted(short), np.int64)), draft.snapshot()
     for part in draft.catalog.loose:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from storage.files.manifest import Catalog, Head, Part
+from storage.files.manifest import CATALOG, HEAD, Catalog, Head, Part
 from storage.files.policy import part_order
 from storage.read.shard import Shard, Snapshot
 from storage.repair.findings import Workshop
@@ -22,6 +22,7 @@ class Draft:
         self.entries = entries
         self.head = Head(encoder_version=0)
         self.catalog = Catalog()
+        self.listed = HEAD in entries and CATALOG in entries  # whether the manifest survived
         self.adopted: list[Part] = []  # found on the disk, with no list of their dead rows
         self.rows_changed = False  # so that all that follows from the rows must be derived again
         self._numbers = max(map(number_of, self.files()), default=-1) + 1

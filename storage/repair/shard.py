@@ -51,7 +51,7 @@ def repair_shard(
     """`doubt` is a way in which sound files disagree. The caller holds the shard's lock."""
     found, before = salvage(shard.hot_path), len(shop.findings)
     draft = Draft(shop, shard, found.entries)
-    listed = HEAD in found.entries and CATALOG in found.entries
+    listed = draft.listed
     if listed:
         draft.head = decode(found.entries[HEAD], Head)
         draft.catalog = decode(found.entries[CATALOG], Catalog)

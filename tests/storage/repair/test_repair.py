@@ -175,6 +175,18 @@ def test_one_bad_row_group_costs_only_its_rows_which_can_be_ingested_again(store
         assert (store.status().chains[1].blocks, store.gaps()) == (8, [])
 
 
+@pytest.mark.parametrize(("also", "whole"), [("nothing", [1, 9]), ("cold/transactions/*/*", [])])
+def test_without_a_manifest_a_pruned_block_is_told_from_a_lost_one(store, also, whole):
+    with rig.Driver(store) as driver:
+        driver.feed(rig.block(1, ["plain", "spared!"]), rig.block(2), rig.block(9))
+        assert driver.prune(12) == 3
+    for victim in [store.path / "shards/000/hot.mdb", *store.path.glob(also)]:
+        victim.unlink()
+    store, shop = mend(store.path)
+    assert sorted(store.block_hashes(1, 0, 9)) == whole
+    assert shop.lost_heights[1] == ([] if whole else [(1, 1), (9, 9)])
+
+
 @pytest.mark.parametrize("name", ["shards/000/hot.mdb", "journal.mdb"])
 def test_any_page_of_an_lmdb_file_may_be_ruined(sound, tmp_path, name):
     data, noticed = (sound.path / name).read_bytes(), 0
