@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from pipeline.core.config import GolemConfig
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.clock import ChainClock
+from pipeline.learning.groundwork import Groundwork
 from pipeline.learning.kinds.kinds import Kinds, with_kinds
 from pipeline.learning.labels.mutes import Mutes
 from pipeline.learning.learner import Emit, Learner, Notice, Tick
 from pipeline.learning.memories.memories import Memories
-from pipeline.learning.prices.prices import Prices, Quotes
+from pipeline.learning.prices.prices import Prices
 from pipeline.learning.protocols.protocols import Assigned, Protocols
 from pipeline.learning.triage.incidents import Incidents
 from pipeline.learning.triage.triage import Scores, Triage
@@ -64,9 +65,9 @@ class ChainModel:
 
     def price(self, facts: Facts) -> Facts:
         """Price a whole batch of this chain's new rows, and learn from it. Do so before `score`."""
-        quotes = Quotes.of(facts)
-        self.prices.fill(quotes, np.arange(len(facts)), np.ones(len(facts), np.bool_))
-        return with_kinds(quotes.priced(), [(self.kinds, np.ones(len(facts), np.bool_))])
+        work, fresh = Groundwork.of(facts), np.ones(len(facts), np.bool_)
+        self.prices.fill(work.quotes, np.arange(len(facts)), fresh)
+        return with_kinds(work.priced(), [(self.kinds, fresh)])
 
     def score(self, facts: Facts, extra: Extra) -> list[ScoredSpan]:
         """Score rows by what came before them, and learn from them."""

@@ -51,6 +51,7 @@ RECORD_TABLES = {
     "signals": RecordKind.SIGNALS,
     "tokens": RecordKind.TOKEN,
 }
+_THREADED_ROWS = 4096  # the writer waits for the section of transactions
 _ATTACHED = ".attached"
 _PREFIX = struct.Struct("<II")
 
@@ -98,10 +99,11 @@ def encode_attached(attached: Mapping[str, pa.Table]) -> Sections:
     return {name + _ATTACHED: _section(attached[name]) for name in CHILDREN if name in attached}
 
 
-def _section(table: pa.Table) -> memoryview:
+def _section(table: pa.Table, *, threads: bool = False) -> memoryview:
     # Every chunk is compressed alone, which makes many small ones slow and large.
     chunks = max(column.num_chunks for column in table.columns)
-    return to_ipc(table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table)
+    whole = table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table
+    return to_ipc(whole, threads=threads)
 
 
 def _index(rows: Batch, transactions: pa.Table, seqs: Indices) -> bytes:
@@ -122,10 +124,11 @@ def whole_index(rows: Batch, addresses: memoryview | None) -> memoryview:
 
 def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sections) -> list[Chunk]:
     """Frame rows whose transactions, and records to be shown, carry their `seq`."""
+    many = rows.transactions.num_rows >= _THREADED_ROWS
     sections = {
         "keys": keys.ravel().view(np.uint8).data,
         "records": _section(rows.records),
-        "transactions": _section(rows.transactions.drop_columns("input")),
+        "transactions": _section(rows.transactions.drop_columns("input"), threads=many),
         **bulk,
         terms.NAME: whole_index(rows, bulk.get(terms.NAME)),
     }

@@ -179,9 +179,9 @@ def numbers(column: pa.ChunkedArray, null: int = -1) -> NDArray[Any]:
     return np.asarray((column.fill_null(null) if column.null_count else column).to_numpy())
 
 
-def to_ipc(table: pa.Table, level: int = _QUICK_ZSTD) -> memoryview:
+def to_ipc(table: pa.Table, level: int = _QUICK_ZSTD, *, threads: bool = False) -> memoryview:
     sink, codec = pa.BufferOutputStream(), pa.Codec("zstd", level)
-    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=threads)
     with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
         stream.write_table(table)
     return memoryview(sink.getvalue()).cast("B")

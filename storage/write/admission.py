@@ -69,7 +69,13 @@ def admit(snapshot: Snapshot, orphans: Orphans, batch: Batch) -> Admission:
         heights = plan_heights(entries, arrivals.batch.records)
     arrivals = arrivals.cut(heights.stop)
     is_plain = not (heights.reorg or heights.stale)
-    if is_plain and (faults := contradicting_headers(snapshot, arrivals.batch.records)):
+    blocks = np.count_nonzero(numbers(arrivals.batch.records["kind"]) == RecordKind.BLOCK)
+    repeats_a_block = blocks > len(heights.headers) - len(heights.enriched)
+    if (
+        is_plain
+        and repeats_a_block
+        and (faults := contradicting_headers(snapshot, arrivals.batch.records))
+    ):
         return _admit_without_headers(snapshot, orphans, arrivals.batch, heights, faults)
     return _admit(snapshot, orphans, arrivals, heights, np.diff(arrivals.batch.tx_offsets))
 

@@ -91,9 +91,9 @@ def _store(access: Access, phases: list[Iterator[Batch]], show: Callable[[int], 
             if prepared is None:
                 engine.apply_entries()
                 continue
-            batch, facts = prepared
+            batch, work = prepared
             stored: list[Batch] = []  # with the rejects that admission makes
-            if engine.process(batch, stored.append, facts).rejected:
+            if engine.process(batch, stored.append, work).rejected:
                 own = _first_rejects(batch)
                 made = [each for part in stored for each in _first_rejects(part) if each not in own]
                 rejects = [*rejects, *own, *made][:_SHOWN_REJECTS]

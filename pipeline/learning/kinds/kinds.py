@@ -39,12 +39,12 @@ class Kinds:
         return {"legs": self.sandwiches.recent, "payees": self.payees.cells}
 
 
-def with_kinds(facts: Facts, fresh: Iterable[tuple[Kinds, Flags]]) -> Facts:
+def with_kinds(money: Money, fresh: Iterable[tuple[Kinds, Flags]]) -> Facts:
     """Give a whole priced batch its kinds. `fresh` pairs each chain's learner with its new rows.
 
     Any other row has come again with more facts: what its neighbours showed at first still holds.
     """
-    money = Money(facts)
+    facts = money.facts
     sandwich, poisoning = (facts.kind == CODES[kind] for kind in (Kind.SANDWICH, Kind.POISONING))
     for learner, rows in fresh:
         sandwich[rows] = learner.sandwiches.observe(money, rows)[rows]

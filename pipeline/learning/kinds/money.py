@@ -24,14 +24,16 @@ _DUST_WEI = 1e12
 
 
 class Money:
-    """Masks such as `paid` have an entry for each net flow; methods sum them up by row."""
+    """Masks such as `paid` have an entry for each net flow; methods sum them up by row.
+
+    Prices are first read for the dollars, so `facts` may get them until then.
+    """
 
     def __init__(self, facts: Facts) -> None:
         self.facts, self.roles, self.move_row = facts, Roles(facts), owners(facts.move_offsets)
         agent = self._agents()
         self.through_contract = agent != facts.actor
         self.flows = flows = net_flows(facts, self.move_row, agent)
-        self.usd, self.move_usd = facts.usd(flows.move, np.abs(flows.net)), facts.move_usd
         coin = facts.move_kind[flows.move] >= MoveKind.WRAP
         least = np.maximum(_RESIDUE * facts.move_amount[flows.move], coin * _DUST_WEI)
         self.gains, self.losses = flows.net > 0, -flows.net > least
@@ -44,6 +46,18 @@ class Money:
         self.robbed = self.taken & ~gainer  # and nothing came back
         self.handed = self.gains & ~ours & ~loser  # and nothing was given for it
         self.traded = self.losses & ~ours & gainer
+        swaps = self.roles.logs("swap")
+        self.pools = self.emitters(swaps)
+        self.swaps = np.bincount(self.roles.log_row[swaps], minlength=len(facts))
+        self.share = self._shares()
+
+    @cached_property
+    def usd(self) -> Floats:
+        return self.facts.usd(self.flows.move, np.abs(self.flows.net))
+
+    @cached_property
+    def move_usd(self) -> Floats:
+        return self.facts.move_usd
 
     def _agents(self) -> Keys:
         """A callee that is handed assets and logs nothing acts for the actor."""
@@ -84,22 +98,13 @@ class Money:
         return among(flows.row, flows.party, self.roles.log_row[logs], self.facts.log_address[logs])
 
     @cached_property
-    def pools(self) -> Flags:
-        return self.emitters(self.roles.logs("swap"))
-
-    @cached_property
-    def swaps(self) -> Integers:
-        return np.bincount(self.roles.log_row[self.roles.logs("swap")], minlength=len(self.facts))
-
-    @cached_property
     def minted(self) -> Flags:
         """Whether each row mints a fungible token, other than by wrapping."""
         facts = self.facts
         mints = (facts.move_from == ZERO_ADDRESS) & (facts.move_kind == MoveKind.TOKEN)
         return self.any(mints, self.move_row)
 
-    @cached_property
-    def share(self) -> Floats:
+    def _shares(self) -> Floats:
         """Each flow as a part of its asset's largest transfer in that row."""
         facts = self.facts
         asset = first_match(facts.move_token, facts.move_token, facts.move_offsets)

@@ -8,6 +8,7 @@ from typing import Self
 from pipeline.core.config import GolemConfig
 from pipeline.evm.chains import Chains
 from pipeline.evm.facts.columns import Facts
+from pipeline.learning.groundwork import Groundwork
 from pipeline.runtime.engine.migration import migrate_store
 from pipeline.runtime.engine.partitioning import split_by_shard
 from pipeline.runtime.engine.shard import ShardEngine
@@ -55,27 +56,27 @@ class Engine:
     def __exit__(self, failure: object, *_: object) -> None:
         self.close(GRACE_SECONDS if failure else None)
 
-    def prepare(self, batch: Batch) -> tuple[Batch, Facts | None]:
+    def prepare(self, batch: Batch) -> tuple[Batch, Groundwork | None]:
         """Do, on any thread, the work on a batch that needs no order.
 
-        Its facts serve only if all of it is new, so they are left out after a batch that was not.
+        That serves only if all its rows are new, so it is left out after a batch with old ones.
         """
         batch = batch.joined()
         has_traces_alone = RecordKind.TRACE in batch.records["kind"].to_numpy()
         if self._store.shards > 1 or not self._was_new or has_traces_alone:
             return batch, None
-        return batch, Facts.of(batch, self._chains)
+        return batch, Groundwork.of(Facts.of(batch, self._chains))
 
     def process(
         self,
         batch: Batch,
         on_commit: Callable[[Batch], None] = lambda _: None,
-        facts: Facts | None = None,
+        work: Groundwork | None = None,
     ) -> Counts:
         """Store a batch durably, and say what became of it."""
         counts = Counts()
         for shard, part in split_by_shard(self._store, batch).items():
-            for report in self._shard(shard).process(part, facts=facts):
+            for report in self._shard(shard).process(part, work=work):
                 counts += report.counts
                 on_commit(report.batch)
                 self._triage_alerts += sum(not alert.withdrawn for alert in report.alerts)

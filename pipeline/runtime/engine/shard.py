@@ -15,6 +15,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.core.errors import StoreError
 from pipeline.evm.facts.columns import Facts
 from pipeline.evm.names import Names
+from pipeline.learning.groundwork import Groundwork
 from pipeline.learning.journal_progress import keep_places
 from pipeline.learning.learner import Notice
 from pipeline.runtime.engine.alerts import alerted_rows, alerts_of
@@ -98,11 +99,11 @@ class ShardEngine:
         self.close()
 
     def process(
-        self, batch: Batch, offsets: Mapping[str, int] | None = None, facts: Facts | None = None
+        self, batch: Batch, offsets: Mapping[str, int] | None = None, work: Groundwork | None = None
     ) -> list[Report]:
         """Store a batch durably; `offsets` move in the commit that ends it.
 
-        `facts` are the whole batch's, if the caller has made them already.
+        `work` is for the whole batch, if the caller has done it already.
         """
         self.apply_entries()
         reports = []
@@ -111,7 +112,7 @@ class ShardEngine:
             admission = self.writer.admit(batch)
             last = admission.consumed == total
             with self._changing():
-                reports.append(self._commit(admission, facts, offsets if last else None, started))
+                reports.append(self._commit(admission, work, offsets if last else None, started))
             self._publish(reports[-1])
             self.on_commit(reports[-1])
             batch = batch.slice(admission.consumed, total)
@@ -155,18 +156,18 @@ class ShardEngine:
     def _commit(
         self,
         admission: Admission,
-        facts: Facts | None,
+        work: Groundwork | None,
         offsets: Mapping[str, int] | None,
         started: float,
     ) -> Report:
         admitted = time.perf_counter()
         batch, fresh = admission.rows, admission.fresh
-        if facts is None or facts.batch is not batch:
-            facts = Facts.of(batch, self._names.chains)
-        fingerprints = facts.fingerprints()
+        if work is None or work.facts.batch is not batch:
+            work = Groundwork.of(Facts.of(batch, self._names.chains))
+        fingerprints = work.facts.fingerprints()
         fingerprinted = time.perf_counter()
         extra_signals = self._runtime.extra_signals if self._runtime else lambda _: {}
-        facts = self._model.price(facts, fresh)
+        facts = self._model.price(work, fresh)
         scores = self._model.score(facts, fresh, extra_signals)
         rows = alerted_rows(facts.batch, fresh, fingerprints, scores, self._names) if scores else []
         notices = self._model.take_notices()

@@ -12,6 +12,7 @@ from pipeline.core.config import GolemConfig
 from pipeline.evm.chains import Chains
 from pipeline.evm.facts.columns import Facts
 from pipeline.learning.chain_model import ChainModel, Extra, ScoredSpan, score_table
+from pipeline.learning.groundwork import Groundwork
 from pipeline.learning.journal_progress import JournalProgress, by_chain
 from pipeline.learning.kinds.kinds import with_kinds
 from pipeline.learning.learner import Notice
@@ -54,16 +55,16 @@ class ShardModel:
     def learn_again(self, stored: Batch) -> None:
         facts = Facts.of(stored, Chains(self._config.names.chains))
         fresh = np.ones(len(facts), np.bool_)
-        self.score(self.price(facts, fresh), fresh, _logged_signals)
+        self.score(self.price(Groundwork.of(facts), fresh), fresh, _logged_signals)
         self.take_notices()
 
-    def price(self, facts: Facts, fresh: NDArray[np.bool_]) -> Facts:
+    def price(self, work: Groundwork, fresh: NDArray[np.bool_]) -> Facts:
         """Give every row its prices and its kind, and learn from the fresh ones."""
-        quotes, told = Quotes.of(facts), _signal_records(facts.batch, prices=True)
+        facts, told = work.facts, _signal_records(work.facts.batch, prices=True)
         for chain_id in sorted({*np.unique(facts.chain_id).tolist(), *told}):
-            self._price_chain(chain_id, quotes, fresh, told.get(chain_id, []))
+            self._price_chain(chain_id, work.quotes, fresh, told.get(chain_id, []))
         own = ((c.kinds, fresh & (facts.chain_id == i)) for i, c in self._chains.items())
-        return with_kinds(quotes.priced(), (each for each in own if each[1].any()))
+        return with_kinds(work.priced(), (each for each in own if each[1].any()))
 
     def _price_chain(
         self, chain_id: int, quotes: Quotes, fresh: NDArray[np.bool_], told: list[int]

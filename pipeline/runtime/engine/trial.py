@@ -6,6 +6,7 @@ import pyarrow as pa
 from pipeline.core.config import GolemConfig
 from pipeline.evm.chains import Chains
 from pipeline.evm.facts.columns import Facts
+from pipeline.learning.groundwork import Groundwork
 from pipeline.runtime.engine.shard_model import ShardModel
 from storage import Batch, Store
 from storage.types.schema import overlaid
@@ -23,7 +24,7 @@ def scored_on_trial(store: Store, config: GolemConfig, batch: Batch) -> Batch:
     head = store.heads().get(chain_id)
     is_old = head and (head.timestamp or 0) - int(facts.timestamp[0]) > _PRICES_HOLD_SECONDS
     fingerprints = facts.fingerprints()
-    facts = (ShardModel(store, config, {}) if is_old else model).price(facts, fresh)
+    facts = (ShardModel(store, config, {}) if is_old else model).price(Groundwork.of(facts), fresh)
     scores = model.score(facts, fresh, lambda _: {})
     rows = overlaid(facts.batch.transactions, fingerprints)
     rows = overlaid(overlaid(rows, scores), pa.table({"alert": ~fresh}))

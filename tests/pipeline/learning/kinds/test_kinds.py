@@ -8,6 +8,7 @@ from pipeline.evm.control import SAFE_LIBRARIES
 from pipeline.evm.facts import Facts
 from pipeline.evm.kinds import DEFINITIONS, Kind
 from pipeline.learning.kinds.kinds import Kinds, with_kinds
+from pipeline.learning.kinds.money import Money
 from tests.pipeline.learning.triage.cases import (
     ALICE,
     BOB,
@@ -75,7 +76,7 @@ def sorted_by(learner, records):
     logs = batch.logs.append_column("price", [np.array(prices, float)])
     logs = logs.append_column("price_limit", [np.full(len(prices), 1e18)])
     facts = Facts.of(type(batch)(batch.records, batch.transactions, logs, batch.calls))
-    rows = with_kinds(facts, [(learner, np.ones(len(facts), bool))]).transactions
+    rows = with_kinds(Money(facts), [(learner, np.ones(len(facts), bool))]).transactions
     dollars = [usd and round(usd) for usd in rows["usd"].to_pylist()]
     return list(zip(rows["kind"].to_pylist(), dollars, strict=True))
 
