@@ -21,7 +21,8 @@ from storage.files.source import MappedFile, Source, map_file
 from storage.types.errors import DamageError, DiskError
 
 FORMAT = 1
-# A larger file is hashed only if it was touched since it was last found sound.
+# Of the smallest files, so much is hashed at each opening. Any other file is hashed only if it was
+# touched since it was last found sound.
 ALWAYS_HASHED_BYTES = 16 << 20
 
 Content = TypeVar("Content")
@@ -135,11 +136,13 @@ class FileSet:
             return OpenedFiles(0, [], [])
         manifest = msgspec.convert(fields, _Listing)
         opened: OpenedFiles[Content] = OpenedFiles(manifest.mark, [], [])
+        sizes = [entry.size for entry in manifest.entries]
         for entry in manifest.entries:
+            is_small = sum(size for size in sizes if size <= entry.size) <= ALWAYS_HASHED_BYTES
             path = self.folder / entry.name
             try:
                 local = self._fetch(entry.name)
-                opened.files.append((_checked(entry, local, thorough), load(local)))
+                opened.files.append((_checked(entry, local, thorough or is_small), load(local)))
             except (OSError, RuntimeError, DamageError, DiskError, ValueError) as error:
                 opened.files.append((entry, None))
                 cause = error.problem if isinstance(error, DamageError) else str(error)
@@ -183,7 +186,7 @@ def _checked(entry: ListedFile, path: Path, thorough: bool) -> ListedFile:
     if file.failure:
         raise file.failure
     touched = _touched(path)
-    if thorough or touched != entry.touched or entry.size <= ALWAYS_HASHED_BYTES:
+    if thorough or touched != entry.touched:
         file.read()
     return msgspec.structs.replace(entry, touched=touched)
 

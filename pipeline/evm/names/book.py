@@ -16,6 +16,7 @@ from storage.files.folds import Cases
 from storage.types.values import Token as StoredToken
 
 _SHIPPED = Path(__file__).parent / "shipped"
+_TOPIC_START = 9  # characters; no feature keeps fewer
 
 T = TypeVar("T")
 
@@ -57,12 +58,17 @@ class Names:
         """Name an event by its first topic, or by the start of it that a feature keeps."""
         if not topic0:
             return None
-        found = self.layouts(topic0) or [
-            layouts[0]
-            for key, layouts in self._signatures.items()
-            if len(topic0) < len(key) == 66 and key.startswith(topic0)
-        ]
-        return found[0].name if found else None
+        alike = self._topics_by_start.get(topic0[:_TOPIC_START], ())
+        found = (self._signatures[key] for key in alike if key.startswith(topic0))
+        return next((layouts[0].name for layouts in found), None)
+
+    @cached_property
+    def _topics_by_start(self) -> dict[str, list[str]]:
+        topics: dict[str, list[str]] = {}
+        for key in self._signatures:
+            if len(key) == 66:
+                topics.setdefault(key[:_TOPIC_START], []).append(key)
+        return topics
 
     def layouts(self, topic0: str | None) -> list[Signature]:
         """List the events with this topic, the user's first. They differ in what is indexed."""
