@@ -1,7 +1,7 @@
 """What a follower writes and holds, committing one block at a time for a week of chain time.
 
 Blocks keep mainnet's size, because a commit's fixed cost would swamp smaller ones. Instead they
-come seldom: 2,400 in the week, not 50,400. The warm window is widened to match, and the clocks
+come seldom: 12,000 in the week, not 50,400. The warm window is widened to match, and the clocks
 of previews and merging advance 12 s a block, so each block costs what it does on mainnet.
 `python -m benchmarks.live_week 50400` runs the whole week. Linux only.
 """
@@ -31,7 +31,7 @@ def _figure(file: str, name: str) -> int:
     return next(int(line.split()[1]) for line in lines if line.startswith(name))
 
 
-def main(blocks: int = 2400) -> None:
+def main(blocks: int = 12_000) -> None:
     seconds, done, memory = _WEEK // blocks, 0, []
     config = GolemConfig()
     window = msgspec.structs.replace(config.store, warm_seconds=_WARM_BLOCKS * seconds)

@@ -51,7 +51,7 @@ RECORD_TABLES = {
     "signals": RecordKind.SIGNALS,
     "tokens": RecordKind.TOKEN,
 }
-_THREADED_ROWS = 4096  # the writer waits for the section of transactions
+_MANY_ROWS = 4096
 _ATTACHED = ".attached"
 _PREFIX = struct.Struct("<II")
 
@@ -103,7 +103,8 @@ def _section(table: pa.Table, *, threads: bool = False) -> memoryview:
     # Every chunk is compressed alone, which makes many small ones slow and large.
     chunks = max(column.num_chunks for column in table.columns)
     whole = table.combine_chunks() if chunks > 1 + table.num_rows // 1024 else table
-    return to_ipc(whole, threads=threads)
+    # A follower has the time to compress well, and writes a third less for it.
+    return to_ipc(whole, threads=threads) if len(whole) >= _MANY_ROWS else to_ipc(whole, level=1)
 
 
 def _index(rows: Batch, transactions: pa.Table, seqs: Indices) -> bytes:
@@ -124,11 +125,10 @@ def whole_index(rows: Batch, addresses: memoryview | None) -> memoryview:
 
 def encode_frame(number: int, stamp: int, rows: Batch, keys: Pairs, bulk: Sections) -> list[Chunk]:
     """Frame rows whose transactions, and records to be shown, carry their `seq`."""
-    many = rows.transactions.num_rows >= _THREADED_ROWS
     sections = {
         "keys": keys.ravel().view(np.uint8).data,
         "records": _section(rows.records),
-        "transactions": _section(rows.transactions.drop_columns("input"), threads=many),
+        "transactions": _section(rows.transactions.drop_columns("input"), threads=True),
         **bulk,
         terms.NAME: whole_index(rows, bulk.get(terms.NAME)),
     }

@@ -150,7 +150,7 @@ def test_wrong_usage_names_the_cause(golem, arguments, cause):
 def test_a_missing_store_gives_no_line_and_is_not_created(golem, tmp_path):
     result = golem("top", "--json")
     assert (result.exit_code, result.stdout) == (0, "")
-    assert "golem ingest" in result.stderr
+    assert "Try `golem follow`, `ingest` or `demo`" in result.stderr
     assert not (tmp_path / "store").exists()
 
 
