@@ -1,7 +1,7 @@
 """The reading commands at ten times the rows, with many labels and watches, and on a huge row.
 
 Times are processor seconds on a newly opened store, without start-up, the least of three.
-It needs about half an hour and 10 GB of temporary disk. `python -m benchmarks.queries 100000 DIR`
+It needs about an hour and 10 GB of temporary disk. `python -m benchmarks.queries 100000 DIR`
 starts from a smaller store, and keeps the stores in that folder for the next run.
 """
 
