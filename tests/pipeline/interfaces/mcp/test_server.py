@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from pipeline import Grimoire
 from pipeline.core import Block, Extension, Modify, ToolCall, load_config
 from pipeline.core.errors import ExtensionError
 from pipeline.interfaces.tools.toolbox import Toolbox
@@ -139,6 +140,8 @@ def test_an_unknown_tool_is_a_protocol_error(mcp, ask):
 def test_sql_can_neither_write_nor_read_outside_the_store(ask, store, tmp_path):
     outside, written = tmp_path / "outside.csv", tmp_path / "written.csv"
     outside.write_text("word\nhunter2\n")
+    with Grimoire(store).store.writer(0) as writer:
+        writer.compact()
     cold = next(store.rglob("*.parquet"))
     before = cold.read_bytes()
     allowed, *replies = ask(
